@@ -1,0 +1,22 @@
+"""Settings shared by the tests and the docstring examples."""
+
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, settings
+
+import plmetrics as pm
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _names_for_examples(doctest_namespace):
+    doctest_namespace.update(pl=pl, pm=pm)

@@ -1,0 +1,1 @@
+"""What every metric shares: inputs and guards, terms, the registry, groups and bins."""

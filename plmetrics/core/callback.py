@@ -1,0 +1,67 @@
+"""The bridge to the NumPy kernels: one Python call for all groups, not one for each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from plmetrics.core.plan import record
+from plmetrics.core.terms import Rows, Term
+from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.threads import in_batches
+
+Kernel = Callable[[Segments, Mapping[str, pl.Series]], pl.Series]
+
+
+def per_group(kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype: pl.DataType) -> pl.Expr:
+    """An aggregate computed by `kernel` from the used rows of `columns`, and of `weight` if there is one.
+
+    Each group's rows become one list, and an elementwise callback then sees many lists at once.
+    """
+
+    def call(lists: pl.Series) -> pl.Series:
+        groups = Segments.of_lengths(lists.list.len().to_numpy())
+        flat = lists.explode(empty_as_null=False).struct.unnest()
+        used = flat.drop_in_place("used")
+        if not used.all():
+            groups = groups.take(np.flatnonzero(used.to_numpy()))
+            flat = flat.filter(used)
+        return kernel(groups, flat.to_dict())
+
+    weight = {} if rows.weight is None else {"weight": rows.weight}
+    # `maintain_order=False` streams, but takes minutes where this takes seconds on a million groups.
+    lists = record({"used": rows.used, **columns, **weight}).implode()
+    return lists.map_batches(call, dtype, is_elementwise=True)
+
+
+def weights(columns: Mapping[str, pl.Series]) -> Array | None:
+    return columns["weight"].to_numpy() if "weight" in columns else None
+
+
+def as_lists(groups: Segments, columns: Mapping[str, Array | pl.Series]) -> pl.Series:
+    """One list of structs per group, without copying the columns."""
+    import pyarrow as pa
+
+    flat = pl.DataFrame(dict(columns)).to_struct().rechunk()
+    offsets = pl.Series(groups.offsets, dtype=pl.Int64).to_arrow()
+    lists = pa.LargeListArray.from_arrays(offsets, flat.to_arrow(compat_level=pl.CompatLevel.newest()))
+    return pl.Series(lists)
+
+
+@dataclass(frozen=True, eq=False)
+class Ordered(Term):
+    """`statistic(groups, weight, *values)`, for what needs the rows in order: a median, for one."""
+
+    statistic: Callable[..., Array]
+    values: Sequence[pl.Expr]
+
+    def aggregate(self) -> pl.Expr:
+        def kernel(groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+            arrays = [columns[str(i)].to_numpy() for i in range(len(self.values))]
+            (result,) = in_batches(lambda *batch: [self.statistic(*batch)], groups, weights(columns), *arrays)
+            return pl.Series(result, dtype=pl.Float64, nan_to_null=True)
+
+        return per_group(kernel, self.rows, {str(i): v for i, v in enumerate(self.values)}, pl.Float64())

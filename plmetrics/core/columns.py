@@ -1,0 +1,65 @@
+"""Turning what a user passes for a column into an expression, and naming it in messages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from numbers import Real
+from typing import TypeAlias
+
+import polars as pl
+
+from plmetrics.core.options import nearest
+
+IntoColumn: TypeAlias = str | pl.Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """An input whose dtype is known. `title` is how a message refers to it."""
+
+    expr: pl.Expr
+    dtype: pl.DataType
+    title: str
+
+
+def named(name: str) -> pl.Expr:
+    """The column with exactly this name, even if the name looks like a pattern."""
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        return pl.col("^" + re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", name) + "$")
+    return pl.col(name)
+
+
+def as_expression(role: str, column: object) -> pl.Expr:
+    """A name, an expression or a constant as an expression."""
+    if isinstance(column, str):
+        return named(column)
+    if isinstance(column, pl.Expr):
+        return column
+    if isinstance(column, Real):
+        return pl.lit(column)
+    raise TypeError(
+        f"{role} must be a column name or a Polars expression, not {type(column).__name__}. "
+        "Put the values in a frame and pass their column's name."
+    )
+
+
+def title(role: str, column: object) -> str:
+    if isinstance(column, str):
+        return f"{role} column {column!r}"
+    roots = list(dict.fromkeys(column.meta.root_names())) if isinstance(column, pl.Expr) else []
+    if not roots:
+        return role
+    if isinstance(column, pl.Expr) and column.meta.is_column():
+        return title(role, roots[0])
+    return f"{role} (computed from {', '.join(map(repr, roots))})"
+
+
+class UnknownColumnError(ValueError, pl.exceptions.ColumnNotFoundError):
+    """A name that the frame does not have."""
+
+
+def require(role: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise UnknownColumnError(f"{role} column {name!r} is not in the data. {nearest(name, known)}")

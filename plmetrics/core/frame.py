@@ -1,0 +1,161 @@
+"""A frame being evaluated: its groups, its inputs, and the steps that every table shares."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import TypeAlias
+
+import polars as pl
+
+from plmetrics.core.columns import Column, IntoColumn, as_expression, named, require, title
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.plan import aliased
+from plmetrics.core.registry import Call, naming
+from plmetrics.core.sample import Sample
+from plmetrics.core.terms import identity
+from plmetrics.core.time import check_duration, slice_start
+
+By: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
+Every: TypeAlias = str | timedelta | None
+
+
+class Grouped:
+    """A lazy frame with its `by` and time keys.
+
+    Keys and computed inputs are added to `frame` under private names, so that no name of the user's
+    can collide with a term. `finish` gives the keys their own names back.
+    """
+
+    def __init__(
+        self,
+        table: str,
+        frame: pl.LazyFrame,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+    ) -> None:
+        self.table = table
+        self.frame = frame
+        self.schema = frame.collect_schema()
+        self._computed: dict[Hashable, tuple[pl.Expr, pl.DataType]] = {}
+        with naming(table):
+            if every is not None and time is None:
+                raise ValueError("every= needs time=, the column to slice.")
+            self.every = None if every is None else check_duration("every", every)
+            keys = [(name, self._resolve("by", key).expr) for name, key in self.expand("by", by)]
+            self.segments = [f"__key{i}" for i in range(len(keys))]
+            self.time = None if time is None else f"__key{len(keys)}"
+            if time is not None:
+                column = self._resolve("time", time)
+                name = time if isinstance(time, str) else time.meta.output_name()
+                keys.append((name, column.expr if self.every is None else slice_start(column, self.every)))
+        self.names = {f"__key{i}": name for i, (name, _) in enumerate(keys)}
+        self.keys = list(self.names)
+        if keys:
+            self.frame = self.frame.with_columns(expr.alias(f"__key{i}") for i, (_, expr) in enumerate(keys))
+
+    def expand(self, role: str, columns: By) -> list[tuple[str, IntoColumn]]:
+        """One or several names, expressions or selectors, as single columns with their output names."""
+        if columns is None:
+            return []
+        several = isinstance(columns, Iterable) and not isinstance(columns, str | pl.Expr | pl.Series)
+        out: list[tuple[str, IntoColumn]] = []
+        for column in columns if several else [columns]:  # type: ignore[union-attr]
+            if isinstance(column, str):
+                out.append((column, column))
+            elif not isinstance(column, pl.Expr):
+                raise TypeError(f"{role} takes column names or expressions, not {type(column).__name__}.")
+            elif not column.meta.has_multiple_outputs():
+                out.append((column.meta.output_name(), column))
+            elif column.meta.is_column_selection():
+                out += [(name, name) for name in pl.LazyFrame(schema=self.schema).select(column).collect_schema()]
+            else:
+                raise TypeError(f"{role} has an expression with several outputs. List them one by one.")
+        return out
+
+    def column(self, role: str, source: object) -> Column:
+        """An input. An expression is computed over the whole frame, before any grouping."""
+        with naming(self.table):
+            return self._resolve(role, source)
+
+    def _resolve(self, role: str, source: object) -> Column:
+        expr = as_expression(role, source)
+        for name in [source] if isinstance(source, str) else expr.meta.root_names():
+            require(role, name, self.schema)
+        if isinstance(source, str) and expr.meta.is_column():
+            return Column(expr, self.schema[source], title(role, source))
+        key = identity(expr)
+        if key not in self._computed:
+            name = f"__input{len(self._computed)}"
+            self.frame = self.frame.with_columns(expr.alias(name))
+            self._computed[key] = pl.col(name), self.frame.collect_schema()[name]
+        return Column(*self._computed[key], title(role, source))
+
+    def columns(self, inputs: Mapping[str, object]) -> dict[str, Column]:
+        return {role: self.column(role, source) for role, source in inputs.items()}
+
+    def sample(self, ledger: Ledger, **inputs: object) -> Sample:
+        """The table's own view of its inputs, for the columns that are not metrics."""
+        given = {role: source for role, source in inputs.items() if source is not None}
+        return Sample(self.table, self.columns(given), ledger)
+
+    def evaluate(self, call: Call, ledger: Ledger) -> pl.Expr:
+        return call.evaluate(self.columns(call.given()), ledger)
+
+    def reduce(self, frame: pl.LazyFrame, values: Mapping[str, pl.Expr], **keys: pl.Expr) -> pl.LazyFrame:
+        """One row per group and further key. Without any key, that is one row even for no data."""
+        if self.keys or keys:
+            return frame.group_by(*self.keys, *aliased(keys)).agg(**values)
+        return frame.select(**values)
+
+    def gather(self, ledger: Ledger) -> pl.LazyFrame:
+        """The ledger's terms, one row per group in key order, with the guards checked."""
+        terms = ledger.terms
+        keyed = {identity(term.keys): term.keys for term in terms.values() if term.keys != ()}
+        if len(keyed) == 1 and (cell := next(iter(keyed.values()))):
+            # Summing the rows that share the terms' keys first lets the scan stream.
+            keys = {f"__cell{i}": key for i, key in enumerate(cell)}
+            pieces = self.reduce(self.frame, {name: term.partial() for name, term in terms.items()}, **keys)
+            columns = [pl.col(key) for key in keys]
+            gathered = self.reduce(pieces, {name: t.merge(pl.col(name), columns) for name, t in terms.items()})
+        else:
+            gathered = self.reduce(self.frame, ledger.aggregates())
+        return self.ordered(checked(gathered, ledger))
+
+    def ordered(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        return frame.sort(self.keys, maintain_order=True) if self.keys else frame
+
+    def within(self, value: pl.Expr, *keys: str) -> pl.Expr:
+        """A window over each group and further key."""
+        return value.over([*self.keys, *keys]) if self.keys or keys else value
+
+    def finish(self, frame: pl.LazyFrame, columns: Sequence[tuple[str, pl.Expr]]) -> pl.LazyFrame:
+        """The keys under their own names, then `columns`."""
+        self.check_names(name for name, _ in columns)
+        keys = [pl.col(key).alias(name) for key, name in self.names.items()]
+        # `with_columns` keeps one row per group even where every column is a constant.
+        values = {f"__out{i}": value for i, (_, value) in enumerate(columns)}
+        outputs = [pl.col(private).alias(name) for private, (name, _) in zip(values, columns, strict=True)]
+        return frame.with_columns(**values).select(*keys, *outputs)
+
+    def check_names(self, outputs: Iterable[str]) -> None:
+        seen: set[str] = set()
+        for name in (*self.names.values(), *outputs):
+            if name in seen:
+                cure = (
+                    f"Rename the key, as in by=pl.col({name!r}).alias({name + '_key'!r})."
+                    if name in self.names.values()
+                    else "Give one of them another name with alias."
+                )
+                raise ValueError(f"{self.table}: two output columns would be called {name!r}. {cure}")
+            seen.add(name)
+
+    def key_columns(self) -> list[pl.Expr]:
+        """The keys of a finished table."""
+        return [named(name) for name in self.names.values()]
+
+
+def checked(terms: pl.LazyFrame, ledger: Ledger) -> pl.LazyFrame:
+    """Run the guards in a filter, which no later `select` can optimise away."""
+    return terms.filter(ledger.sound()) if ledger.guards else terms

@@ -1,0 +1,74 @@
+"""Checks of options, made at the call. Each returns the value to use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+def nearest(name: object, known: Iterable[str]) -> str:
+    """A sentence that suggests the nearest known name, or lists them if none is near."""
+    from difflib import get_close_matches
+
+    names = list(known)
+    folded = {other.casefold(): other for other in names}
+    if close := get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.5):
+        return f"Did you mean {folded[close[0]]!r}?"
+    return f"Choose from {', '.join(map(repr, names[:60]))}{', ...' if len(names) > 60 else ''}."
+
+
+def one_of(option: str, value: T, allowed: Collection[object]) -> T:
+    if not any(value is choice or (isinstance(value, str) and value == choice) for choice in allowed):
+        raise ValueError(f"{option}={value!r} is not allowed. Use one of {', '.join(map(repr, allowed))}.")
+    return value
+
+
+def switch(option: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{option} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def number(option: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+    """A real number from `low` to `high`. Whole types stay whole, so that large ones stay exact."""
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+        raise TypeError(f"{option} must be a number, not {value!r}.")
+    plain = int(value) if isinstance(value, Integral) else float(value)
+    if not low <= plain <= high:
+        limits = "a number" if math.isinf(low) and math.isinf(high) else f"from {low:g} to {high:g}"
+        raise ValueError(f"{option} must be {limits}, not {value!r}.")
+    return plain
+
+
+def finite(option: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+    plain = number(option, value, low, high)
+    if math.isinf(plain):
+        raise ValueError(f"{option} must be finite, not {value!r}.")
+    return plain
+
+
+def share(option: str, value: object) -> float:
+    return float(number(option, value, 0, 1))
+
+
+def whole(option: str, value: object, low: int = 0, high: float = math.inf) -> int:
+    if not isinstance(value, Integral):
+        raise TypeError(f"{option} must be a whole number, not {value!r}.")
+    return int(number(option, value, low, high))
+
+
+def listed(option: str, values: Iterable[T]) -> list[T]:
+    """A non-empty list. Text and sets are refused: one is not a list, and the other has no order."""
+    if isinstance(values, str | bytes | set | frozenset) or not isinstance(values, Iterable):
+        raise TypeError(f"{option} must be a list, not {values!r}.")
+    items = list(values)
+    if not items:
+        raise ValueError(f"{option} is empty. List at least one value, or leave the option out.")
+    return items

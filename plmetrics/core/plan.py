@@ -1,0 +1,78 @@
+"""The few tricks, and the unstable Polars calls, that let a metric live inside a query plan."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+import polars as pl
+
+_MARK = "plmetrics found wrong input"
+_RAISED = re.compile(re.escape(_MARK) + r': (.*?)"[\],]', re.DOTALL)
+
+
+class InputError(ValueError, pl.exceptions.InvalidOperationError):
+    """Wrong values in the data. It is also the Polars error that a lazy plan raises for them."""
+
+
+def with_dtypes(inputs: Sequence[pl.Expr], build: Callable[[list[tuple[pl.Expr, pl.DataType]]], pl.Expr]) -> pl.Expr:
+    """The expression that `build` makes once the plan knows the dtypes. No Python is left in the plan."""
+    return pl.pipe_with_dtype(inputs, build)
+
+
+def aliased(values: Mapping[str, pl.Expr]) -> list[pl.Expr]:
+    return [value.alias(name) for name, value in values.items()]
+
+
+def record(values: Mapping[str, pl.Expr]) -> pl.Expr:
+    return pl.struct(aliased(values))
+
+
+def bound(name: str) -> pl.Expr:
+    """A value given to `bind`, for use in its body."""
+    return pl.element().struct.field(name)
+
+
+def bind(values: Mapping[str, pl.Expr], body: pl.Expr) -> pl.Expr:
+    """`body`, with each value computed once however often the body reads it.
+
+    Polars shares only the outermost repeated subexpression, and `struct.with_fields` does not stream
+    inside `agg`. A one-element list does both.
+    """
+    return pl.concat_list(record(values)).list.eval(body).list.first()
+
+
+def raise_if(bad: pl.Expr, message: str) -> pl.Expr:
+    """True where `bad` is not, and an error that carries `message` if it is anywhere.
+
+    Polars has no raise expression, so this is a cast that fails. The result has to be used.
+    """
+    return pl.when(bad).then(pl.lit(f"{_MARK}: {message}")).cast(pl.Int8).is_null()
+
+
+def undefined_as_null(value: pl.Expr) -> pl.Expr:
+    """Null in place of NaN. Unlike `fill_nan`, this evaluates `value` once."""
+    return value.replace(float("nan"), None)
+
+
+def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
+    """The quotient, or null where the denominator is 0."""
+    return pl.when(denominator != 0).then(numerator / denominator)
+
+
+def collect(plan: pl.LazyFrame) -> pl.DataFrame:
+    """Run a plan, and report a failed guard by its own message rather than as a failed cast."""
+    try:
+        return plan.collect()
+    except pl.exceptions.PolarsError as error:
+        if found := _RAISED.search(str(error)):
+            raise InputError(found[1]) from None
+        raise
+
+
+def bin_index(value: pl.Expr, edges: pl.Series, *, right_closed: bool) -> pl.Expr:
+    """The number of strictly ascending `edges` below each value, or also equal to it if not `right_closed`.
+
+    `search_sorted` gives the same, but holds the whole column and takes four times as long.
+    """
+    return value.bin_intervals(edges, labels=False, right_closed=right_closed)

@@ -1,0 +1,83 @@
+"""The term behind rank metrics: one sort, shared by every formula that reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import polars as pl
+
+from plmetrics.core.callback import per_group, weights
+from plmetrics.core.plan import bound, record, undefined_as_null
+from plmetrics.core.sample import Sample
+from plmetrics.core.terms import Sum, Term
+from plmetrics.kernels.ranking import Steps, steps
+from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.threads import in_batches
+
+Route: TypeAlias = Literal["auto", "numpy", "native"]
+RankFormula: TypeAlias = Callable[[Steps], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked(Term):
+    """A struct with the value of each formula. Two identical callbacks would sort twice."""
+
+    positive: pl.Expr
+    score: pl.Expr
+    descending: bool
+    native: bool
+    formulas: list[RankFormula] = field(default_factory=list, compare=False)
+
+    def aggregate(self) -> pl.Expr:
+        if self.native:
+            return self._natively()
+        dtype = pl.Struct({str(i): pl.Float64 for i in range(len(self.formulas))})
+        return per_group(self._kernel, self.rows, {"score": self.score, "positive": self.positive}, dtype)
+
+    def _kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+        def finish(part: Segments, score: Array, positive: Array, weight: Array | None) -> list[Array]:
+            curve = steps(part, score, positive, weight, descending=self.descending)
+            return [formula(curve) for formula in self.formulas]
+
+        positive = columns["positive"].fill_null(False).to_numpy()
+        values = in_batches(finish, groups, columns["score"].to_numpy(), positive, weights(columns))
+        return pl.DataFrame({str(i): value for i, value in enumerate(values)}).to_struct()
+
+    def _natively(self) -> pl.Expr:
+        tp, fp = (Sum(self.rows.among(side)).amount() for side in (self.positive, ~self.positive))
+        rows = pl.struct(score=self.score, tp=tp, fp=fp).filter(self.rows.used).implode()
+        ordered = rows.list.eval(pl.element().sort_by(bound("score"), descending=self.descending))
+        totals = pl.struct(bound(name).cast(pl.Float64).cum_sum() for name in ("tp", "fp"))
+        curve = ordered.list.eval(totals.filter(bound("score").ne_missing(bound("score").shift(-1))))
+        values = {str(i): formula(_ExpressionSteps()) for i, formula in enumerate(self.formulas)}
+        return curve.list.agg(record(values))
+
+
+class _ExpressionSteps:
+    """`Steps` as expressions over a list of running totals."""
+
+    def __init__(self) -> None:
+        self.tp, self.fp = bound("tp"), bound("fp")
+        self.tp_before, self.fp_before = (total.shift(1, fill_value=0.0) for total in (self.tp, self.fp))
+        self.positives, self.negatives = self.max(self.tp), self.max(self.fp)
+
+    def sum(self, per_step: pl.Expr) -> pl.Expr:
+        return per_step.sum()
+
+    def max(self, per_step: pl.Expr) -> pl.Expr:
+        return per_step.max().fill_null(0.0)
+
+    def each(self, per_group: pl.Expr) -> pl.Expr:
+        return per_group
+
+    def where(self, condition: pl.Expr, then: Any, otherwise: Any) -> pl.Expr:
+        return pl.when(condition).then(then).otherwise(otherwise)
+
+
+def read_ranked(sample: Sample, term: Ranked, formula: RankFormula) -> pl.Expr:
+    """The formula's value, from the sort that the sample's ledger already has for these rows, if any."""
+    shared = sample.ledger.shared(term)
+    shared.formulas.append(formula)
+    return undefined_as_null(sample.read(shared).struct.field(str(len(shared.formulas) - 1)))

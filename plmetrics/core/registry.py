@@ -1,0 +1,222 @@
+"""The one list of metrics, and the decorators that add to it."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, overload
+
+import polars as pl
+
+from plmetrics.core.columns import Column, as_expression, title
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.options import nearest
+from plmetrics.core.plan import bind, bound, with_dtypes
+from plmetrics.core.sample import Sample
+
+P = ParamSpec("P")
+
+Task: TypeAlias = Literal["classification", "ranking", "probability", "regression", "curve", "drift"]
+Direction: TypeAlias = Literal["higher", "lower", "zero"] | None
+Bounds: TypeAlias = tuple[float, float]
+Check: TypeAlias = Callable[[str, Any], Any]
+
+UNIT: Bounds = (0.0, 1.0)
+SIGNED_UNIT: Bounds = (-1.0, 1.0)
+NON_NEGATIVE: Bounds = (0.0, math.inf)
+ANY: Bounds = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A metric with its options checked: its inputs by role, and its formula over a sample of them."""
+
+    inputs: Mapping[str, object]
+    formula: Callable[[Sample], pl.Expr]
+    keep_nulls: bool = False
+    name: str = ""
+
+    def given(self) -> dict[str, object]:
+        optional = {"weight", "where", "threshold"}
+        return {role: c for role, c in self.inputs.items() if c is not None or role not in optional}
+
+    def evaluate(self, columns: Mapping[str, Column], ledger: Ledger) -> pl.Expr:
+        """The formula, reading its terms from `ledger`."""
+        return self.formula(Sample(self.name, columns, ledger, keep_nulls=self.keep_nulls))
+
+    def expression(self) -> pl.Expr:
+        """The metric as an aggregate."""
+
+        def build(columns: Mapping[str, Column]) -> pl.Expr:
+            ledger = Ledger(bound)
+            value = self.evaluate(columns, ledger)
+            return bind(ledger.aggregates(), pl.when(ledger.sound()).then(value))
+
+        return self._typed(build)
+
+    def per_row(self) -> pl.Expr:
+        """A formula that reads no terms, as a row-wise expression with the same guards."""
+
+        def build(columns: Mapping[str, Column]) -> pl.Expr:
+            ledger: Ledger = Ledger(lambda name: ledger.terms[name].rows.used)
+            # An input may be a whole metric, as in roc_grade(roc_auc(...)), and must not run twice.
+            if all(column.expr.meta.is_column() for column in columns.values()):
+                value = self.evaluate(columns, ledger)
+                return pl.when(ledger.sound()).then(value)
+            value = self.evaluate({role: replace(c, expr=bound(role)) for role, c in columns.items()}, ledger)
+            return bind({role: c.expr for role, c in columns.items()}, pl.when(ledger.sound()).then(value))
+
+        return self._typed(build)
+
+    def _typed(self, build: Callable[[Mapping[str, Column]], pl.Expr]) -> pl.Expr:
+        given = self.given()
+        with naming(self.name):
+            inputs = [as_expression(role, column) for role, column in given.items()]
+
+        def resolve(typed: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
+            pairs = zip(given.items(), typed, strict=True)
+            return build({role: Column(*pair, title(role, source)) for (role, source), pair in pairs})
+
+        return with_dtypes(inputs, resolve).alias(self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """All that is known of a metric. `direction` says which way is better."""
+
+    name: str
+    task: Task
+    direction: Direction
+    bounds: Bounds
+    build: Callable[..., Call] = field(repr=False)
+    signature: inspect.Signature = field(repr=False)
+    doc: str = field(repr=False)
+    module: str = field(repr=False)
+
+    @cached_property
+    def options(self) -> list[str]:
+        return [p.name for p in self.signature.parameters.values() if p.kind is p.KEYWORD_ONLY]
+
+    @cached_property
+    def arguments(self) -> list[str]:
+        return [name for name in self.signature.parameters if name not in self.options]
+
+    def check_options(self, names: Mapping[str, object]) -> None:
+        for name in names:
+            if name not in self.signature.parameters:
+                raise TypeError(f"{self.name}: there is no option {name!r}. {nearest(name, self.options)}")
+
+    def call(self, *arguments: object, **options: object) -> Call:
+        self.check_options(options)
+        with naming(self.name):
+            self.signature.bind(*arguments, **options)
+            return replace(self.build(*arguments, **options), name=self.name)
+
+    def function(self) -> Callable[..., pl.Expr]:
+        """The public function: the metric as a Polars expression."""
+
+        def metric(*arguments: object, **options: object) -> pl.Expr:
+            return self.call(*arguments, **options).expression()
+
+        metric.__name__ = metric.__qualname__ = self.name
+        metric.__doc__, metric.__module__ = self.doc, self.module
+        metric.__dict__["__signature__"] = self.signature.replace(return_annotation="pl.Expr")
+        return metric
+
+
+REGISTRY: dict[str, Definition] = {}
+ROW_WISE: dict[str, Callable[..., pl.Expr]] = {}
+
+
+def rowwise(function: Callable[P, pl.Expr]) -> Callable[P, pl.Expr]:
+    """Register a function that gives a value for each row, not for each group."""
+    ROW_WISE[function.__name__] = function
+    return function
+
+
+def lookup(name: str) -> Definition:
+    if name not in REGISTRY:
+        raise ValueError(f"There is no metric {name!r}. {nearest(name, REGISTRY)}")
+    return REGISTRY[name]
+
+
+def register(definition: Definition) -> Callable[..., pl.Expr]:
+    REGISTRY[definition.name] = definition
+    return definition.function()
+
+
+def define(task: Task, direction: Direction, bounds: Bounds) -> Callable[[Callable[P, Call]], Callable[P, pl.Expr]]:
+    """Register a metric whose signature is its own."""
+
+    def decorate(build: Callable[P, Call]) -> Callable[P, pl.Expr]:
+        described = inspect.signature(build), inspect.getdoc(build) or "", build.__module__
+        return register(Definition(build.__name__, task, direction, bounds, build, *described))
+
+    return decorate
+
+
+def alias(metric: Callable[P, pl.Expr], name: str) -> Callable[P, pl.Expr]:
+    """Register a second name, which is also the name of its output."""
+    original = REGISTRY[metric.__name__]
+    return register(replace(original, name=name, doc=f"Another name for `{original.name}`."))
+
+
+class Family(Generic[P]):
+    """Metrics that share a signature and differ in a formula.
+
+    `build(formula, *inputs, **options)` checks the shared options. A formula's keyword-only parameters
+    are the metric's own further options, each with a check.
+    """
+
+    def __init__(self, task: Task, build: Callable[Concatenate[Callable[[Any], Any], P], Call]) -> None:
+        self.task: Task = task
+        self.build: Callable[..., Call] = build
+        self.shared = list(inspect.signature(build).parameters.values())[1:]
+
+    @overload
+    def __call__(
+        self, direction: Direction, bounds: Bounds
+    ) -> Callable[[Callable[..., Any]], Callable[P, pl.Expr]]: ...
+
+    @overload
+    def __call__(
+        self, direction: Direction, bounds: Bounds, *, checks: Mapping[str, Check]
+    ) -> Callable[[Callable[..., Any]], Callable[..., pl.Expr]]: ...
+
+    def __call__(
+        self, direction: Direction, bounds: Bounds, *, checks: Mapping[str, Check] | None = None
+    ) -> Callable[[Callable[..., Any]], Callable[..., pl.Expr]]:
+        return lambda formula: register(self.define(formula, direction, bounds, checks or {}))
+
+    def define(
+        self, formula: Callable[..., Any], direction: Direction, bounds: Bounds, checks: Mapping[str, Check]
+    ) -> Definition:
+        own = [inspect.signature(formula).parameters[name] for name in checks]
+
+        def build(*arguments: object, **options: object) -> Call:
+            chosen = {p.name: checks[p.name](p.name, options.pop(p.name, p.default)) for p in own}
+            return self.build(partial(formula, **chosen), *arguments, **options)
+
+        signature = inspect.Signature(sorted(own + self.shared, key=lambda p: p.kind))
+        doc = _with_parameters(inspect.getdoc(formula) or "", inspect.getdoc(self.build) or "")
+        return Definition(formula.__name__, self.task, direction, bounds, build, signature, doc, formula.__module__)
+
+
+def _with_parameters(doc: str, shared: str) -> str:
+    heading = "Examples\n--------"
+    text, found, examples = doc.partition(heading)
+    return f"{text.rstrip()}\n\n{shared}\n\n{found}{examples}".rstrip()
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Start the message of an error in the options with the name of what was called."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        error.args = (f"{name}: {error}",)
+        raise

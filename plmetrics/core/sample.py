@@ -1,0 +1,122 @@
+"""A metric's inputs, with the rules on missing rows, weights and wrong numbers applied once."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from functools import reduce
+
+import polars as pl
+
+from plmetrics.core.columns import Column
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.plan import ratio
+from plmetrics.core.terms import Comoment, Extreme, Rows, Sum, Term
+
+NAN_CURE = "Use fill_nan(None) to leave those rows out."
+
+
+class Sample:
+    """The rows that one metric uses, and the terms that can be asked of them.
+
+    Inputs are looked up by role. The roles `weight` and `where` are applied here. A null in any other
+    input leaves the row out, unless `keep_nulls` is set.
+    """
+
+    def __init__(self, metric: str, columns: Mapping[str, Column], ledger: Ledger, *, keep_nulls: bool = False) -> None:
+        self.metric = metric
+        self.columns = columns
+        self.ledger = ledger
+        needed = [role for role in columns if role == "weight" or not (keep_nulls or role == "where")]
+        present = [columns[role].expr.is_not_null() for role in needed]
+        if keep_nulls:
+            first = next(iter(columns.values())).expr
+            present.append(first.is_null() | first.is_not_null())
+        self.complete: pl.Expr = reduce(operator.and_, present)
+        self.rows = Rows(self.complete)
+        if "where" in columns:
+            if columns["where"].dtype not in (pl.Boolean, pl.Null):
+                raise self.wrong_dtype("where", "Boolean", "Pass a condition, such as pl.col('age') > 30.")
+            self.rows = self.rows.among(columns["where"].expr.cast(pl.Boolean).fill_null(False))
+        if "weight" in columns:
+            weight = self.numeric("weight").expr.cast(pl.Float64)
+            self.rows = Rows(self.rows.used & (weight != 0), weight)
+            self.finite("weight")
+            self.refuse("weight", weight < 0, "has a negative value", "Weights must be 0 or more.")
+
+    def wrong_dtype(self, role: str, wanted: str, cure: str) -> TypeError:
+        column = self.columns[role]
+        return TypeError(f"{self.metric}: {column.title} must be {wanted}, but is {column.dtype}. {cure}")
+
+    def refuse(self, role: str, bad: pl.Expr, cause: str, cure: str) -> None:
+        """Raise when the plan runs, if a row that is used is `bad`."""
+        self.ledger.refuse(self.rows.used & bad, f"{self.metric}: {self.columns[role].title} {cause}. {cure}")
+
+    def numeric(self, role: str) -> Column:
+        """The input as a native integer or float, with its values unchecked."""
+        column = self.columns[role]
+        dtype = column.dtype
+        if dtype.is_float() or (dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128)):
+            return column
+        if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+            return Column(column.expr.cast(pl.Float64), pl.Float64(), column.title)
+        raise self.wrong_dtype(role, "numeric", "Convert it first, for example with cast(pl.Float64).")
+
+    def score(self, role: str) -> Column:
+        """A number to rank or to compare with a threshold. It keeps its dtype, and may be infinite."""
+        column = self.numeric(role)
+        if self.columns[role].dtype.is_float():
+            self.refuse(role, column.expr.is_nan(), "has NaN", NAN_CURE)
+        return column
+
+    def finite(self, role: str) -> pl.Expr:
+        """A number to calculate with, as Float64."""
+        column = self.score(role)
+        if self.columns[role].dtype.is_float():
+            cure = "Filter those rows out, or set them to null."
+            self.refuse(role, column.expr.is_infinite(), "has an infinite value", cure)
+        return column.expr.cast(pl.Float64)
+
+    def probability(self, role: str, cure: str = "Pass probabilities, not logits or percentages.") -> pl.Expr:
+        """A number from 0 to 1, as Float64."""
+        value = self.score(role).expr.cast(pl.Float64)
+        self.refuse(role, outside_unit_interval(value), "has a value outside [0, 1]", cure)
+        return value
+
+    def read(self, term: Term) -> pl.Expr:
+        return self.ledger.read(term)
+
+    def sum(self, value: pl.Expr | None = None, *, among: pl.Expr | None = None) -> pl.Expr:
+        """Σ weight × value, as Float64."""
+        return self.read(Sum(self.rows if among is None else self.rows.among(among), value)).cast(pl.Float64)
+
+    @property
+    def total(self) -> pl.Expr:
+        """The sum of the weights, or the number of rows."""
+        return self.sum()
+
+    def mean(self, value: pl.Expr) -> pl.Expr:
+        return ratio(self.sum(value), self.total)
+
+    def max(self, value: pl.Expr) -> pl.Expr:
+        return self.read(Extreme(self.rows, value, largest=True))
+
+    def min(self, value: pl.Expr) -> pl.Expr:
+        return self.read(Extreme(self.rows, value, largest=False))
+
+    def comoment(self, x: pl.Expr, y: pl.Expr) -> pl.Expr:
+        """Σ w (x − mean x)(y − mean y)."""
+        return self.read(Comoment(self.rows, x, y))
+
+    def spread(self, value: pl.Expr) -> pl.Expr:
+        """Σ w (x − mean x)², which is exactly 0 for a constant."""
+        constant = self.min(value) == self.max(value)
+        return pl.when(constant).then(0.0).otherwise(self.comoment(value, value).clip(lower_bound=0.0))
+
+    def unless_empty(self, value: pl.Expr) -> pl.Expr:
+        return pl.when(self.total > 0).then(value)
+
+
+def outside_unit_interval(value: pl.Expr) -> pl.Expr:
+    # Polars sorts NaN above every number. It has its own guard, whose message is the one to show.
+    return (value < 0) | ((value > 1) & value.is_not_nan())

@@ -1,0 +1,78 @@
+"""A metric and its options as plain data, for `metrics=`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from plmetrics.core.options import listed
+from plmetrics.core.registry import REGISTRY, Call, Definition, Task, lookup
+
+
+@dataclass(frozen=True)
+class Metric:
+    """What `pm.metric` returns."""
+
+    name: str
+    options: Mapping[str, Any]
+    alias: str | None = None
+
+    @property
+    def column(self) -> str:
+        """The name of its column in a table."""
+        return self.alias or self.name
+
+
+Metrics: TypeAlias = str | Metric | Iterable[str | Metric]
+
+
+def metric(name: str, *, alias: str | None = None, **options: Any) -> Metric:
+    """A metric with options, for the `metrics=` of a table.
+
+    Parameters
+    ----------
+    name
+        The metric's name.
+    alias
+        The name of its column, if not the metric's own.
+    **options
+        The metric's keywords. They override the table's, such as `weight` or `threshold`.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 1, 0], "s": [0.9, 0.2, 0.1], "amount": [90, 10, 5]})
+    >>> by_value = pm.metric("recall", weight="amount", alias="value_recall")
+    >>> df.eval.binary("y", "s", metrics=["recall", by_value]).select("recall", "value_recall").row(0)
+    (0.5, 0.9)
+    """
+    if not isinstance(name, str):
+        raise TypeError(
+            f"A metric is given by its name, such as 'roc_auc', not as {type(name).__name__}. "
+            "Use pm.metric(name, ...) for options, or eval.metrics(...) for expressions."
+        )
+    if not isinstance(alias, str | None):
+        raise TypeError(f"{name}: alias must be text, not {alias!r}.")
+    definition = lookup(name)
+    definition.check_options(options)
+    if inputs := [option for option in options if option in definition.arguments]:
+        raise TypeError(f"{name}: {inputs[0]} is given to the table, not to one of its metrics.")
+    return Metric(name, options, alias)
+
+
+def chosen(metrics: Metrics, tasks: Sequence[Task], table: str) -> list[Metric]:
+    """The user's `metrics=`, each checked to belong in this table."""
+    given = listed("metrics", metrics) if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
+    specs = [item if isinstance(item, Metric) else metric(item) for item in given]
+    for spec in specs:
+        if (task := lookup(spec.name).task) not in tasks:
+            fitting = ", ".join(name for name, other in REGISTRY.items() if other.task in tasks)
+            raise ValueError(f"{table} cannot hold {spec.name}, a {task} metric. Choose from {fitting}.")
+    return specs
+
+
+def call(spec: Metric, *inputs: object, **shared: object) -> Call:
+    """The metric on a table's inputs, with those of the table's options that it takes."""
+    definition: Definition = lookup(spec.name)
+    taken = {name: value for name, value in shared.items() if name in definition.options and value is not None}
+    return definition.call(*inputs, **{**taken, **spec.options})

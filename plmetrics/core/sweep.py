@@ -1,0 +1,96 @@
+"""Moving the threshold: any count metric's terms, summed on each side of every cut-off."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from plmetrics.core.callback import as_lists, per_group
+from plmetrics.core.columns import Column
+from plmetrics.core.plan import bin_index, record
+from plmetrics.core.terms import Outcome, Rows, Term
+from plmetrics.kernels.ranking import running_totals
+from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.threads import in_batches
+
+THRESHOLD = "__threshold"
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep(Term):
+    """A list with the threshold and each outcome's total, from the strictest cut-off to the loosest.
+
+    The cut-offs are the given `thresholds`, in that order, or else every distinct score. With `start`,
+    a cut-off that flags nothing comes first.
+    """
+
+    score: Column
+    descending: bool
+    names: Sequence[str]
+    outcomes: Sequence[Outcome]
+    thresholds: tuple[float, ...] | None = None
+    start: bool = False
+
+    @property
+    def keys(self) -> Sequence[pl.Expr] | None:
+        return None if self.thresholds is None else [self._bin()]
+
+    def _edges(self) -> pl.Series:
+        """The thresholds as the scores meet them. Two may become one in a narrow float."""
+        dtype = self.score.dtype
+        whole = dtype.is_integer() and all(isinstance(t, int) and abs(t) < 2**63 for t in self.thresholds or ())
+        if whole and dtype != pl.UInt64:
+            return pl.Series(self.thresholds, dtype=pl.Int64)
+        return pl.Series(self.thresholds, dtype=pl.Float64).cast(dtype if dtype.is_float() else pl.Float64) + 0.0
+
+    def _bin(self) -> pl.Expr:
+        edges = self._edges().unique().sort()
+        return bin_index(self.score.expr.cast(edges.dtype), edges, right_closed=not self.descending)
+
+    def partial(self) -> pl.Expr:
+        return record({name: o.unsided().aggregate() for name, o in zip(self.names, self.outcomes, strict=True)})
+
+    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
+        columns = {name: pieces.struct.field(name) for name in self.names}
+        return per_group(self._at_thresholds, Rows(keys[0].is_not_null()), {"bin": keys[0], **columns}, self._result)
+
+    def aggregate(self) -> pl.Expr:
+        amounts = {name: o.unsided().amount() for name, o in zip(self.names, self.outcomes, strict=True)}
+        rows = Rows(self.rows.used)
+        if self.thresholds is None:
+            return per_group(self._at_scores, rows, {"score": self.score.expr, **amounts}, self._result)
+        return per_group(self._at_thresholds, rows, {"bin": self._bin(), **amounts}, self._result)
+
+    @property
+    def _result(self) -> pl.DataType:
+        totals = {n: pl.Int64 if o.counts else pl.Float64 for n, o in zip(self.names, self.outcomes, strict=True)}
+        return pl.List(pl.Struct({THRESHOLD: pl.Float64, **totals}))
+
+    def _at_scores(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+        flagged = [outcome.flagged for outcome in self.outcomes]
+        kernel = partial(running_totals, flagged=flagged, descending=self.descending, start=self.start)
+        arrays = [columns[name].to_numpy() for name in ("score", *self.names)]
+        lengths, thresholds, *totals = in_batches(kernel, groups, *arrays)
+        return as_lists(
+            Segments.of_lengths(lengths),
+            {THRESHOLD: thresholds, **dict(zip(self.names, totals, strict=True))},
+        )
+
+    def _at_thresholds(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+        given = self._edges().to_numpy()
+        edges = np.unique(given)
+        places = np.searchsorted(edges, given)
+        cell = groups.ids(), columns["bin"].to_numpy()
+        out: dict[str, Array] = {THRESHOLD: np.tile(np.array(self.thresholds, dtype=np.float64), len(groups))}
+        for name, outcome in zip(self.names, self.outcomes, strict=True):
+            bins = np.zeros((len(groups), len(edges) + 1), dtype=np.int64 if outcome.counts else np.float64)
+            np.add.at(bins, cell, columns[name].to_numpy())
+            if outcome.flagged == self.descending:
+                out[name] = np.cumsum(bins[:, ::-1], axis=1)[:, len(edges) - 1 - places].ravel()
+            else:
+                out[name] = np.cumsum(bins, axis=1)[:, places].ravel()
+        return as_lists(Segments(np.arange(len(groups) + 1) * len(given)), out)

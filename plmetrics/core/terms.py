@@ -1,0 +1,161 @@
+"""Terms: what is gathered from a group's rows before a formula finishes the metric."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+
+import polars as pl
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Which rows count, and for how much. `used` is never null."""
+
+    used: pl.Expr
+    weight: pl.Expr | None = None
+
+    def among(self, condition: pl.Expr) -> Rows:
+        return Rows(self.used & condition, self.weight)
+
+    def mask(self, value: pl.Expr) -> pl.Expr:
+        return pl.when(self.used).then(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A quantity of a group. Terms with equal fields are the same term, and are gathered once."""
+
+    rows: Rows
+
+    @property
+    def keys(self) -> Sequence[pl.Expr] | None:
+        """What rows must share to be summed without changing the term, or None if they must be kept."""
+        return None
+
+    def aggregate(self) -> pl.Expr:
+        """The term, from a group's rows."""
+        raise TypeError(f"{type(self).__name__} is not a quantity that can be aggregated.")
+
+    def partial(self) -> pl.Expr:
+        """A mergeable piece, from some rows that share the keys."""
+        return self.aggregate()
+
+    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
+        """The term, from a group's pieces."""
+        raise TypeError(f"{type(self).__name__} needs the rows themselves, so it cannot be merged.")
+
+
+def identity(value: object) -> Hashable:
+    """A key that is equal for equal terms. An expression's own `==` builds another expression."""
+    if isinstance(value, pl.Expr):
+        return value.meta
+    if isinstance(value, tuple | list):
+        return tuple(map(identity, value))
+    if is_dataclass(value):
+        return (id(type(value)), *(identity(getattr(value, f.name)) for f in fields(value) if f.compare))
+    return value
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Term):
+    """Σ weight × value. With neither, it is an Int64 count."""
+
+    value: pl.Expr | None = None
+
+    @property
+    def keys(self) -> Sequence[pl.Expr]:
+        return ()
+
+    @property
+    def counts(self) -> bool:
+        return self.value is None and self.rows.weight is None
+
+    def amount(self) -> pl.Expr:
+        """What each row adds: Boolean for a count, otherwise Float64. Never null."""
+        return self._amount(self.rows)
+
+    def _amount(self, rows: Rows) -> pl.Expr:
+        factors = [factor for factor in (self.value, rows.weight) if factor is not None]
+        if not factors:
+            return rows.used
+        product = factors[0] if len(factors) == 1 else factors[0] * factors[1]
+        return pl.when(rows.used).then(product).otherwise(0.0)
+
+    def aggregate(self) -> pl.Expr:
+        return self.total(self.amount())
+
+    def total(self, amount: pl.Expr) -> pl.Expr:
+        return amount.sum().cast(pl.Int64) if self.counts else amount.sum()
+
+    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
+        return pieces.sum()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outcome(Sum):
+    """A sum over the rows whose `flag` equals `flagged`. A cut-off table moves the flag itself."""
+
+    flag: pl.Expr
+    flagged: bool
+
+    def amount(self) -> pl.Expr:
+        return self._amount(self.rows.among(self.flag if self.flagged else ~self.flag))
+
+    def unsided(self) -> Sum:
+        """What a row adds once it is on this term's side of the threshold."""
+        return Sum(self.rows, self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Seen(Term):
+    """Whether there is any such row. Guards are made of these."""
+
+    @property
+    def keys(self) -> Sequence[pl.Expr]:
+        return ()
+
+    def aggregate(self) -> pl.Expr:
+        return self.rows.used.any()
+
+    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
+        return pieces.any()
+
+
+@dataclass(frozen=True, eq=False)
+class Extreme(Term):
+    """The largest or smallest value."""
+
+    value: pl.Expr
+    largest: bool
+
+    @property
+    def keys(self) -> Sequence[pl.Expr]:
+        return ()
+
+    def aggregate(self) -> pl.Expr:
+        return self.merge(self.rows.mask(self.value), ())
+
+    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
+        return pieces.max() if self.largest else pieces.min()
+
+
+@dataclass(frozen=True, eq=False)
+class Comoment(Term):
+    """Σ w (x − mean x)(y − mean y), with weighted means."""
+
+    x: pl.Expr
+    y: pl.Expr
+
+    def aggregate(self) -> pl.Expr:
+        rows = self.rows
+        n = rows.used.sum().cast(pl.Float64)
+        x, y = rows.mask(self.x), rows.mask(self.y)
+        if rows.weight is None:
+            same = self.x.meta.eq(self.y)
+            return n * (x.var(ddof=0) if same else pl.cov(x, y, ddof=0))
+        # Subtracting a group's mean would hold its rows. Polars' unweighted covariances are centred
+        # and stream, and the weighted one follows from three of them.
+        w = rows.mask(rows.weight)
+        tilt_x, tilt_y = n * pl.cov(w, x, ddof=0), n * pl.cov(w, y, ddof=0)
+        return n * pl.cov(w * x, y, ddof=0) - x.mean() * tilt_y - tilt_x * (tilt_y / w.sum())

@@ -1,0 +1,41 @@
+"""One-against-the-rest counts for every class of every group."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from plmetrics.kernels.segments import Array, Segments
+
+
+def class_counts(
+    groups: Segments, actual: Array, predicted: Array, weight: Array | None, *, classes: int, declared: int
+) -> tuple[Segments, Array, dict[str, Array]]:
+    """The classes of each group in ascending order, with their tp, fp, fn and tn.
+
+    Classes are codes below `classes`. If `declared` is not 0, every group lists exactly the codes
+    below it. Otherwise a group lists the codes that it holds.
+    """
+    base = groups.each(np.arange(len(groups)) * classes)
+    actual, predicted = actual + base, predicted + base
+    if declared or len(groups) * classes <= 4 * groups.rows:
+        slots = np.arange(len(groups) * classes)
+    else:
+        slots, inverse = np.unique(np.concatenate([actual, predicted]), return_inverse=True)
+        actual, predicted = np.split(inverse, 2)
+    group, code = np.divmod(slots, max(classes, 1))
+    wrong = actual != predicted
+
+    def tally(weight: Array | None) -> dict[str, Array]:
+        tp, fn = np.bincount(2 * actual + wrong, weight, 2 * len(slots)).reshape(-1, 2).T
+        fp = np.bincount(2 * predicted + wrong, weight, 2 * len(slots))[1::2]
+        total = groups.lengths if weight is None else groups.sum(weight)
+        return {"tp": tp, "fp": fp, "fn": fn, "tn": total[group] - tp - fn - fp}
+
+    counts = rows = tally(None)
+    if weight is not None:
+        counts = tally(weight)
+        # A subtraction of weights leaves rounding dust where the true count is 0.
+        counts["tn"] = np.where(rows["tn"] > 0, np.maximum(counts["tn"], 0), 0)
+    keep = np.flatnonzero(code < declared if declared else rows["tp"] + rows["fp"] + rows["fn"])
+    listed = Segments.of_lengths(np.bincount(group[keep], minlength=len(groups)))
+    return listed, code[keep], {name: count[keep].astype(np.float64) for name, count in counts.items()}

@@ -1,0 +1,69 @@
+"""Statistics that need a group's rows in order. Each gives one value per group, NaN if undefined."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from plmetrics.kernels.ordering import order, ordinal
+from plmetrics.kernels.segments import Array, Segments
+
+# Weights such as 0.1 + 0.2 against 0.3 balance, although their floats do not.
+_BALANCED = 1e-15
+
+
+def median(groups: Segments, weight: Array | None, values: Array) -> Array:
+    """The weighted median: the mean of the two neighbours where the weight splits exactly in half."""
+    rows = order(ordinal(values), groups)
+    if weight is None:
+        below, above = (groups.lengths - 1) // 2, groups.lengths // 2
+    else:
+        weight = weight.take(rows)
+        lead = groups.cumsum(weight) - groups.sum_after(weight)
+        slack = groups.each(groups.sum(weight)) * _BALANCED
+        below, above = groups.sum(lead < -slack), groups.sum(lead <= slack)
+    out = np.full(len(groups), np.nan)
+    filled = groups.lengths > 0
+    low, high = (values[rows.take(groups.starts + place[filled], mode="clip")] for place in (below, above))
+    out[filled] = low / 2 + high / 2
+    return out
+
+
+def rank_correlation(groups: Segments, weight: Array | None, x: Array, y: Array) -> Array:
+    """Pearson's correlation of the weighted mid-ranks."""
+    weight = np.ones(groups.rows) if weight is None else weight / groups.each(groups.max(weight))
+    a, b = _centred_ranks(groups, weight, x), _centred_ranks(groups, weight, y)
+    spread = np.sqrt(groups.sum(weight * a * a) * groups.sum(weight * b * b))
+    correlation: Array = groups.sum(weight * a * b) / spread
+    return correlation
+
+
+def _centred_ranks(groups: Segments, weight: Array, values: Array) -> Array:
+    """The weight below each value minus the weight above it, which is exactly 0 for a constant."""
+    rows = order(ordinal(values), groups)
+    ties = groups.runs(values.take(rows))
+    tie_groups = groups.take(ties.offsets[:-1])
+    mass = ties.sum(weight.take(rows))
+    ranks = np.empty(groups.rows)
+    ranks[rows] = ties.each(tie_groups.previous(tie_groups.cumsum(mass)) - tie_groups.sum_after(mass))
+    return ranks
+
+
+def trapezoid(groups: Segments, weight: Array | None, x: Array, y: Array) -> Array:
+    """The area under points joined in order of x. Repeating a point changes nothing, so nor does weight.
+
+    Points that share an x are climbed if the curve ends higher than it starts, and descended if not.
+    """
+    rows = order(ordinal(x), groups)
+    x, y = x.take(rows), y.take(rows)
+    ties = groups.runs(x)
+    curves = groups.take(ties.offsets[:-1])
+    x, top, bottom = x[ties.offsets[:-1]], ties.max(y), -ties.max(-y)
+    filled = curves.lengths > 0
+    first, last = curves.starts, curves.offsets[1:][filled] - 1
+    rises = np.zeros(len(curves), dtype=bool)
+    rises[filled] = np.where(top[last] == top[first], bottom[last] >= bottom[first], top[last] > top[first])
+    climbs = curves.each(rises)
+    width = x - curves.previous(x)
+    width[first] = 0
+    height = np.where(climbs, bottom, top) + curves.previous(np.where(climbs, top, bottom))
+    return np.where(curves.lengths > 1, curves.sum(width * height) / 2, np.nan)

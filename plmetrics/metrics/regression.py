@@ -1,0 +1,265 @@
+"""Errors of a numeric prediction. Throughout, e is the residual: observed minus predicted."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import polars as pl
+
+from plmetrics.core import options
+from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import Errors
+from plmetrics.core.plan import ratio
+from plmetrics.core.registry import ANY, NON_NEGATIVE, SIGNED_UNIT, Call, Family, rowwise
+from plmetrics.kernels.order_statistics import median, rank_correlation
+
+
+def _regression(
+    formula: Callable[[Errors], pl.Expr],
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    where: IntoColumn | None = None,
+) -> Call:
+    """Parameters
+    ----------
+    y_true, y_pred
+        Observed and predicted values, which must be finite. e is observed minus predicted.
+    weight, where
+        Each row's weight, and a condition that picks the rows.
+    """
+    inputs = {"y_true": y_true, "y_pred": y_pred, "weight": weight, "where": where}
+    return Call(inputs, lambda sample: formula(Errors(sample)))
+
+
+regression = Family("regression", _regression)
+
+
+def _relative(e: Errors, size: pl.Expr) -> pl.Expr:
+    return pl.when(e.residual == 0).then(0.0).otherwise(e.residual.abs() / size)
+
+
+@regression("lower", NON_NEGATIVE)
+def mse(e: Errors) -> pl.Expr:
+    """Mean squared error: Σe² / N.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 5], "p": [2, 3]})
+    >>> df.select(pm.mse("y", "p")).item()
+    2.5
+    """
+    return e.mean(e.residual**2)
+
+
+@regression("lower", NON_NEGATIVE)
+def rmse(e: Errors) -> pl.Expr:
+    """Root mean squared error: √(Σe² / N).
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 9], "p": [2, 2]})
+    >>> df.select(pm.rmse("y", "p")).item()
+    5.0
+    """
+    return e.mean(e.residual**2).sqrt()
+
+
+@regression("lower", NON_NEGATIVE)
+def mae(e: Errors) -> pl.Expr:
+    """Mean absolute error: Σ|e| / N.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 5], "p": [2, 3]})
+    >>> df.select(pm.mae("y", "p")).item()
+    1.5
+    """
+    return e.mean(e.residual.abs())
+
+
+@regression("lower", NON_NEGATIVE, checks={"half": options.switch})
+def sse(e: Errors, *, half: bool = False) -> pl.Expr:
+    """Sum of squared errors: Σe², or the textbook's ½Σe² with `half=True`.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 5], "p": [2, 3]})
+    >>> df.select(pm.sse("y", "p", half=True)).item()
+    2.5
+    """
+    return e.unless_empty(e.sum(e.residual**2) / (2 if half else 1))
+
+
+@regression("lower", NON_NEGATIVE, checks={"ddof": partial(options.finite, low=0)})
+def residual_standard_error(e: Errors, *, ddof: float = 2) -> pl.Expr:
+    """√(Σe² / (N − ddof)). Weights are read as frequencies. Null unless N exceeds `ddof`.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [3, 4, 0], "p": [0, 0, 0]})
+    >>> df.select(pm.residual_standard_error("y", "p")).item()
+    5.0
+    """
+    return pl.when(e.total > ddof).then((e.sum(e.residual**2) / (e.total - ddof)).sqrt())
+
+
+@regression("lower", NON_NEGATIVE)
+def median_absolute_error(e: Errors) -> pl.Expr:
+    """The median of |e|. It holds each group's rows in memory.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 2, 9], "p": [2, 2, 3]})
+    >>> df.select(pm.median_absolute_error("y", "p")).item()
+    1.0
+    """
+    return e.ordered(median, e.residual.abs())
+
+
+@regression("lower", NON_NEGATIVE)
+def median_squared_error(e: Errors) -> pl.Expr:
+    """The median of e². It holds each group's rows in memory.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 5], "p": [2, 3]})
+    >>> df.select(pm.median_squared_error("y", "p")).item()
+    2.5
+    """
+    return e.ordered(median, e.residual**2)
+
+
+@regression("lower", NON_NEGATIVE)
+def max_error(e: Errors) -> pl.Expr:
+    """The largest |e|.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 5], "p": [2, 3]})
+    >>> df.select(pm.max_error("y", "p")).item()
+    2.0
+    """
+    return e.max(e.residual.abs())
+
+
+@regression("zero", ANY)
+def bias(e: Errors) -> pl.Expr:
+    """The mean of predicted minus observed. It is positive for a model that overshoots.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 5], "p": [2, 3]})
+    >>> df.select(pm.bias("y", "p")).item()
+    -0.5
+    """
+    return e.mean(-e.residual)
+
+
+@regression("lower", NON_NEGATIVE)
+def mape(e: Errors) -> pl.Expr:
+    """The mean of |e| / |observed|, as a fraction. A zero target gives inf, or 0 if it is hit exactly.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 4], "p": [2, 2]})
+    >>> df.select(pm.mape("y", "p")).item()
+    0.75
+    """
+    return e.mean(_relative(e, e.observed.abs()))
+
+
+@regression("lower", (0.0, 2.0))
+def smape(e: Errors) -> pl.Expr:
+    """The mean of 2|e| / (|observed| + |predicted|), from 0 to 2. A row of two zeros adds 0.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 4], "p": [3, 4]})
+    >>> df.select(pm.smape("y", "p")).item()
+    0.5
+    """
+    return 2 * e.mean(_relative(e, e.observed.abs() + e.predicted.abs()))
+
+
+@regression("lower", NON_NEGATIVE)
+def wape(e: Errors) -> pl.Expr:
+    """Σ|e| / Σ|observed|, as a fraction. Null if every target is 0.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 5], "p": [2, 3]})
+    >>> df.select(pm.wape("y", "p")).item()
+    0.5
+    """
+    return ratio(e.sum(e.residual.abs()), e.sum(e.observed.abs()))
+
+
+@regression("lower", NON_NEGATIVE, checks={"quantile": options.share})
+def pinball(e: Errors, *, quantile: float = 0.5) -> pl.Expr:
+    """Quantile loss: the mean of q·e where the model undershoots, and of (q − 1)·e where it overshoots.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 5], "p": [2, 3]})
+    >>> df.select(pm.pinball("y", "p", quantile=0.75)).item()
+    0.875
+    """
+    return e.mean(e.residual * pl.when(e.residual >= 0).then(quantile).otherwise(quantile - 1))
+
+
+@regression("higher", (-math.inf, 1.0))
+def r2(e: Errors) -> pl.Expr:
+    """1 − Σe² / Σ(observed − its mean)². Null for a constant target.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 5], "p": [2, 3]})
+    >>> df.select(pm.r2("y", "p")).item()
+    0.375
+    """
+    return 1 - ratio(e.sum(e.residual**2), e.spread(e.observed))
+
+
+@regression("higher", SIGNED_UNIT)
+def pearson(e: Errors) -> pl.Expr:
+    """Pearson's correlation of observed and predicted. Null if either is constant.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 2, 3], "p": [1, 4, 1]})
+    >>> df.select(pm.pearson("y", "p")).item()
+    0.0
+    """
+    scale = e.spread(e.observed).sqrt() * e.spread(e.predicted).sqrt()
+    return ratio(e.comoment(e.observed, e.predicted), scale).clip(-1.0, 1.0)
+
+
+@regression("higher", SIGNED_UNIT)
+def spearman(e: Errors) -> pl.Expr:
+    """Pearson's correlation of the mid-ranks. Null if either is constant. It holds each group's rows.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 2, 3], "p": [10, 90, 20]})
+    >>> df.select(pm.spearman("y", "p")).item()
+    0.5
+    """
+    exact = (e.numeric(role).expr for role in ("y_true", "y_pred"))
+    return e.ordered(rank_correlation, *exact).clip(-1.0, 1.0)
+
+
+@rowwise
+def residual(y_true: IntoColumn, y_pred: IntoColumn) -> pl.Expr:
+    """Each row's observed minus predicted value, as Float64. Null if either is null.
+
+    Examples
+    --------
+    >>> pl.DataFrame({"y": [1, 5], "p": [2, 3]}).select(pm.residual("y", "p")).to_series().to_list()
+    [-1.0, 2.0]
+    """
+    call = Call({"y_true": y_true, "y_pred": y_pred}, lambda sample: Errors(sample).residual, name="residual")
+    return call.per_row()

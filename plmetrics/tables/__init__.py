@@ -1,0 +1,1 @@
+"""The tables behind `df.eval`, each a lazy plan."""

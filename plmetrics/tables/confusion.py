@@ -1,0 +1,168 @@
+"""Tables with a row per class, or per cell of the confusion matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from plmetrics.core import options, spec
+from plmetrics.core.columns import Column, IntoColumn
+from plmetrics.core.counts import CELLS, Counts
+from plmetrics.core.frame import Grouped, checked
+from plmetrics.core.labels import Label, alike, label_series
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.plan import collect, raise_if, ratio
+from plmetrics.core.predictions import Decision, Predictions, Threshold
+from plmetrics.core.registry import lookup, naming
+from plmetrics.core.spec import Metrics
+from plmetrics.core.terms import Sum
+from plmetrics.tables.models import Models, Table, per_model
+
+Normalize: TypeAlias = Literal["actual", "predicted", "all"] | None
+
+PER_CLASS = ("precision", "recall", "f1")
+MAX_CLASSES = 5_000
+"""Undeclared classes in a confusion matrix. More is an id column passed by mistake."""
+
+
+def per_class(
+    data: Grouped,
+    y_true: IntoColumn,
+    y_pred: Models,
+    *,
+    labels: Iterable[Label] | None,
+    metrics: Metrics | None,
+    zero_division: float | None,
+    weight: IntoColumn | None,
+) -> pl.LazyFrame:
+    specs = spec.chosen(PER_CLASS if metrics is None else metrics, ("classification",), "per_class")
+    with naming("per_class"):
+        decision = Decision.of(None, None, False, labels)
+
+    def table(y_pred: IntoColumn) -> Table:
+        ledger = Ledger()
+        sample = data.sample(ledger, y_true=y_true, y_pred=y_pred, weight=weight)
+        classes = Predictions(sample, decision).class_list()
+        frame = data.gather(ledger).select(*data.keys, __classes=classes).explode("__classes").unnest("__classes")
+        counts = Counts(lambda cell: pl.col(cell).cast(pl.Int64 if weight is None else pl.Float64))
+        columns = [("label", pl.col("label")), ("support", counts.cell("tp") + counts.cell("fn"))]
+        return frame, columns + [(m.column, of_counts(m, counts, "per_class", zero_division)) for m in specs]
+
+    return per_model(data, table, y_pred=y_pred)
+
+
+def of_counts(metric: spec.Metric, counts: Counts, table: str, zero_division: float | None = None) -> pl.Expr:
+    """A two-class metric's own formula, applied to counts that are already gathered."""
+    fixed = ("weight", "where", "threshold", "pos_label", "labels", "lower_is_positive")
+    call = spec.call(metric, "y_true", "y_pred", zero_division=zero_division)
+    if any(name in fixed for name in metric.options) or len(call.given()) > 2 or "matrix" in metric.options:
+        raise ValueError(
+            f"{table}: {lookup(metric.name).name} is computed from each class's four counts here, so it takes no "
+            f"column, matrix or {', '.join(fixed)} of its own. Give the option to the table instead."
+        )
+    # Run on the four possible rows, a term shows which of the cells it adds up.
+    cells = pl.DataFrame(list(CELLS.values()), schema=["y_true", "y_pred"], orient="row")
+
+    def from_cells(name: str) -> pl.Expr:
+        term = ledger.terms[name]
+        assert isinstance(term, Sum)
+        amounts = cells.select(term.amount()).to_series()
+        parts = [
+            counts.cell(cell) * a if term.value is not None else counts.cell(cell)
+            for cell, a in zip(CELLS, amounts, strict=True)
+            if a
+        ]
+        return pl.sum_horizontal(parts) if parts else pl.lit(0.0)
+
+    ledger = Ledger(from_cells)
+    return call.evaluate({role: Column(pl.col(role), pl.Boolean(), role) for role in cells.columns}, ledger)
+
+
+def confusion_matrix(
+    data: Grouped,
+    y_true: IntoColumn,
+    y_pred: Models,
+    *,
+    labels: Iterable[Label] | None,
+    normalize: Normalize,
+    threshold: Threshold,
+    pos_label: Label | None,
+    lower_is_positive: bool,
+    wide: bool,
+    weight: IntoColumn | None,
+    eager: bool,
+) -> pl.LazyFrame:
+    with naming("confusion_matrix"):
+        options.one_of("normalize", normalize, (None, "actual", "predicted", "all"))
+        options.switch("wide", wide)
+        decision = Decision.of(threshold, pos_label, lower_is_positive, labels)
+        if wide and decision.labels is None and not (decision.binary or eager):
+            raise ValueError("a lazy plan must know its columns, so wide=True needs labels=. Or collect first.")
+
+    def table(y_pred: IntoColumn, decision: Decision = decision, wide: bool = wide) -> Table:
+        ledger = Ledger()
+        p = Predictions(data.sample(ledger, **decision.inputs(y_true, y_pred), weight=weight), decision)
+        p.refuse_unlisted()
+        actual, predicted, classes = _two_sides(p) if decision.binary else _classes(p)
+        rows = p.sample.rows
+        count = ledger.name(Sum(rows))
+        keys = {"actual": rows.mask(actual), "predicted": rows.mask(predicted)}
+        cells = checked(data.reduce(data.frame, ledger.aggregates(), **keys), ledger)
+        grid = _grid(data, cells, _found(cells) if classes is None else classes.to_frame().lazy())
+        frame = grid.join(cells, on=[*data.keys, *keys], how="left", nulls_equal=True, maintain_order="left")
+        value = pl.col(count).fill_null(0)
+        if normalize is not None:
+            value = ratio(value, data.within(value.sum(), *(() if normalize == "all" else (normalize,))))
+        if not wide or classes is None:
+            return frame, [("actual", pl.col("actual")), ("predicted", pl.col("predicted")), ("count", value)]
+        lines = frame.with_columns(count=value).group_by(*data.keys, "actual", maintain_order=True).agg("count")
+        names = classes.cast(pl.String)
+        return lines, [
+            ("actual", pl.col("actual")),
+            *((name, pl.col("count").list.get(i)) for i, name in enumerate(names)),
+        ]
+
+    if wide and decision.labels is None and not decision.binary:
+        long = collect(per_model(data, table, y_pred=y_pred, wide=False))
+        found = tuple(long["actual"].unique().sort())
+        return per_model(data, table, y_pred=y_pred, decision=replace(decision, labels=found or None))
+    return per_model(data, table, y_pred=y_pred)
+
+
+def _classes(p: Predictions) -> tuple[pl.Expr, pl.Expr, pl.Series | None]:
+    actual, predicted = p.pair
+    labels = p.decision.labels
+    return actual.expr, predicted.expr, None if labels is None else label_series(labels, actual.dtype)
+
+
+def _two_sides(p: Predictions) -> tuple[pl.Expr, pl.Expr, pl.Series]:
+    """Positive against negative, in the user's labels if both are known, and otherwise as Booleans."""
+    pos_label, labels = p.decision.pos_label, p.decision.labels
+    if labels is None and pos_label is None:
+        labels = (0, 1)
+    positive = 1 if pos_label is None else pos_label
+    if labels is None:
+        return p.positive, p.flagged, pl.Series("label", [False, True])
+    if len(labels) != 2 or positive not in labels:
+        raise ValueError(f"confusion_matrix: with threshold= or pos_label=, labels must be {positive!r} and one other.")
+    classes = label_series(labels, alike(p.sample, labels, ("y_true",))[0].dtype)
+    yes, no = (pl.lit(classes[i], classes.dtype) for i in (labels.index(positive), 1 - labels.index(positive)))
+    return pl.when(p.positive).then(yes).otherwise(no), pl.when(p.flagged).then(yes).otherwise(no), classes
+
+
+def _found(cells: pl.LazyFrame) -> pl.LazyFrame:
+    """The labels of the whole frame, so that every group's matrix has one shape."""
+    found = cells.select(label=pl.col("actual").append(pl.col("predicted")).drop_nulls().unique().sort())
+    message = f"confusion_matrix: there are over {MAX_CLASSES:,} classes. Check the columns, or pass labels=."
+    return found.filter(raise_if(pl.len() > MAX_CLASSES, message))
+
+
+def _grid(data: Grouped, cells: pl.LazyFrame, classes: pl.LazyFrame) -> pl.LazyFrame:
+    sides = [classes.select(pl.col("label").alias(side)) for side in ("actual", "predicted")]
+    grid = sides[0].join(sides[1], how="cross", maintain_order="left_right")
+    if not data.keys:
+        return grid
+    return data.ordered(cells.select(data.keys).unique()).join(grid, how="cross", maintain_order="left_right")

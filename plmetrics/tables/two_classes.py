@@ -1,0 +1,32 @@
+"""The check that only a whole table can make: a `pos_label` that occurs nowhere is a typo."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from plmetrics.core.frame import Grouped
+from plmetrics.core.labels import Label, equals, label_column
+from plmetrics.core.plan import raise_if
+from plmetrics.core.sample import Sample
+from plmetrics.core.terms import Seen
+
+
+def absent_label_check(sample: Sample, pos_label: Label) -> pl.Expr:
+    """A filter for the gathered terms. It raises if `pos_label` is absent among two or more labels."""
+    columns = [label_column(sample, role) for role in ("y_true", "y_pred") if role in sample.columns]
+    found = [sample.read(Seen(sample.rows.among(equals(sample, column, pos_label)))) for column in columns]
+    # Hashes tell two labels apart for any dtype, and are cheaper to compare than text.
+    code = columns[0].expr.hash()
+    several = sample.min(code).min() != sample.max(code).max()
+    message = (
+        f"{sample.metric}: pos_label {pos_label!r} occurs nowhere in {columns[0].title}, which has two or more "
+        "other labels. Check its spelling and letter case."
+    )
+    return raise_if(several & ~pl.any_horizontal(found).any(), message)
+
+
+def gather_two_classes(data: Grouped, sample: Sample, pos_label: Label | None) -> pl.LazyFrame:
+    if pos_label is None:
+        return data.gather(sample.ledger)
+    check = absent_label_check(sample, pos_label)
+    return data.gather(sample.ledger).filter(check)
