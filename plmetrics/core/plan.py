@@ -47,7 +47,9 @@ def raise_if(bad: pl.Expr, message: str) -> pl.Expr:
 
     Polars has no raise expression, so this is a cast that fails. The result has to be used.
     """
-    return pl.when(bad).then(pl.lit(f"{_MARK}: {message}")).cast(pl.Int8).is_null()
+    # As bytes, the messages of the guards that passed stay out of the expression that Polars prints.
+    text = pl.when(bad).then(pl.lit(f"{_MARK}: {message}".encode())).cast(pl.String)
+    return text.cast(pl.Int8).is_null()
 
 
 def undefined_as_null(value: pl.Expr) -> pl.Expr:

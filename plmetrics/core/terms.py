@@ -86,7 +86,10 @@ class Sum(Term):
         return self.total(self.amount())
 
     def total(self, amount: pl.Expr) -> pl.Expr:
-        return amount.sum().cast(pl.Int64) if self.counts else amount.sum()
+        if not self.counts:
+            return amount.sum()
+        # A Boolean sum wraps in silence at 2**32 rows. `len` raises there, and names the 64-bit Polars.
+        return pl.min_horizontal(amount.sum(), pl.len()).cast(pl.Int64)
 
     def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
         return pieces.sum()

@@ -1,0 +1,68 @@
+"""`df.eval`. Its methods only hand over to the tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, Literal, TypeVar, cast, overload
+
+import polars as pl
+
+from plmetrics.core.columns import IntoColumn
+from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.labels import Label
+from plmetrics.core.plan import collect
+from plmetrics.core.predictions import Threshold
+from plmetrics.core.sources import as_frame
+from plmetrics.core.spec import Metrics
+from plmetrics.namespace.base import Frame
+from plmetrics.namespace.classes import Classes
+from plmetrics.namespace.drift import Drift
+from plmetrics.namespace.summaries import Summaries
+from plmetrics.namespace.thresholds import Thresholds
+from plmetrics.tables import confusion, cutoffs, summary
+from plmetrics.tables.models import Models
+
+
+class Eval(Summaries[Frame], Classes[Frame], Thresholds[Frame], Drift[Frame]):
+    """Evaluation tables of a frame. `df.eval` is the same object, in a form that type checkers cannot see.
+
+    An eager frame gives eager tables, and a lazy one gives lazy plans. Every table takes these options:
+
+    by
+        Columns or expressions to group by. They start the result, which is sorted by them.
+    time, every
+        A time column, and the length of its slices, such as `"1w"`. Without `every`, each distinct
+        value is a slice.
+    weight
+        Each row's weight.
+
+    In place of a column of scores or predictions, `{"name": column, ...}` evaluates several models and
+    adds a `model` column.
+
+    Parameters
+    ----------
+    frame
+        A Polars or pandas frame, or a pyarrow table, dataset or reader. A dataset gives lazy plans.
+    """
+
+    @overload
+    def __init__(self: Eval[pl.DataFrame], frame: pl.DataFrame) -> None: ...
+
+    @overload
+    def __init__(self: Eval[pl.LazyFrame], frame: pl.LazyFrame) -> None: ...
+
+    @overload
+    def __init__(self: Eval[Any], frame: Any) -> None: ...
+
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame)
+
+
+def install() -> None:
+    """Add `eval` to Polars' frames.
+
+    Polars' own registration caches the namespace on the frame. That would go stale after `extend` or
+    any other change in place, and the reference cycle would keep a large frame alive.
+    """
+    for frame_type in (pl.DataFrame, pl.LazyFrame):
+        frame_type.eval = property(Eval, doc=Eval.__doc__)  # type: ignore[union-attr]

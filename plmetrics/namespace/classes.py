@@ -1,0 +1,106 @@
+"""`df.eval` methods with a row per class or cell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from plmetrics.core.columns import IntoColumn
+from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.labels import Label
+from plmetrics.core.predictions import Threshold
+from plmetrics.core.spec import Metrics
+from plmetrics.namespace.base import Base, Frame
+from plmetrics.tables import confusion
+from plmetrics.tables.models import Models
+
+
+class Classes(Base[Frame]):
+    def per_class(
+        self,
+        y_true: IntoColumn,
+        y_pred: Models,
+        *,
+        labels: Iterable[Label] | None = None,
+        zero_division: float | None = None,
+        metrics: Metrics | None = None,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """Each class against the rest: `label`, `support`, then one column per metric.
+
+        Parameters
+        ----------
+        y_true, y_pred
+            Actual and predicted labels.
+        labels
+            The classes to list, in order. By default, those in each group.
+        zero_division
+            0 or 1, to use where a rate is undefined.
+        metrics
+            Any count metrics. By default precision, recall and F1.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": ["a", "a", "b"], "p": ["a", "b", "b"]})
+        >>> df.eval.per_class("y", "p", metrics=["precision", "recall"]).rows()
+        [('a', 2, 1.0, 0.5), ('b', 1, 0.5, 1.0)]
+        """
+        data = Grouped("per_class", self._frame, by, time, every)
+        plan = confusion.per_class(
+            data, y_true, y_pred, labels=labels, metrics=metrics, zero_division=zero_division, weight=weight
+        )
+        return self._result(plan)
+
+    def confusion_matrix(
+        self,
+        y_true: IntoColumn,
+        y_pred: Models,
+        *,
+        labels: Iterable[Label] | None = None,
+        normalize: confusion.Normalize = None,
+        wide: bool = False,
+        threshold: Threshold = None,
+        pos_label: Label | None = None,
+        lower_is_positive: bool = False,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """Every cell of the confusion matrix, empty ones included: `actual`, `predicted`, `count`.
+
+        Parameters
+        ----------
+        y_true, y_pred
+            Actual and predicted labels. With `threshold`, `y_pred` holds scores.
+        labels
+            Every class, in order. By default, those in the whole frame.
+        normalize
+            `"actual"`, `"predicted"` or `"all"` makes `count` a share of that total.
+        wide
+            One row per actual class and one column per predicted class. A lazy frame needs `labels`.
+        threshold, pos_label, lower_is_positive
+            Make two classes. With a `pos_label` and no `labels`, they are shown as true and false.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": ["a", "a", "b"], "p": ["a", "b", "b"]})
+        >>> df.eval.confusion_matrix("y", "p", wide=True).to_dicts()
+        [{'actual': 'a', 'a': 1, 'b': 1}, {'actual': 'b', 'a': 0, 'b': 1}]
+        """
+        plan = confusion.confusion_matrix(
+            Grouped("confusion_matrix", self._frame, by, time, every),
+            y_true,
+            y_pred,
+            labels=labels,
+            normalize=normalize,
+            threshold=threshold,
+            pos_label=pos_label,
+            lower_is_positive=lower_is_positive,
+            wide=wide,
+            weight=weight,
+            eager=self._eager,
+        )
+        return self._result(plan)

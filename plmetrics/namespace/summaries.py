@@ -1,0 +1,163 @@
+"""`df.eval` methods with a row per group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+import polars as pl
+
+from plmetrics.core.columns import IntoColumn
+from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.labels import Label
+from plmetrics.core.predictions import Threshold
+from plmetrics.core.spec import Metrics
+from plmetrics.namespace.base import Base, Frame
+from plmetrics.tables import summary
+from plmetrics.tables.models import Models
+
+
+class Summaries(Base[Frame]):
+    def metrics(
+        self,
+        *exprs: pl.Expr | Iterable[pl.Expr],
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        **named: pl.Expr,
+    ) -> Frame:
+        """Any aggregate expressions, per group and time slice.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"g": ["a", "a", "b"], "y": [1, 0, 1], "s": [0.9, 0.2, 0.4]})
+        >>> df.eval.metrics(pm.roc_auc("y", "s"), rows=pl.len(), by="g").rows()
+        [('a', 1.0, 2), ('b', None, 1)]
+        """
+        return self._result(summary.expressions(Grouped("metrics", self._frame, by, time, every), exprs, named))
+
+    def binary(
+        self,
+        y_true: IntoColumn,
+        y_score: Models | None = None,
+        *,
+        y_pred: Models | None = None,
+        threshold: Threshold | Mapping[str, Threshold] = None,
+        pos_label: Label | None = None,
+        lower_is_positive: bool = False,
+        metrics: Metrics | None = None,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """A two-class summary: `n`, `n_missing`, `n_positive`, then one column per metric.
+
+        Parameters
+        ----------
+        y_true, y_score
+            Actual labels, and scores.
+        y_pred
+            Predicted labels, for the count metrics to use instead of a threshold.
+        threshold
+            A number or a per-row column. By default 0.5, and then scores must lie in [0, 1].
+        pos_label
+            The positive label. Needed unless labels are Boolean or 0 and 1.
+        lower_is_positive
+            Low scores mean the positive class.
+        metrics
+            Names, or `pm.metric(...)`. By default accuracy, precision, recall, F1 and MCC, and with
+            scores also AUC and average precision.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [1, 0, 1, None], "s": [0.9, 0.4, 0.4, 0.7]})
+        >>> df.eval.binary("y", "s", metrics=["recall", "roc_auc"]).row(0, named=True)
+        {'n': 3, 'n_missing': 1, 'n_positive': 2, 'recall': 0.5, 'roc_auc': 0.75}
+        """
+        plan = summary.binary(
+            Grouped("binary", self._frame, by, time, every),
+            y_true,
+            y_score,
+            y_pred=y_pred,
+            threshold=threshold,
+            pos_label=pos_label,
+            lower_is_positive=lower_is_positive,
+            metrics=metrics,
+            weight=weight,
+        )
+        return self._result(plan)
+
+    def multiclass(
+        self,
+        y_true: IntoColumn,
+        y_pred: Models,
+        *,
+        labels: Iterable[Label] | None = None,
+        average: Literal["macro", "micro", "weighted"] = "macro",
+        zero_division: float | None = None,
+        metrics: Metrics | None = None,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """A summary for any number of classes: `n`, `n_missing`, then one column per metric.
+
+        Parameters
+        ----------
+        y_true, y_pred
+            Actual and predicted labels.
+        labels, average, zero_division
+            Passed to each metric that takes them, as for `pm.precision`.
+        metrics
+            Names, or `pm.metric(...)`. By default accuracy, balanced accuracy, precision, recall, F1,
+            MCC and kappa.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": ["a", "a", "b", "c"], "p": ["a", "b", "b", "c"]})
+        >>> df.eval.multiclass("y", "p", metrics=["accuracy"]).row(0, named=True)
+        {'n': 4, 'n_missing': 0, 'accuracy': 0.75}
+        """
+        plan = summary.multiclass(
+            Grouped("multiclass", self._frame, by, time, every),
+            y_true,
+            y_pred,
+            labels=labels,
+            average=average,
+            zero_division=zero_division,
+            metrics=metrics,
+            weight=weight,
+        )
+        return self._result(plan)
+
+    def regression(
+        self,
+        y_true: IntoColumn,
+        y_pred: Models,
+        *,
+        metrics: Metrics | None = None,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """A regression summary: `n`, `n_missing`, `target_mean`, `target_std`, then one column per metric.
+
+        `target_std` divides by N, so it is the RMSE of always predicting the mean.
+
+        Parameters
+        ----------
+        y_true, y_pred
+            Observed and predicted values.
+        metrics
+            Names, or `pm.metric(...)`. By default MSE, RMSE, MAE, R² and bias.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"y": [1, 5], "p": [2, 3]}).eval.regression("y", "p", metrics=["mae"]).row(0)
+        (2, 0, 3.0, 2.0, 1.5)
+        """
+        data = Grouped("regression", self._frame, by, time, every)
+        return self._result(summary.regression(data, y_true, y_pred, metrics=metrics, weight=weight))
