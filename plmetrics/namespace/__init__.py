@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Generic, Literal, TypeVar, cast, overload
+from typing import Any, overload
 
 import polars as pl
 
-from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every, Grouped
-from plmetrics.core.labels import Label
-from plmetrics.core.plan import collect
-from plmetrics.core.predictions import Threshold
-from plmetrics.core.sources import as_frame
-from plmetrics.core.spec import Metrics
 from plmetrics.namespace.base import Frame
 from plmetrics.namespace.classes import Classes
 from plmetrics.namespace.drift import Drift
 from plmetrics.namespace.summaries import Summaries
 from plmetrics.namespace.thresholds import Thresholds
-from plmetrics.tables import confusion, cutoffs, summary
-from plmetrics.tables.models import Models
 
 
 class Eval(Summaries[Frame], Classes[Frame], Thresholds[Frame], Drift[Frame]):
