@@ -31,7 +31,8 @@ def averaged(rate: Rate, p: Predictions, average: Average, zero_division: float 
     """The rate of the positive class, of all classes pooled, or the mean of each class's own."""
     if average == "binary":
         p.refuse_unlisted()
-        return class_rate(rate, p.counts, zero_division)
+        value = class_rate(rate, p.counts, zero_division)
+        return value if zero_division is None else p.sample.unless_empty(value)
     if average == "micro":
         pooled = Counts(lambda cell: p.over_classes(lambda c: c.cell(cell)))
         return p.sample.unless_empty(class_rate(rate, pooled, zero_division))
@@ -43,4 +44,8 @@ def averaged(rate: Rate, p: Predictions, average: Average, zero_division: float 
         return (class_rate(rate, c, zero_division).is_not_null() | (c.tp + c.fn > 0)).cast(pl.Float64)
 
     total = p.over_classes(lambda c: say(c) * class_rate(rate, c, zero_division))
-    return p.sample.unless_empty(ratio(total, p.over_classes(say)))
+    mean = ratio(total, p.over_classes(say))
+    if average == "weighted" and zero_division is not None and p.decision.labels is not None:
+        # If no listed class has rows, scikit-learn weighs them alike.
+        mean = mean.fill_null(averaged(rate, p, "macro", zero_division))
+    return p.sample.unless_empty(mean)

@@ -41,6 +41,12 @@ def weights(columns: Mapping[str, pl.Series]) -> Array | None:
     return columns["weight"].to_numpy() if "weight" in columns else None
 
 
+def sortable(values: pl.Series) -> Array:
+    """Numbers that sort and tie as `values` do. NumPy has no type for the widest ones."""
+    wide = values.dtype.is_decimal() or values.dtype in (pl.Int128, pl.UInt128)
+    return (values.rank("dense") if wide else values).to_numpy()
+
+
 def as_lists(groups: Segments, columns: Mapping[str, Array | pl.Series]) -> pl.Series:
     """One list of structs per group, without copying the columns."""
     import pyarrow as pa
@@ -60,7 +66,7 @@ class Ordered(Term):
 
     def aggregate(self) -> pl.Expr:
         def kernel(groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
-            arrays = [columns[str(i)].to_numpy() for i in range(len(self.values))]
+            arrays = [sortable(columns[str(i)]) for i in range(len(self.values))]
             (result,) = in_batches(lambda *batch: [self.statistic(*batch)], groups, weights(columns), *arrays)
             return pl.Series(result, dtype=pl.Float64, nan_to_null=True)
 

@@ -40,6 +40,10 @@ class Counts:
     def tn(self) -> pl.Expr:
         return self.cell("tn").cast(pl.Float64)
 
+    def shares(self) -> Counts:
+        """Each count as a share of all four."""
+        return Counts(lambda name: self.cell(name) / (self.tp + self.fp + self.fn + self.tn))
+
     def mirrored(self) -> Counts:
         """The same two classes, with the negative one as the positive."""
         opposite = {"tp": "tn", "fp": "fn", "fn": "fp", "tn": "tp"}
@@ -92,8 +96,8 @@ class ClassCounts(Term):
             groups, actual, predicted, weights(columns), classes=other + 1, declared=declared
         )
         label = levels.gather(codes)
-        # Arrow has no Int128 and forgets an Enum's levels, so those cross as text.
-        portable = label.cast(pl.String) if isinstance(self.dtype, pl.Enum | pl.Int128) else label
+        # Arrow has no 128-bit integers and forgets an Enum's levels, so those cross as text.
+        portable = label.cast(pl.String) if isinstance(self.dtype, pl.Enum | pl.Int128 | pl.UInt128) else label
         return as_lists(listed, {"label": portable, **counts}).cast(self._result)
 
 

@@ -35,7 +35,7 @@ def check_label(option: str, value: object) -> Label:
         raise TypeError(f"{option} must be text, a whole number or a Boolean, not {value!r}.")
     if not float(plain).is_integer():
         raise ValueError(f"{option} has {value!r}, but a label cannot be fractional. Use a whole number.")
-    return int(float(plain))
+    return int(plain if isinstance(plain, Decimal) else float(plain))
 
 
 def check_pos_label(value: object) -> Label | None:
@@ -144,7 +144,8 @@ def alike(sample: Sample, labels: Sequence[Label] | None = None, roles: Sequence
     elif any(map(is_text, dtypes)) or (labels and isinstance(labels[0], str)):
         common = pl.String()
     else:
-        common = pl.Int128() if any(d in (pl.UInt64, pl.Int128, pl.UInt128) for d in dtypes) else pl.Int64()
+        wide = any(d in (pl.UInt64, pl.Int128, pl.UInt128) for d in dtypes) or not _holds(pl.Int64(), labels)
+        common = pl.Int128() if wide else pl.Int64()
     return [Column(column.expr.cast(common), common, column.title) for column in pair]
 
 

@@ -40,7 +40,10 @@ def number(option: str, value: object, low: float = -math.inf, high: float = mat
     """A real number from `low` to `high`. Whole types stay whole, so that large ones stay exact."""
     if isinstance(value, bool) or not isinstance(value, Real | Decimal):
         raise TypeError(f"{option} must be a number, not {value!r}.")
-    plain = int(value) if isinstance(value, Integral) else float(value)
+    try:
+        plain = int(value) if isinstance(value, Integral) and abs(int(value)) < 2**64 else float(value)
+    except OverflowError:
+        raise ValueError(f"{option} is too large for a Float64. Use a smaller number.") from None
     if not low <= plain <= high:
         limits = "a number" if math.isinf(low) and math.isinf(high) else f"from {low:g} to {high:g}"
         raise ValueError(f"{option} must be {limits}, not {value!r}.")

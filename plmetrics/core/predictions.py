@@ -141,17 +141,33 @@ class Predictions:
 
     def over_classes(self, value: Callable[[Counts], pl.Expr]) -> pl.Expr:
         """The sum over the classes of `value` of each one's counts. Nulls add nothing."""
-        if self.binary:
-            return pl.sum_horizontal(value(counts) for counts in self._two_classes())
-        return self.class_list().list.eval(value(EACH_CLASS)).list.sum()
+        if not self.binary:
+            return self.class_list().list.eval(value(EACH_CLASS)).list.sum()
+        if self.decision.labels is not None:
+            return pl.sum_horizontal(value(counts) for counts in self._listed_classes(self.decision.labels))
+        # As with any other labels, a class that the group lacks takes no part.
+        both = self.counts.mirrored(), self.counts
+        return pl.sum_horizontal(pl.when(c.tp + c.fp + c.fn > 0).then(value(c)) for c in both)
 
-    def _two_classes(self) -> Sequence[Counts]:
-        labels, pos_label = self.decision.labels, self.decision.pos_label
-        listed = {True, False} if labels is None else {x == (1 if pos_label is None else pos_label) for x in labels}
+    def _listed_classes(self, labels: Sequence[Label]) -> Sequence[Counts]:
+        pos_label = self.decision.pos_label
+        alike(self.sample, labels, roles=("y_true",))
+        if pos_label is None and not set(labels) <= {0, 1}:
+            raise ValueError(
+                f"{self.sample.metric}: threshold= makes the two classes 0 and 1, but labels= has {list(labels)!r}. "
+                "Name the positive class with pos_label=."
+            )
+        listed = {label == (1 if pos_label is None else pos_label) for label in labels}
         return [self.counts if is_positive else self.counts.mirrored() for is_positive in sorted(listed)]
 
     def refuse_unlisted(self) -> None:
         """For a metric of the whole matrix, `labels` must cover the data."""
-        if self.decision.labels is not None:
+        labels, pos_label = self.decision.labels, self.decision.pos_label
+        if labels is not None:
+            if pos_label is not None and pos_label not in labels:
+                raise ValueError(
+                    f"{self.sample.metric}: pos_label {pos_label!r} is not in labels={list(labels)!r}. "
+                    "Add it, or correct its spelling."
+                )
             roles = ("y_true", "y_pred") if self.decision.threshold is None else ("y_true",)
-            refuse_unlisted(self.sample, self.decision.labels, roles=roles)
+            refuse_unlisted(self.sample, labels, roles=roles)

@@ -8,11 +8,11 @@ from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from plmetrics.core.callback import per_group, weights
+from plmetrics.core.callback import per_group, sortable, weights
 from plmetrics.core.plan import bound, record, undefined_as_null
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Sum, Term
-from plmetrics.kernels.ranking import Steps, steps
+from plmetrics.kernels.ranking import Steps, near_one, steps
 from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import in_batches
 
@@ -38,18 +38,21 @@ class Ranked(Term):
 
     def _kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
         def finish(part: Segments, score: Array, positive: Array, weight: Array | None) -> list[Array]:
+            weight = None if weight is None else near_one(part, weight)
             curve = steps(part, score, positive, weight, descending=self.descending)
             return [formula(curve) for formula in self.formulas]
 
         positive = columns["positive"].fill_null(False).to_numpy()
-        values = in_batches(finish, groups, columns["score"].to_numpy(), positive, weights(columns))
+        values = in_batches(finish, groups, sortable(columns["score"]), positive, weights(columns))
         return pl.DataFrame({str(i): value for i, value in enumerate(values)}).to_struct()
 
     def _natively(self) -> pl.Expr:
         tp, fp = (Sum(self.rows.among(side)).amount() for side in (self.positive, ~self.positive))
         rows = pl.struct(score=self.score, tp=tp, fp=fp).filter(self.rows.used).implode()
         ordered = rows.list.eval(pl.element().sort_by(bound("score"), descending=self.descending))
-        totals = pl.struct(bound(name).cast(pl.Float64).cum_sum() for name in ("tp", "fp"))
+        # As in `near_one`: a power of two rounds nothing, and keeps products of weights in range.
+        unit = 1.0 if self.rows.weight is None else 2.0 ** ((bound("tp") + bound("fp")).max().log(2).floor())
+        totals = pl.struct((bound(name).cast(pl.Float64) / unit).cum_sum() for name in ("tp", "fp"))
         curve = ordered.list.eval(totals.filter(bound("score").ne_missing(bound("score").shift(-1))))
         values = {str(i): formula(_ExpressionSteps()) for i, formula in enumerate(self.formulas)}
         return curve.list.agg(record(values))

@@ -53,6 +53,10 @@ class Call:
 
         def build(columns: Mapping[str, Column]) -> pl.Expr:
             ledger = Ledger(bound)
+            if all(column.expr.meta.is_scalar() for column in columns.values()):
+                # With no column to take their length from, constants would count as a single row.
+                every_row = pl.int_range(pl.len()) >= 0
+                columns = {role: replace(c, expr=pl.when(every_row).then(c.expr)) for role, c in columns.items()}
             value = self.evaluate(columns, ledger)
             return bind(ledger.aggregates(), pl.when(ledger.sound()).then(value))
 

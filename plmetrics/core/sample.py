@@ -15,6 +15,9 @@ from plmetrics.core.terms import Comoment, Extreme, Rows, Sum, Term
 
 NAN_CURE = "Use fill_nan(None) to leave those rows out."
 
+# Below this share of the terms that cancel in it, a weighted variance has fewer than four good digits.
+_RESOLUTION = 1e-12
+
 
 class Sample:
     """The rows that one metric uses, and the terms that can be asked of them.
@@ -69,6 +72,11 @@ class Sample:
             self.refuse(role, column.expr.is_nan(), "has NaN", NAN_CURE)
         return column
 
+    def exact(self, role: str) -> pl.Expr:
+        """A number that is only ever sorted. It keeps every digit, even of a Decimal or a 128-bit integer."""
+        checked, given = self.score(role), self.columns[role]
+        return given.expr if given.dtype.is_numeric() else checked.expr
+
     def finite(self, role: str) -> pl.Expr:
         """A number to calculate with, as Float64."""
         column = self.score(role)
@@ -109,9 +117,16 @@ class Sample:
         return self.read(Comoment(self.rows, x, y))
 
     def spread(self, value: pl.Expr) -> pl.Expr:
-        """Σ w (x − mean x)², which is exactly 0 for a constant."""
-        constant = self.min(value) == self.max(value)
-        return pl.when(constant).then(0.0).otherwise(self.comoment(value, value).clip(lower_bound=0.0))
+        """Σ w (x − mean x)², which is exactly 0 for a constant, and null if overflow or rounding destroys it."""
+        width, spread = self.max(value) - self.min(value), self.comoment(value, value)
+        sound = spread.is_finite()
+        if self.rows.weight is not None:
+            # The streaming form is centred on the unweighted mean, which lopsided weights leave far behind.
+            plain = Rows(self.rows.used)
+            centre = self.read(Sum(plain, value)) / self.read(Sum(plain))
+            cancelled = width * self.sum(value.abs()) + (centre * (self.sum(value) - centre * self.total)).abs()
+            sound &= spread > _RESOLUTION * cancelled
+        return pl.when(width == 0).then(0.0).when(sound).then(spread)
 
     def unless_empty(self, value: pl.Expr) -> pl.Expr:
         return pl.when(self.total > 0).then(value)

@@ -6,6 +6,9 @@ import numpy as np
 
 from plmetrics.kernels.segments import Array, Segments
 
+# A difference below this share of the total has lost too many digits to keep.
+_CANCELLED = 1e-4
+
 
 def class_counts(
     groups: Segments, actual: Array, predicted: Array, weight: Array | None, *, classes: int, declared: int
@@ -35,7 +38,16 @@ def class_counts(
     if weight is not None:
         counts = tally(weight)
         # A subtraction of weights leaves rounding dust where the true count is 0.
-        counts["tn"] = np.where(rows["tn"] > 0, np.maximum(counts["tn"], 0), 0)
+        counts["tn"] = np.where(rows["tn"] > 0, counts["tn"], 0)
+        lost = np.flatnonzero((rows["tn"] > 0) & (counts["tn"] < _CANCELLED * groups.sum(weight)[group]))
+        # A row touches two classes at most, so no more than two of a group hold nearly all its weight.
+        while len(lost):
+            first = np.unique(group[lost], return_index=True)[1]
+            chosen, lost = lost[first], np.delete(lost, first)
+            slot = np.full(len(groups), -1)
+            slot[group[chosen]] = chosen
+            others = (actual != groups.each(slot)) & (predicted != groups.each(slot))
+            counts["tn"][chosen] = groups.sum(np.where(others, weight, 0.0))[group[chosen]]
     keep = np.flatnonzero(code < declared if declared else rows["tp"] + rows["fp"] + rows["fn"])
     listed = Segments.of_lengths(np.bincount(group[keep], minlength=len(groups)))
     return listed, code[keep], {name: count[keep].astype(np.float64) for name, count in counts.items()}

@@ -33,8 +33,7 @@ def rank_correlation(groups: Segments, weight: Array | None, x: Array, y: Array)
     weight = np.ones(groups.rows) if weight is None else weight / groups.each(groups.max(weight))
     a, b = _centred_ranks(groups, weight, x), _centred_ranks(groups, weight, y)
     spread = np.sqrt(groups.sum(weight * a * a) * groups.sum(weight * b * b))
-    correlation: Array = groups.sum(weight * a * b) / spread
-    return correlation
+    return np.where(spread > 0, groups.sum(weight * a * b) / spread, np.nan)
 
 
 def _centred_ranks(groups: Segments, weight: Array, values: Array) -> Array:

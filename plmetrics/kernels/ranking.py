@@ -16,7 +16,7 @@ class Steps(Protocol):
     """The steps of a ROC curve, from the most positive score down. Rank formulas are written on this.
 
     Values are NumPy arrays or Polars expressions, so one formula serves both routes. Steps that gain
-    no positives may be absent, and a formula must not depend on them.
+    no positives may be absent, and a formula must not depend on them, nor on the scale of the weights.
     """
 
     tp: Any
@@ -58,6 +58,12 @@ class ArraySteps:
 
     def where(self, condition: Array, then: Array, otherwise: Array) -> Array:
         return np.where(condition, then, otherwise)
+
+
+def near_one(groups: Segments, weight: Array) -> Array:
+    """The weights, with extreme ones scaled by a power of two per group so that their products stay in range."""
+    exponent = np.frexp(groups.max(weight))[1]
+    return np.ldexp(weight, groups.each(-exponent)) if (np.abs(exponent) > 64).any() else weight
 
 
 def steps(groups: Segments, score: Array, positive: Array, weight: Array | None, *, descending: bool) -> ArraySteps:

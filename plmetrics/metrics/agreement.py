@@ -96,6 +96,12 @@ def balanced_accuracy(p: Predictions) -> pl.Expr:
     return averaged(lambda c: c.tp / (c.tp + c.fn), p, "macro")
 
 
+def _sum_of_products(p: Predictions, product: Callable[[Counts], pl.Expr]) -> pl.Expr:
+    """Weights count as shares here, since products of very large or small ones would leave Float64."""
+    weighted = p.sample.rows.weight is not None
+    return p.over_classes(lambda c: product(c.shares() if weighted else c))
+
+
 def _beyond_chance(c: Counts) -> pl.Expr:
     """A class's part of N² × (observed − expected agreement), in a form that does not cancel."""
     return c.tp * c.tn - c.fp * c.fn
@@ -113,9 +119,9 @@ def mcc(p: Predictions) -> pl.Expr:
     >>> df.select(pm.mcc("y", "p")).item()
     0.5
     """
-    actual = p.over_classes(lambda c: (c.tp + c.fn) * (c.tn + c.fp))
-    predicted = p.over_classes(lambda c: (c.tp + c.fp) * (c.tn + c.fn))
-    return ratio(p.over_classes(_beyond_chance), (actual * predicted).sqrt()).clip(-1.0, 1.0)
+    actual = _sum_of_products(p, lambda c: (c.tp + c.fn) * (c.tn + c.fp))
+    predicted = _sum_of_products(p, lambda c: (c.tp + c.fp) * (c.tn + c.fn))
+    return ratio(_sum_of_products(p, _beyond_chance), (actual * predicted).sqrt()).clip(-1.0, 1.0)
 
 
 @agreement("higher", SIGNED_UNIT, checks={"penalty": partial(options.one_of, allowed=(None, "linear", "quadratic"))})
@@ -132,11 +138,11 @@ def cohen_kappa(p: Predictions, *, penalty: Literal["linear", "quadratic"] | Non
     0.5
     """
     if penalty is None or p.binary:
-        chance_disagreement = p.over_classes(lambda c: (c.tp + c.fn) * (c.tn + c.fn))
-        return ratio(p.over_classes(_beyond_chance), chance_disagreement).clip(-1.0, 1.0)
+        chance_disagreement = _sum_of_products(p, lambda c: (c.tp + c.fn) * (c.tn + c.fn))
+        return ratio(_sum_of_products(p, _beyond_chance), chance_disagreement).clip(-1.0, 1.0)
     actual, predicted = _grades(p)
     distance = (actual - predicted).abs()
-    observed = p.sample.sum(distance if penalty == "linear" else distance**2) * p.sample.total
+    observed = p.sample.mean(distance if penalty == "linear" else distance**2)
     grades = p.sample.read(ClassCounts(p.sample.rows, actual, predicted, pl.Float64()))
     return (1 - ratio(observed, grades.list.agg(_chance_penalty(penalty)))).clip(-1.0, 1.0)
 
@@ -156,13 +162,14 @@ def _grades(p: Predictions) -> list[pl.Expr]:
 
 
 def _chance_penalty(penalty: str) -> pl.Expr:
-    """Σ actual(i) × predicted(j) × penalty(i, j), over a list of ascending grades, without pairing them."""
+    """Σ actual share(i) × predicted share(j) × penalty(i, j) over ascending grades, without pairing them."""
     c, grade = EACH_CLASS, bound("label") - bound("label").first()
-    actual, predicted = c.tp + c.fn, c.tp + c.fp
+    actual, predicted = (side / side.sum() for side in (c.tp + c.fn, c.tp + c.fp))
     if penalty == "linear":
         # The gap below a grade is crossed by every pair with one member on each side of it.
         below_actual, below_predicted = (side.cum_sum().shift(1) for side in (actual, predicted))
         crossing = below_actual * predicted.cum_sum(reverse=True) + below_predicted * actual.cum_sum(reverse=True)
         return (grade.diff() * crossing).sum()
-    squares = ((actual + predicted) * grade**2).sum()
-    return actual.sum() * squares - 2 * (actual * grade).sum() * (predicted * grade).sum()
+    mean_actual, mean_predicted = (actual * grade).sum(), (predicted * grade).sum()
+    variances = (actual * (grade - mean_actual) ** 2 + predicted * (grade - mean_predicted) ** 2).sum()
+    return variances + (mean_actual - mean_predicted) ** 2

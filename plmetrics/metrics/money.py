@@ -10,7 +10,7 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.counts import CELLS
-from plmetrics.core.labels import Label, check_label, check_labels, label_series, refuse_unlisted
+from plmetrics.core.labels import Label, check_label, check_labels, check_pos_label, label_series, refuse_unlisted
 from plmetrics.core.predictions import Decision, Predictions, Threshold
 from plmetrics.core.registry import ANY, Call, define
 
@@ -62,7 +62,7 @@ def profit(
         if threshold is None and pos_label is None:
             decision = Decision.of(None, None, lower_is_positive, labels)
             return _matrix_total(cells, labels, decision, y_true, y_pred, weight=weight, where=where)
-        values = _as_outcomes(cells, labels, pos_label)
+        values = _as_outcomes(cells, labels, check_pos_label(pos_label))
     decision = Decision.of(threshold, pos_label, lower_is_positive, binary=True)
     return _outcome_total(values, decision, y_true, y_pred, weight=weight, where=where)
 
@@ -128,10 +128,10 @@ def _check_matrix(matrix: object) -> tuple[dict[tuple[Label, Label], Money], tup
 
 
 def _as_outcomes(
-    cells: Mapping[tuple[Label, Label], Money], labels: tuple[Label, ...], pos_label: object
+    cells: Mapping[tuple[Label, Label], Money], labels: tuple[Label, ...], pos_label: Label | None
 ) -> dict[str, Money]:
     """A 2×2 matrix as the values of tp, fp, fn and tn."""
-    named = isinstance(pos_label, str | int | float)
+    named = pos_label is not None
     positive = pos_label if named else 1
     negatives = [label for label in labels if label != positive]
     if len(negatives) > 1 or (not named and any(label != 0 for label in negatives)):

@@ -47,7 +47,7 @@ def _ranking(
 
     def value(sample: Sample) -> pl.Expr:
         classes = positive(sample, "y_true", label)
-        term = Ranked(sample.rows, classes, sample.score("y_score").expr, descending, native)
+        term = Ranked(sample.rows, classes, sample.exact("y_score"), descending, native)
         return read_ranked(sample, term, formula)
 
     return Call({"y_true": y_true, "y_score": y_score, "weight": weight, "where": where}, value)

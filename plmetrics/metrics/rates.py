@@ -47,7 +47,7 @@ def _rate(
         `"binary"` for the positive class, `"macro"` for the mean over classes, `"weighted"` for that
         mean by each class's size, or `"micro"` for the rate of the summed counts.
     zero_division
-        0 or 1, to use where a rate is undefined.
+        0 or 1, to use where a rate is undefined. An empty group stays null.
     lower_is_positive
         Positive means `score <= threshold` instead.
     """
@@ -167,7 +167,7 @@ def youden_j(c: Counts) -> pl.Expr:
     return c.tp / (c.tp + c.fn) - c.fp / (c.fp + c.tn)
 
 
-@rate("higher", UNIT, checks={"beta": partial(options.finite, low=0)})
+@rate("higher", UNIT, checks={"beta": partial(options.number, low=0, high=1e50)})
 def fbeta(c: Counts, *, beta: float) -> pl.Expr:
     """(1 + β²)TP / ((1 + β²)TP + β²FN + FP), where recall matters `beta` times as much as precision.
 
@@ -179,8 +179,9 @@ def fbeta(c: Counts, *, beta: float) -> pl.Expr:
     >>> df.select(pm.fbeta("y", "p", beta=2)).item()
     0.5
     """
-    found = (1.0 + beta**2) * c.tp
-    return found / (found + beta**2 * c.fn + c.fp)
+    square = float(beta) ** 2
+    found = (1 + square) * c.tp
+    return found / (found + square * c.fn + c.fp)
 
 
 tpr = alias(recall, "tpr")

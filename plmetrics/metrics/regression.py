@@ -11,7 +11,7 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import Errors
-from plmetrics.core.plan import ratio
+from plmetrics.core.plan import ratio, undefined_as_null
 from plmetrics.core.registry import ANY, NON_NEGATIVE, SIGNED_UNIT, Call, Family, rowwise
 from plmetrics.kernels.order_statistics import median, rank_correlation
 
@@ -32,7 +32,8 @@ def _regression(
         Each row's weight, and a condition that picks the rows.
     """
     inputs = {"y_true": y_true, "y_pred": y_pred, "weight": weight, "where": where}
-    return Call(inputs, lambda sample: formula(Errors(sample)))
+    # Finite inputs can still overflow to inf − inf or inf / inf.
+    return Call(inputs, lambda sample: undefined_as_null(formula(Errors(sample))))
 
 
 regression = Family("regression", _regression)
@@ -104,7 +105,8 @@ def residual_standard_error(e: Errors, *, ddof: float = 2) -> pl.Expr:
     >>> df.select(pm.residual_standard_error("y", "p")).item()
     5.0
     """
-    return pl.when(e.total > ddof).then((e.sum(e.residual**2) / (e.total - ddof)).sqrt())
+    # Twenty weights of 0.1 make 2, although their floats add up to a little more.
+    return pl.when(e.total > ddof * (1 + 1e-12)).then((e.sum(e.residual**2) / (e.total - ddof)).sqrt())
 
 
 @regression("lower", NON_NEGATIVE)
@@ -215,6 +217,9 @@ def pinball(e: Errors, *, quantile: float = 0.5) -> pl.Expr:
 def r2(e: Errors) -> pl.Expr:
     """1 − Σe² / Σ(observed − its mean)². Null for a constant target.
 
+    With weights it is also null if rounding would leave under four digits of the target's variance. That
+    takes weights some 10¹² times apart, or a target 10¹² times larger than its own range.
+
     Examples
     --------
     >>> df = pl.DataFrame({"y": [1, 5], "p": [2, 3]})
@@ -226,7 +231,7 @@ def r2(e: Errors) -> pl.Expr:
 
 @regression("higher", SIGNED_UNIT)
 def pearson(e: Errors) -> pl.Expr:
-    """Pearson's correlation of observed and predicted. Null if either is constant.
+    """Pearson's correlation of observed and predicted. Null if either is constant, in the same sense as `r2`.
 
     Examples
     --------
@@ -248,7 +253,7 @@ def spearman(e: Errors) -> pl.Expr:
     >>> df.select(pm.spearman("y", "p")).item()
     0.5
     """
-    exact = (e.numeric(role).expr for role in ("y_true", "y_pred"))
+    exact = (e.exact(role) for role in ("y_true", "y_pred"))
     return e.ordered(rank_correlation, *exact).clip(-1.0, 1.0)
 
 
