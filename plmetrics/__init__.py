@@ -1,5 +1,6 @@
 """Evaluate and monitor predictive models inside Polars query plans."""
 
+from plmetrics.core.reference import Reference
 from plmetrics.core.spec import metric
 from plmetrics.metrics.agreement import accuracy, balanced_accuracy, cohen_kappa, error_rate, mcc
 from plmetrics.metrics.counts import (
@@ -10,6 +11,7 @@ from plmetrics.metrics.counts import (
     true_positives,
 )
 from plmetrics.metrics.curves import auc
+from plmetrics.metrics.drift import stability_band, stability_index
 from plmetrics.metrics.money import detection_cost, profit
 from plmetrics.metrics.probability import brier, log_loss
 from plmetrics.metrics.ranking import average_precision, gini, roc_auc, roc_grade
@@ -52,6 +54,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Eval",
+    "Reference",
     "accuracy",
     "auc",
     "average_precision",
@@ -94,6 +97,8 @@ __all__ = [
     "spearman",
     "specificity",
     "sse",
+    "stability_band",
+    "stability_index",
     "tnr",
     "tpr",
     "true_negatives",

@@ -1,0 +1,261 @@
+"""Stability tables: find each group's reference, tally the rows in its bins, then finish."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import polars as pl
+
+from plmetrics.core import segment_keys
+from plmetrics.core.binning import Binning, BinOptions
+from plmetrics.core.bins import BINS, Baseline, Profile, check_epsilon
+from plmetrics.core.columns import Column, IntoColumn
+from plmetrics.core.fit import find_segments, fit, number_segments, with_segments
+from plmetrics.core.frame import By, Grouped
+from plmetrics.core.labels import is_text
+from plmetrics.core.plan import collect
+from plmetrics.core.reference import Reference, baseline_of
+from plmetrics.core.registry import naming
+from plmetrics.core.scales import column_scale, common_scale
+from plmetrics.core.sources import as_frame
+from plmetrics.core.tally import Weights, tally
+from plmetrics.core.time import slice_start
+from plmetrics.tables.stability_finish import Finish
+
+Against: TypeAlias = Reference | pl.DataFrame | pl.LazyFrame | pl.Expr | Literal["first", "previous"]
+Table: TypeAlias = Callable[[Finish, pl.LazyFrame], pl.LazyFrame]
+
+# A scan holds several row groups of every column that it reads, so wide frames are read in passes.
+COLUMNS_A_PASS = 16
+
+
+class Side:
+    """The columns and weights of one side of a comparison."""
+
+    def __init__(self, data: Grouped, columns: By, weight: IntoColumn | None) -> None:
+        self.data = data
+        with naming(data.table):
+            self.sources = dict(listed := data.expand("columns", columns))
+            if not listed:
+                raise ValueError("columns is empty. Name at least one column.")
+            if len(self.sources) < len(listed):
+                twice = next(name for i, (name, _) in enumerate(listed) if name in dict(listed[:i]))
+                raise ValueError(f"columns lists {twice!r} twice. Drop one, or give it another name with alias.")
+        self.columns = {name: data.column("the", source) for name, source in self.sources.items()}
+        self.weights = Weights(data.table, None if weight is None else data.column("weight", weight))
+        with naming(data.table):
+            self.scales = {name: column_scale(column) for name, column in self.columns.items()}
+
+    def key_dtypes(self, keys: list[str]) -> dict[str, pl.DataType]:
+        schema = self.data.frame.collect_schema()
+        return {key: schema[key] for key in keys}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Reference rows that are yet to be read. Its keys `own` meet the current frame's `keys`."""
+
+    side: Side
+    rows: pl.LazyFrame
+    own: list[str]
+    keys: list[str]
+    period: str | None = None
+
+    def segments(self) -> pl.DataFrame:
+        found = find_segments(self.rows, self.own, self.side.weights)
+        if self.period is not None:
+            *by, time = self.own
+            found = found.drop_nulls(time)
+            if self.period == "first":
+                found = found.unique(by, keep="first", maintain_order=True) if by else found.head(1)
+        return number_segments(found)
+
+    def served(self, segments: pl.DataFrame) -> pl.DataFrame:
+        """The segments, under the keys of the groups that they are the reference for."""
+        if self.period is None:
+            return segments
+        time = self.own[-1]
+        if self.period == "first":
+            return segments.drop(time)
+        slices = collect(self.rows.select(time).drop_nulls().unique().sort(time))
+        before = pl.col(time).shift()
+        if every := self.side.data.every:
+            # The slice that holds the last instant before this one, however long a month or a day is.
+            dtype = slices.schema[time]
+            before = slice_start(Column((pl.col(time).to_physical() - 1).cast(dtype), dtype, "time"), every)
+        following = slices.select(before.alias(time), following=time)
+        return segments.join(following, on=time).with_columns(pl.col("following").alias(time)).drop("following")
+
+    def profile(self, name: str, segments: pl.DataFrame, binning: Binning) -> Profile:
+        return fit(self.rows, segments, self.side.columns[name], self.side.weights, binning)
+
+
+def reference(data: Grouped, columns: By, weight: IntoColumn | None, given: BinOptions) -> Reference:
+    side = Side(data, columns, weight)
+    dtypes = side.key_dtypes(data.keys)
+    with naming(data.table):
+        binnings = given.settle(side.scales)
+        for key, dtype in dtypes.items():
+            segment_keys.describe(data.names[key], pl.String() if is_text(dtype) else dtype)
+    data.check_names([])
+    rows = data.frame.with_columns(pl.col(key).cast(pl.String) for key, dtype in dtypes.items() if is_text(dtype))
+    source = Source(side, rows, data.keys, data.keys)
+    segments = source.segments()
+    profiles = {name: source.profile(name, segments, binning) for name, binning in binnings.items()}
+    if not all(profile.bins["squares"].is_finite().all() for profile in profiles.values()):
+        raise ValueError("reference: the weights are too large to square. Divide them all by a constant.")
+    return Reference(Baseline(tuple(data.names.values()), segments, profiles, weight is not None))
+
+
+class Comparison:
+    """A frame against any kind of reference. All that can be checked without reading data is checked here."""
+
+    def __init__(
+        self,
+        data: Grouped,
+        by: By,
+        columns: By,
+        against: Any,
+        weight: IntoColumn | None,
+        epsilon: float,
+        given: BinOptions,
+    ) -> None:
+        self.data = data
+        self.side = side = Side(data, columns, weight)
+        self.source = None if isinstance(against, Reference) else _source(side, by, against, weight)
+        with naming(data.table):
+            self.epsilon = check_epsilon(epsilon)
+            if self.source is None:
+                baseline = baseline_of(against)
+                self.frozen = _frozen(side, baseline, given)
+                self.keys, self.segments = _saved_keys(data, baseline), baseline.segments
+                dtypes = self.segments.dtypes[:-1]
+            else:
+                theirs = self.source.side.scales
+                self.binnings = given.settle({n: common_scale(column, theirs[n]) for n, column in side.columns.items()})
+                self.keys = self.source.keys
+                dtypes = list(self.source.side.key_dtypes(self.source.own).values())[: len(self.keys)]
+            for (key, dtype), other in zip(side.key_dtypes(self.keys).items(), dtypes, strict=True):
+                segment_keys.check_match(data.names[key], other, dtype)
+
+    def plan(self, table: Table, *, eager: bool) -> pl.LazyFrame:
+        """The table. Quantiles need the reference's rows first, so that work is deferred, unless `eager`."""
+        schema = self._schema(table)
+        outputs = [name for name in schema if name not in self.data.keys]
+        self.data.check_names(outputs)
+        if self.source is None and len(self.side.columns) <= COLUMNS_A_PASS:
+            (result,) = self._passes(table)
+        else:
+            result = self._run(table).lazy() if eager else pl.defer(lambda: self._run(table), schema=schema)
+        return self.data.finish(result, [(name, pl.col(name)) for name in outputs])
+
+    def _schema(self, table: Table) -> pl.Schema:
+        blank = {"": Profile("number", 64, pl.DataFrame(schema=BINS))}
+        counted = {
+            "column": pl.Int64(),
+            "bin": pl.Int64(),
+            **{n: d for n, d in BINS.items() if n not in ("kind", "value")},
+        }
+        tallies = pl.LazyFrame(schema={**self.side.key_dtypes(self.data.keys), **counted})
+        return table(self._finish(blank), tallies).collect_schema()
+
+    def _finish(self, profiles: Mapping[str, Profile]) -> Finish:
+        return Finish(self.data.keys, profiles, self.epsilon, bool(self.side.weights.source))
+
+    def _run(self, table: Table) -> pl.DataFrame:
+        result = pl.concat([collect(plan) for plan in self._passes(table)])
+        return result.sort(self.data.keys, maintain_order=True) if self.data.keys else result
+
+    def _passes(self, table: Table) -> Iterator[pl.LazyFrame]:
+        """The table of each few columns. Unless the reference is a saved one, this reads it."""
+        side, source = self.side, self.source
+        segments = self.segments if source is None else source.segments()
+        served = segment_keys.matched(
+            segments if source is None else source.served(segments), side.key_dtypes(self.keys)
+        )
+        lone = served.shape == (1, 1)
+        rows = self.data.frame if lone else with_segments(self.data.frame, served)
+        names = list(side.columns)
+        for start in range(0, len(names), COLUMNS_A_PASS):
+            profiles = {
+                name: self.frozen[name] if source is None else source.profile(name, segments, self.binnings[name])
+                for name in names[start : start + COLUMNS_A_PASS]
+            }
+            pairs = [(side.columns[name], profile) for name, profile in profiles.items()]
+            yield table(self._finish(profiles), tally(rows, self.data.keys, pairs, side.weights, lone=lone))
+
+
+def _frozen(side: Side, baseline: Baseline, given: BinOptions) -> dict[str, Profile]:
+    if passed := [name for name, value in vars(given).items() if value is not None]:
+        raise ValueError(
+            f"{passed[0]}= cannot be used with a pm.Reference, whose bins are frozen. Leave it out, or pass it "
+            "to eval.reference."
+        )
+    return {name: baseline.profile(name).meeting(column) for name, column in side.columns.items()}
+
+
+def _saved_keys(data: Grouped, baseline: Baseline) -> list[str]:
+    keys = {name: key for key, name in data.names.items()}
+    if absent := [name for name in baseline.by if name not in keys]:
+        raise ValueError(
+            f"the reference has bins for each {absent[0]!r}, which cannot be pooled. Add {absent[0]!r} to by=, "
+            "or use a reference made without it."
+        )
+    return [keys[name] for name in baseline.by]
+
+
+def _source(side: Side, by: By, against: Any, weight: IntoColumn | None) -> Source:
+    data = side.data
+    if isinstance(against, str):
+        if against not in ("first", "previous"):
+            raise ValueError(
+                f"{data.table}: reference={against!r} is not 'first' or 'previous'. For a file, pass "
+                "pm.Reference.load(path) or pl.scan_parquet(path), and for a Boolean column, pl.col(name)."
+            )
+        if data.time is None:
+            raise ValueError(f"{data.table}: reference={against!r} needs time=, the column to slice.")
+        return Source(side, data.frame, data.keys, data.segments if against == "first" else data.keys, against)
+    if isinstance(against, pl.Expr):
+        period = data.column("reference", against)
+        if period.dtype != pl.Boolean:
+            raise TypeError(
+                f"{data.table}: {period.title} must be Boolean, but is {period.dtype}. Pass a condition that picks "
+                "the reference rows, such as pl.col('ts') < launch."
+            )
+        return Source(side, data.frame.filter(period.expr), data.segments, data.segments)
+    return _other_frame(side, by, against, weight)
+
+
+def _other_frame(side: Side, by: By, against: Any, weight: IntoColumn | None) -> Source:
+    data = side.data
+    try:
+        frame = as_frame(against).lazy()
+    except TypeError:
+        raise TypeError(
+            f"{data.table}: reference must be a pm.Reference, a frame, a condition on this frame, 'first' or "
+            f"'previous', not {type(against).__name__}."
+        ) from None
+    known = frame.collect_schema()
+
+    def there(name: str, source: object) -> IntoColumn | None:
+        """The source if the frame has what it reads, or else the frame's own column of that name."""
+        if isinstance(source, pl.Expr) and all(root in known for root in source.meta.root_names()):
+            return source
+        return name if name in known else None
+
+    shared = {
+        key: found
+        for key, pair in zip(data.segments, data.expand("by", by), strict=True)
+        if (found := there(*pair)) is not None
+    }
+    columns = [source if (found := there(name, source)) is None else found for name, source in side.sources.items()]
+    needs = [weight] if isinstance(weight, str) else weight.meta.root_names() if isinstance(weight, pl.Expr) else []
+    if absent := [name for name in needs if name not in known]:
+        raise ValueError(
+            f"{data.table}: the reference frame has no weight column {absent[0]!r}. Add it, or for an unweighted "
+            "reference pass reference=frame.eval.reference(columns)."
+        )
+    other = Side(Grouped(f"{data.table}, in the reference frame", frame, list(shared.values())), columns, weight)
+    return Source(other, other.data.frame, other.data.keys, list(shared))

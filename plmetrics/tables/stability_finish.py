@@ -1,0 +1,109 @@
+"""From tallies to the two stability tables. Nothing here sees a row of data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from plmetrics.core.bins import KIND, SEGMENT, TALLY, Profile, contribution
+from plmetrics.core.plan import ratio
+from plmetrics.core.scales import ORDERED, written
+from plmetrics.core.tally import numbered
+from plmetrics.metrics.drift import stability_band
+
+_FROZEN = {name: f"{name}_reference" for name in TALLY}
+
+
+@dataclass(frozen=True, eq=False)
+class Finish:
+    """What a table needs besides the tallies, which may be those of several parts laid end to end."""
+
+    keys: Sequence[str]
+    profiles: Mapping[str, Profile]
+    epsilon: float
+    weighted: bool
+
+    def summary(self, tallies: pl.LazyFrame) -> pl.LazyFrame:
+        """A row per group and column."""
+        sums = self._paired(tallies).group_by(*self.keys, "column")
+        table = sums.agg(pl.col("n", "n_reference", "weight", "contribution").sum())
+        compared = pl.col("n_reference") > 0
+        table = table.with_columns(stability_index=pl.when(compared & (pl.col("n") > 0)).then("contribution"))
+        return table.sort(*self.keys, "column").select(
+            *self.keys,
+            self._name(),
+            "n",
+            "n_reference",
+            "stability_index",
+            stability_band("stability_index").alias("band"),
+            *([pl.col("weight").alias("weight_sum")] if self.weighted else []),
+        )
+
+    def bins(self, tallies: pl.LazyFrame) -> pl.LazyFrame:
+        """A row per group, column and bin. A group with no reference has one row, with no bin."""
+        kind = pl.col("kind")
+        labels = pl.concat(_labelled(profile, i) for i, profile in enumerate(self.profiles.values()))
+        table = self._paired(tallies).join(labels, on=["column", "bin"], how="left")
+        occupied = (pl.col("n") > 0) | (pl.col("n_reference") > 0)
+        table = table.filter(occupied | (kind == "range") | pl.col("share_reference").is_null())
+        return table.sort(*self.keys, "column", "kind_order", "level", "bin").select(
+            *self.keys,
+            self._name(),
+            pl.coalesce("label", "level").alias("bin"),
+            kind.cast(pl.String),
+            "lower",
+            "upper",
+            "n",
+            "n_reference",
+            "share",
+            "share_reference",
+            "contribution",
+        )
+
+    def _paired(self, tallies: pl.LazyFrame) -> pl.LazyFrame:
+        """Both sides' sums and shares in every bin that either has."""
+        frozen = pl.concat(numbered(profile, i) for i, profile in enumerate(self.profiles.values()))
+        expected = frozen.select(SEGMENT, "column", "bin", *(pl.col(a).alias(b) for a, b in _FROZEN.items()))
+        if self.keys:
+            tallies = tallies.cache()
+            expected = tallies.select(*self.keys, SEGMENT).unique().join(expected, on=SEGMENT)
+        sides = [tallies, expected]
+        if empty := [i for i, profile in enumerate(self.profiles.values()) if not (self.keys or profile.bins.height)]:
+            # Without keys a column has a row even if both sides are empty.
+            sides.append(pl.LazyFrame({"column": empty}))
+        group = [*self.keys, "column"]
+        sums = (
+            pl.concat(sides, how="diagonal")
+            .group_by(*group, "bin", "level")
+            .agg(pl.col(*TALLY, *_FROZEN.values()).sum())
+        )
+        kinds = frozen.select("column", "bin", "kind", known="level")
+        kind = pl.when(pl.col("level").is_not_null()).then(pl.lit("level", KIND)).otherwise("kind")
+        share, reference = (ratio(pl.col(w), pl.col(w).sum().over(group)) for w in ("weight", "weight_reference"))
+        return (
+            sums.join(kinds, on=["column", "bin"], how="left")
+            .with_columns(kind=kind, level=pl.coalesce("level", "known"), share=share, share_reference=reference)
+            .with_columns(
+                contribution=contribution(pl.col("share"), pl.col("share_reference"), self.epsilon),
+                kind_order=pl.col("kind").to_physical().clip(lower_bound=1),
+            )
+        )
+
+    def _name(self) -> pl.Expr:
+        return pl.col("column").replace_strict(dict(enumerate(self.profiles)), return_dtype=pl.String)
+
+
+def _labelled(profile: Profile, position: int) -> pl.LazyFrame:
+    """Each bin's ends, and its label unless it is a level."""
+    kind, upper = pl.col("kind"), pl.col("value")
+    below = pl.when(kind.shift().is_in(["range", "point"])).then(upper.shift()).otherwise(float("-inf"))
+    lower = pl.when(kind == "range").then(below).otherwise(upper)
+    label: pl.Expr = pl.when(kind.is_in(["other", "missing"])).then(kind.cast(pl.String))
+    if profile.scale in ORDERED:
+        low, high = written(lower, profile.scale, profile.bits), written(upper, profile.scale, profile.bits)
+        end = pl.when((kind.shift(-1) == "point") | upper.is_infinite()).then(pl.lit(")")).otherwise(pl.lit("]"))
+        span = pl.when(kind == "range").then(pl.format("({}, {}{}", low, high, end))
+        label = pl.coalesce(label, span, high)
+    return numbered(profile, position).select("column", "bin", label=label, lower=lower, upper=upper)
