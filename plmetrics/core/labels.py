@@ -101,6 +101,13 @@ def _check_fits(sample: Sample, column: Column, label: Label, option: str) -> No
 
 def positive(sample: Sample, role: str, pos_label: Label | None) -> pl.Expr:
     """Whether each row has the positive label. Without `pos_label`, labels must be Boolean or 0 and 1."""
+    is_positive = _positive(sample, role, pos_label)
+    dtype = sample.columns[role].dtype
+    # A refused fraction is null, and a kernel may run before its guard does.
+    return is_positive.fill_null(False) if dtype.is_float() or dtype.is_decimal() else is_positive
+
+
+def _positive(sample: Sample, role: str, pos_label: Label | None) -> pl.Expr:
     column = label_column(sample, role)
     if pos_label is not None:
         if role == "y_true" and isinstance(column.dtype, pl.Enum) and isinstance(pos_label, str):

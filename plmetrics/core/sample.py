@@ -17,6 +17,8 @@ NAN_CURE = "Use fill_nan(None) to leave those rows out."
 
 # Below this share of the terms that cancel in it, a weighted variance has fewer than four good digits.
 _RESOLUTION = 1e-12
+# Sums of heavier weights could overflow, and a mean would then read 0.
+_HEAVIEST = 1e200
 
 
 class Sample:
@@ -44,7 +46,10 @@ class Sample:
         if "weight" in columns:
             weight = self.numeric("weight").expr.cast(pl.Float64)
             self.rows = Rows(self.rows.used & (weight != 0), weight)
-            self.finite("weight")
+            self.score("weight")
+            cure = "Filter those rows out, or scale the weights down."
+            huge = (weight > _HEAVIEST) & weight.is_not_nan()
+            self.refuse("weight", huge, f"has an infinite value, or one above {_HEAVIEST:g}", cure)
             self.refuse("weight", weight < 0, "has a negative value", "Weights must be 0 or more.")
 
     def wrong_dtype(self, role: str, wanted: str, cure: str) -> TypeError:

@@ -87,7 +87,8 @@ class Sum(Term):
 
     def total(self, amount: pl.Expr) -> pl.Expr:
         if not self.counts:
-            return amount.sum()
+            # `rolling` subtracts the rows that leave a window, which leaves dust where the sum is 0.
+            return pl.when((amount != 0).any()).then(amount.sum()).otherwise(0.0)
         # A Boolean sum wraps in silence at 2**32 rows. `len` raises there, and names the 64-bit Polars.
         return pl.min_horizontal(amount.sum(), pl.len()).cast(pl.Int64)
 
