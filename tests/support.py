@@ -1,0 +1,194 @@
+"""A small prediction log, and the ways to call any registered metric on it."""
+
+import inspect
+import math
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import plmetrics as pm
+from plmetrics.core.registry import REGISTRY
+
+ENGINES = ["in-memory", "streaming"]
+CONTEXTS = ["select", "agg", "over"]
+DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def public_data(name):
+    """The path of a public data file. The test is skipped without it."""
+    if not (DATA / name).exists():
+        pytest.skip(f"../shared/data/{name} is absent")
+    return DATA / name
+
+
+def evaluate(data, expr, context="select", engine="in-memory"):
+    """The expression's value over all of `data`, taken as one group."""
+    frame = pl.DataFrame(data).with_columns(only_group=0).lazy()
+    if context == "select":
+        plan = frame.select(expr)
+    elif context == "agg":
+        plan = frame.group_by("only_group").agg(expr).drop("only_group")
+    else:
+        plan = frame.select(expr.over("only_group"))
+    return plan.collect(engine=engine).to_series().to_list()[0]
+
+
+def close(actual, expected):
+    """Equal but for rounding. Null equals only null, and NaN equals nothing."""
+    if isinstance(actual, dict) and isinstance(expected, dict):
+        return actual.keys() == expected.keys() and all(close(actual[key], expected[key]) for key in actual)
+    if actual is None or expected is None:
+        return actual is expected
+    return math.isclose(actual, expected, rel_tol=1e-10, abs_tol=1e-12)
+
+
+def assert_same(actual, expected):
+    """Two results, as mappings with the same keys. A failure lists the entries that differ."""
+    assert actual and actual.keys() == expected.keys(), f"{list(actual)} against {list(expected)}"
+    differences = {key: (actual[key], expected[key]) for key in actual if not close(actual[key], expected[key])}
+    assert not differences, f"(actual, expected): {differences}"
+
+
+GRADES = [1, 2, 3, 5]
+ANIMALS = {1: "owl", 2: "cat", 3: "yak", 5: "dog"}
+
+
+def _rows(rng, size):
+    label, grade = rng.integers(0, 2, size), rng.choice(GRADES, size)
+    observed = rng.integers(-20, 40, size) / 4 + 0.125
+    return pl.DataFrame(
+        {
+            "label": label,
+            "guess": np.where(rng.random(size) < 0.7, label, 1 - label),
+            "score": (rng.integers(1, 8, size) + 2 * label) / 10,
+            "cut": rng.integers(3, 8, size) / 10,
+            "grade": grade,
+            "graded": np.where(rng.random(size) < 0.5, grade, rng.choice(GRADES, size)),
+            "observed": observed,
+            "predicted": observed + rng.integers(-6, 7, size) / 2,
+            "amount": rng.integers(1, 100, size) / 2,
+            "weight": rng.random(size) + 0.1,
+            "repeats": rng.integers(1, 5, size),
+        }
+    )
+
+
+@cache
+def log():
+    """Two ordinary groups, then groups in which something is undefined. Each group has its own day."""
+    rng = np.random.default_rng(0)
+    groups = {
+        "ordinary 1": _rows(rng, 60),
+        "ordinary 2": _rows(rng, 41),
+        "one row": _rows(rng, 1),
+        "two rows": _rows(rng, 2),
+        "five rows": _rows(rng, 5),
+        "all negative": _rows(rng, 4).with_columns(label=0, guess=0, score=0.2, grade=2, graded=2, observed=0.0),
+        "all positive": _rows(rng, 4).with_columns(label=1, grade=5, observed=0.7),
+        "constant model": _rows(rng, 9).with_columns(guess=0, score=0.5, graded=1, predicted=0.7),
+        "perfect": _rows(rng, 8).with_columns(guess="label", score="label", graded="grade", predicted="observed"),
+        "all wrong": _rows(rng, 6).with_columns(guess=1 - pl.col("label"), score=1 - pl.col("label")),
+    }
+    parts = [
+        rows.with_columns(group=pl.lit(name), day=date(2024, 1, 1) + timedelta(i))
+        for i, (name, rows) in enumerate(groups.items())
+    ]
+    return pl.concat(parts, how="vertical_relaxed").with_columns(
+        animal=pl.col("grade").replace_strict(ANIMALS),
+        sighted=pl.col("graded").replace_strict(ANIMALS),
+        happened=pl.col("label") == 1,
+        flagged=pl.col("guess") == 1,
+    )
+
+
+REFERENCE_SCORES, EDGES = [0.1, 0.2, 0.4, 0.5, 0.5, 0.6, 0.9], [0.3, 0.6]
+
+
+@cache
+def _reference():
+    return pl.DataFrame({"score": REFERENCE_SCORES}).eval.reference("score", edges=EDGES)
+
+
+@dataclass(frozen=True)
+class Use:
+    """One way to call a metric. `inputs` are columns of the log."""
+
+    name: str
+    inputs: tuple
+    options: dict = field(default_factory=dict)
+
+    def __str__(self):
+        return f"{self.name}{self.inputs}{self.options}"
+
+    def expr(self, **more):
+        extra = [_reference()] if "reference" in REGISTRY[self.name].arguments else []
+        return getattr(pm, self.name)(*self.inputs, *extra, **self.options, **more).alias(str(self))
+
+    def columns(self):
+        """Every column that it reads."""
+        values = [*self.options.values(), *self.options.get("matrix", {}).values()]
+        return [*self.inputs, *(value for value in values if isinstance(value, str) and value in log().columns)]
+
+
+INPUTS = {
+    "classification": ("label", "guess"),
+    "ranking": ("label", "score"),
+    "probability": ("label", "score"),
+    "regression": ("observed", "predicted"),
+    "curve": ("score", "observed"),
+    "drift": ("score",),
+}
+REQUIRED = {"beta": 2, "fpr": 0.25, "precision": 0.6, "share": 0.3}
+MONEY = {"tp": 10, "fp": -2.5, "fn": "amount", "tn": 0.5}
+MATRIX = {(1, 1): 4, (2, 2): 3, (3, 5): -7, (5, 1): "amount", (2, 3): -0.5}
+SETTINGS = {
+    "beta": [0, 0.5],
+    "ddof": [0, 4.5],
+    "eps": [0.15],
+    "half": [True],
+    "quantile": [0, 0.9],
+    "zero_division": [0, 1],
+}
+
+
+def uses(name, thorough=False):
+    """A use for each route through the metric, and with `thorough` for each setting too.
+
+    They follow from its task and the names of its options, so a new metric needs nothing here.
+    """
+    definition = REGISTRY[name]
+    takes = definition.options
+    required = [o for o in takes if definition.signature.parameters[o].default is inspect.Parameter.empty]
+    base = {o: MONEY[o] for o in takes if o in MONEY} | {o: REQUIRED[o] for o in required if o not in MONEY}
+    usual, grades, animals = INPUTS[definition.task], ("grade", "graded"), ("animal", "sighted")
+    ways, more = [(usual, {})], [(usual, {o: value}) for o in takes for value in SETTINGS.get(o, ())]
+    if "threshold" in takes:
+        ways += [(("label", "score"), {"threshold": "cut"})]
+        more += [(("label", "score"), {"threshold": 0.5, "lower_is_positive": flip}) for flip in (False, True)]
+        more += [(("happened", "flagged"), {}), (animals, {"pos_label": "cat"}), (usual, {"pos_label": 0})]
+    elif "pos_label" in takes:
+        more += [(("animal", "score"), {"pos_label": "cat"})]
+    if "kernel" in takes:
+        ways += [(usual, {"kernel": "native"})]
+        more += [(usual, {"kernel": kernel, "lower_is_positive": True}) for kernel in ("numpy", "native")]
+    if definition.task == "classification" and "average" in takes:
+        ways += [(grades, {"average": "macro"})]
+        more += [(("happened", "flagged"), {"average": "macro"})]
+        more += [(("label", "score"), {"threshold": 0.5, "average": "weighted", "zero_division": 0})]
+        for average in ("macro", "micro", "weighted"):
+            more += [(animals, {"average": average}), (grades, {"average": average, "labels": [5, 1, 4]})]
+            more += [(grades, {"average": average, "labels": [5, 1, 4], "zero_division": 1})]
+    elif definition.task == "classification" and "labels" in takes:
+        ways += [(grades, {})]
+        more += [(animals, {"labels": ["yak", "elk", "cat", "owl", "dog"]})]
+    if "penalty" in takes:
+        for penalty in ("linear", "quadratic"):
+            ways += [(grades, {"penalty": penalty})]
+            more += [(animals, {"penalty": penalty, "labels": ["yak", "elk", "cat", "owl", "dog"]})]
+    found = [Use(name, inputs, base | options) for inputs, options in (ways + more if thorough else ways)]
+    return [*found, Use(name, grades, {"matrix": MATRIX})] if "matrix" in takes else found
