@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, KeysView, Mapping, Sequence, Set
 from datetime import timedelta
 from typing import TypeAlias
 
@@ -36,40 +36,67 @@ class Grouped:
         every: Every = None,
     ) -> None:
         self.table = table
-        self.frame = frame
+        self.frame = self._source = frame
         self.schema = frame.collect_schema()
         self._computed: dict[Hashable, tuple[pl.Expr, pl.DataType]] = {}
+        self._inputs: dict[str, pl.Expr] = {}
+        self._keys: dict[str, pl.Expr] = {}
         with naming(table):
             if every is not None and time is None:
                 raise ValueError("every= needs time=, the column to slice.")
             self.every = None if every is None else check_duration("every", every)
             keys = [(name, self._resolve("by", key).expr) for name, key in self.expand("by", by)]
-            self.segments = [f"__key{i}" for i in range(len(keys))]
-            self.time = None if time is None else f"__key{len(keys)}"
+            self.segments = [self._private(f"__key{i}") for i in range(len(keys))]
+            self.time = None if time is None else self._private(f"__key{len(keys)}")
             if time is not None:
                 column = self._resolve("time", time)
-                name = time if isinstance(time, str) else time.meta.output_name()
+                name = self.expand("time", time)[0][0]
                 keys.append((name, column.expr if self.every is None else slice_start(column, self.every)))
-        self.names = {f"__key{i}": name for i, (name, _) in enumerate(keys)}
+        self.names = {self._private(f"__key{i}"): name for i, (name, _) in enumerate(keys)}
         self.keys = list(self.names)
-        if keys:
-            self.frame = self.frame.with_columns(expr.alias(f"__key{i}") for i, (_, expr) in enumerate(keys))
+        self._keys = {key: expr for key, (_, expr) in zip(self.keys, keys, strict=True)}
+        self._extend()
+
+    def _extend(self) -> None:
+        """Compute all inputs in one step from the user's frame, so that no selector matches a private column."""
+        self.frame = self._source
+        for added in filter(None, (self._inputs, self._keys)):
+            self.frame = self.frame.with_columns(**added)
+
+    def own_columns(self) -> pl.LazyFrame:
+        """`frame` without the computed inputs, for expressions that may hold selectors."""
+        return self.frame.drop(list(self._inputs)) if self._inputs else self.frame
+
+    def _private(self, name: str) -> str:
+        while name in self.schema:
+            name += "_"
+        return name
+
+    def outputs(self, role: str, expr: pl.Expr) -> pl.Schema:
+        """What an expression gives. Using the user's own columns keeps private ones out of messages."""
+        for name in expr.meta.root_names():
+            require(role, name, self.schema)
+        return pl.LazyFrame(schema=self.schema).select(expr).collect_schema()
 
     def expand(self, role: str, columns: By) -> list[tuple[str, IntoColumn]]:
         """One or several names, expressions or selectors, as single columns with their output names."""
         if columns is None:
             return []
-        several = isinstance(columns, Iterable) and not isinstance(columns, str | pl.Expr | pl.Series)
+        # A set has no order to sort the result by, and a mapping would lose its values.
+        several = isinstance(columns, Iterable) and not isinstance(columns, str | pl.Expr | pl.Series | Set | Mapping)
+        several = several or isinstance(columns, KeysView)
         out: list[tuple[str, IntoColumn]] = []
         for column in columns if several else [columns]:  # type: ignore[union-attr]
             if isinstance(column, str):
                 out.append((column, column))
             elif not isinstance(column, pl.Expr):
-                raise TypeError(f"{role} takes column names or expressions, not {type(column).__name__}.")
-            elif not column.meta.has_multiple_outputs():
-                out.append((column.meta.output_name(), column))
+                raise TypeError(
+                    f"{role} takes a column name, an expression or a list of them, not {type(column).__name__}."
+                )
             elif column.meta.is_column_selection():
-                out += [(name, name) for name in pl.LazyFrame(schema=self.schema).select(column).collect_schema()]
+                out += [(name, name) for name in self.outputs(role, column)]
+            elif len(names := self.outputs(role, column).names()) == 1:
+                out.append((names[0], column))
             else:
                 raise TypeError(f"{role} has an expression with several outputs. List them one by one.")
         return out
@@ -81,15 +108,19 @@ class Grouped:
 
     def _resolve(self, role: str, source: object) -> Column:
         expr = as_expression(role, source)
-        for name in [source] if isinstance(source, str) else expr.meta.root_names():
-            require(role, name, self.schema)
-        if isinstance(source, str) and expr.meta.is_column():
-            return Column(expr, self.schema[source], title(role, source))
+        if isinstance(source, str):
+            require(role, source, self.schema)
+            if expr.meta.is_column():
+                return Column(expr, self.schema[source], title(role, source))
         key = identity(expr)
         if key not in self._computed:
-            name = f"__input{len(self._computed)}"
-            self.frame = self.frame.with_columns(expr.alias(name))
-            self._computed[key] = pl.col(name), self.frame.collect_schema()[name]
+            outputs = self.outputs(role, expr)
+            if len(outputs) != 1:
+                raise TypeError(f"{role} must be one column, but its expression gives {outputs.names()}. Pick one.")
+            name = self._private(f"__input{len(self._computed)}")
+            self._inputs[name] = expr
+            self._extend()
+            self._computed[key] = pl.col(name), outputs.dtypes()[0]
         return Column(*self._computed[key], title(role, source))
 
     def columns(self, inputs: Mapping[str, object]) -> dict[str, Column]:

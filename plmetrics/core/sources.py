@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -26,7 +27,9 @@ def as_frame(source: Any) -> pl.DataFrame | pl.LazyFrame:
         assert isinstance(frame, pl.DataFrame)
         return frame
     if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pl.Series):
-        return pl.DataFrame(source)
+        # A single column speaks the same protocol, and is refused below.
+        with suppress(pl.exceptions.SchemaError):
+            return pl.DataFrame(source)
     raise TypeError(
         f"Expected a Polars or pandas frame, or an Arrow table, dataset or reader, not {type(source).__name__}. "
         "For a file, use pl.scan_parquet(path); for arrays, pl.DataFrame({'name': array})."

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from plmetrics.core.options import listed
-from plmetrics.core.registry import REGISTRY, Call, Definition, Task, lookup
+from plmetrics.core.registry import REGISTRY, Call, Definition, Task, lookup, naming
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,12 @@ def metric(name: str, *, alias: str | None = None, **options: Any) -> Metric:
 
 def chosen(metrics: Metrics, tasks: Sequence[Task], table: str) -> list[Metric]:
     """The user's `metrics=`, each checked to belong in this table."""
-    given = listed("metrics", metrics) if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
-    specs = [item if isinstance(item, Metric) else metric(item) for item in given]
+    with naming(table):
+        if isinstance(metrics, Mapping):
+            raise TypeError("metrics must be a list. To name a metric's column, use pm.metric(name, alias=...).")
+        several = isinstance(metrics, Iterable) and not isinstance(metrics, str)
+        given: list[Any] = listed("metrics", metrics) if several else [metrics]  # type: ignore[arg-type]
+        specs = [item if isinstance(item, Metric) else metric(item) for item in given]
     for spec in specs:
         if (task := lookup(spec.name).task) not in tasks:
             fitting = ", ".join(name for name, other in REGISTRY.items() if other.task in tasks)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -42,9 +43,12 @@ class Sweep(Term):
     def _edges(self) -> pl.Series:
         """The thresholds as the scores meet them. Two may become one in a narrow float."""
         dtype = self.score.dtype
-        whole = dtype.is_integer() and all(isinstance(t, int) and abs(t) < 2**63 for t in self.thresholds or ())
-        if whole and dtype != pl.UInt64:
-            return pl.Series(self.thresholds, dtype=pl.Int64)
+        if dtype.is_integer():
+            # Floats would merge large integers. The nearest whole number on the flagged side flags the same rows.
+            whole = math.ceil if self.descending else math.floor
+            edges = [whole(min(max(t, -(2**64)), 2**64)) for t in self.thresholds or ()]
+            narrow = dtype != pl.UInt64 and all(abs(edge) < 2**63 for edge in edges)
+            return pl.Series(edges, dtype=pl.Int64 if narrow else pl.Int128)
         return pl.Series(self.thresholds, dtype=pl.Float64).cast(dtype if dtype.is_float() else pl.Float64) + 0.0
 
     def _bin(self) -> pl.Expr:
@@ -81,9 +85,9 @@ class Sweep(Term):
         )
 
     def _at_thresholds(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
-        given = self._edges().to_numpy()
-        edges = np.unique(given)
-        places = np.searchsorted(edges, given)
+        given = self._edges()
+        edges = given.unique().sort()
+        places = edges.search_sorted(given).to_numpy().astype(np.intp)
         cell = groups.ids(), columns["bin"].to_numpy()
         out: dict[str, Array] = {THRESHOLD: np.tile(np.array(self.thresholds, dtype=np.float64), len(groups))}
         for name, outcome in zip(self.names, self.outcomes, strict=True):

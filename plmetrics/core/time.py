@@ -9,7 +9,13 @@ import polars as pl
 
 from plmetrics.core.columns import Column
 
-_DURATION = re.compile(r"(\d+(ns|us|ms|mo|[smhdwqy]))+|\d+i")
+_PART = re.compile(r"([0-9]{1,20})(ns|us|ms|mo|[smhdwqy])")
+_DURATION = re.compile(rf"({_PART.pattern})+|[0-9]{{1,18}}i")
+_CLOCK = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_MONTHS = {"mo": 1, "q": 3, "y": 12}
+_SECONDS = {**_CLOCK, "d": 86_400, "w": 604_800, **{unit: n * 2_629_800 for unit, n in _MONTHS.items()}}
+MAX_YEARS = 200
+"""Polars counts a duration in nanoseconds, which overflow in silence after 292 years."""
 
 
 def check_duration(option: str, value: str | timedelta) -> str:
@@ -26,16 +32,27 @@ def check_duration(option: str, value: str | timedelta) -> str:
             f"{option}={value!r} is not a positive duration. Write it as '1h', '1d', '1w', '1mo', '1q' or "
             "'1y', or as '10i' for a column of integers."
         )
-    if (days := re.fullmatch(r"(\d+)d", text)) and int(days[1]) % 7 == 0:
-        return f"{int(days[1]) // 7}w"
+    parts = [(int(count), unit) for count, unit in _PART.findall(text) if int(count)]
+    if sum(count * _SECONDS[unit] for count, unit in parts) > MAX_YEARS * _SECONDS["y"]:
+        raise ValueError(f"{option}={value!r} is longer than {MAX_YEARS} years. Use a shorter duration.")
+    units = {unit for _, unit in parts}
+    if units and units <= {"d", "w"}:
+        days = sum(count * (7 if unit == "w" else 1) for count, unit in parts)
+        return f"{days}d" if days % 7 else f"{days // 7}w"
+    if not (units <= _MONTHS.keys() or units <= {"d", *_CLOCK}):
+        raise ValueError(f"{option}={value!r} mixes units of the calendar. Write it in one unit, such as '45d'.")
     return text
+
+
+def _on_the_clock(duration: str) -> bool:
+    return any(unit in _CLOCK for _, unit in _PART.findall(duration))
 
 
 def check_axis(time: Column, option: str, duration: str) -> None:
     """Refuse a duration that cannot measure this column."""
     if duration.endswith("i"):
         fits, wanted = time.dtype.is_integer(), "integers"
-    elif re.search(r"\d(ns|us|ms|[sh]|m(?!o))", duration):
+    elif _on_the_clock(duration):
         fits, wanted = isinstance(time.dtype, pl.Datetime), "a Datetime"
     else:
         fits, wanted = isinstance(time.dtype, pl.Datetime | pl.Date), "a Date or Datetime"
@@ -52,4 +69,9 @@ def slice_start(time: Column, every: str) -> pl.Expr:
     if every.endswith("i"):
         return time.expr.cast(pl.Int64) // int(every[:-1]) * int(every[:-1])
     # `group_by_dynamic` misplaces rows on a day that has no local midnight; truncating does not.
-    return time.expr.dt.truncate(every)
+    start = time.expr.dt.truncate(every)
+    zone = time.dtype.time_zone if isinstance(time.dtype, pl.Datetime) else None
+    if zone in (None, "UTC") or _on_the_clock(every):
+        return start
+    # Where the clocks go back to midnight, truncating gives that day or month two starts.
+    return start.dt.replace_time_zone(zone, ambiguous="earliest")

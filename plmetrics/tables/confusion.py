@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from plmetrics.core import options, spec
+from plmetrics.core.averages import check_average
 from plmetrics.core.columns import Column, IntoColumn
 from plmetrics.core.counts import CELLS, Counts
 from plmetrics.core.frame import Grouped, checked
@@ -20,6 +21,7 @@ from plmetrics.core.registry import lookup, naming
 from plmetrics.core.spec import Metrics
 from plmetrics.core.terms import Sum
 from plmetrics.tables.models import Models, Table, per_model
+from plmetrics.tables.two_classes import absent_label_check
 
 Normalize: TypeAlias = Literal["actual", "predicted", "all"] | None
 
@@ -41,6 +43,7 @@ def per_class(
     specs = spec.chosen(PER_CLASS if metrics is None else metrics, ("classification",), "per_class")
     with naming("per_class"):
         decision = Decision.of(None, None, False, labels)
+        check_average("binary", zero_division)
 
     def table(y_pred: IntoColumn) -> Table:
         ledger = Ledger()
@@ -56,12 +59,12 @@ def per_class(
 
 def of_counts(metric: spec.Metric, counts: Counts, table: str, zero_division: float | None = None) -> pl.Expr:
     """A two-class metric's own formula, applied to counts that are already gathered."""
-    fixed = ("weight", "where", "threshold", "pos_label", "labels", "lower_is_positive")
+    fixed = ("weight", "where", "threshold", "pos_label", "labels", "average", "lower_is_positive")
     call = spec.call(metric, "y_true", "y_pred", zero_division=zero_division)
     if any(name in fixed for name in metric.options) or len(call.given()) > 2 or "matrix" in metric.options:
         raise ValueError(
             f"{table}: {lookup(metric.name).name} is computed from each class's four counts here, so it takes no "
-            f"column, matrix or {', '.join(fixed)} of its own. Give the option to the table instead."
+            f"column, matrix or {', '.join(fixed)} of its own. Give the option to the table, or use a summary."
         )
     # Run on the four possible rows, a term shows which of the cells it adds up.
     cells = pl.DataFrame(list(CELLS.values()), schema=["y_true", "y_pred"], orient="row")
@@ -110,16 +113,24 @@ def confusion_matrix(
         rows = p.sample.rows
         count = ledger.name(Sum(rows))
         keys = {"actual": rows.mask(actual), "predicted": rows.mask(predicted)}
+        typo = None if decision.pos_label is None else absent_label_check(p.sample, decision.pos_label)
         cells = checked(data.reduce(data.frame, ledger.aggregates(), **keys), ledger)
+        if typo is not None:
+            cells = cells.filter(typo)
         grid = _grid(data, cells, _found(cells) if classes is None else classes.to_frame().lazy())
         frame = grid.join(cells, on=[*data.keys, *keys], how="left", nulls_equal=True, maintain_order="left")
         value = pl.col(count).fill_null(0)
         if normalize is not None:
             value = ratio(value, data.within(value.sum(), *(() if normalize == "all" else (normalize,))))
+        if wide and classes is None:
+            # No row has a class, so there is no column for one.
+            return frame, [("actual", pl.col("actual"))]
         if not wide or classes is None:
             return frame, [("actual", pl.col("actual")), ("predicted", pl.col("predicted")), ("count", value)]
         lines = frame.with_columns(count=value).group_by(*data.keys, "actual", maintain_order=True).agg("count")
         names = classes.cast(pl.String)
+        if "actual" in names:
+            raise ValueError("confusion_matrix: a class is called 'actual', like the first column. Use wide=False.")
         return lines, [
             ("actual", pl.col("actual")),
             *((name, pl.col("count").list.get(i)) for i, name in enumerate(names)),

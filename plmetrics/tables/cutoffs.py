@@ -72,7 +72,7 @@ class Scored:
         score = sample.score("y_score")
         sweep = Sweep(rows, score, descending, tuple(outcomes), tuple(outcomes.values()), thresholds, start)
         name = ledger.name(sweep)
-        return gather_two_classes(data, sample, label).explode(name).unnest(name), columns
+        return gather_two_classes(data, sample, label, specs).explode(name).unnest(name), columns
 
 
 def check_thresholds(thresholds: Iterable[float] | float | None, descending: bool) -> tuple[float, ...] | None:

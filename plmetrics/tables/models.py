@@ -17,6 +17,12 @@ Table: TypeAlias = tuple[pl.LazyFrame, list[tuple[str, pl.Expr]]]
 
 def per_model(data: Grouped, table: Callable[..., Table], **inputs: Any) -> pl.LazyFrame:
     """The finished `table(**inputs)`. An input that is a mapping gives each model its own value."""
+    for role, value in inputs.items():
+        if role in ("y_score", "y_pred") and isinstance(value, list | tuple):
+            raise TypeError(
+                f"{data.table}: {role} must be one column name or expression, not a list. Several models are "
+                "given as {'name': column, ...}."
+            )
     mappings = {role: value for role, value in inputs.items() if isinstance(value, Mapping)}
     if not mappings:
         return data.finish(*table(**inputs))

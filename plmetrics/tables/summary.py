@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from plmetrics.core import spec
+from plmetrics.core import options, spec
+from plmetrics.core.averages import check_average
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.frame import Grouped
 from plmetrics.core.labels import Default, Label, check_labels, check_pos_label, positive
@@ -28,19 +29,33 @@ REGRESSION = ("mse", "rmse", "mae", "r2", "bias")
 
 
 def expressions(data: Grouped, exprs: Iterable[Any], named: Mapping[str, pl.Expr]) -> pl.LazyFrame:
-    listed = [e for item in exprs for e in (item if isinstance(item, list | tuple) else [item])]
+    listed = [e for item in exprs for e in (item if isinstance(item, Iterable) else [item])]
     if not (listed or named) or not all(isinstance(e, pl.Expr) for e in (*listed, *named.values())):
         raise TypeError(
             "metrics: pass one or more expressions, such as pm.roc_auc('label', 'score'). A weight goes "
             "inside each of them, and metrics are listed by name in eval.binary and its like."
         )
     values = [*listed, *(value.alias(name) for name, value in named.items())]
-    # Resolving against the user's own columns keeps the private keys out of selectors and messages.
-    own = pl.LazyFrame(schema=data.schema)
-    names = [name for value in values for name in own.select(value).collect_schema()]
+    with naming("metrics"):
+        names = [name for value in values for name in _aggregates(data, value)]
     data.check_names(names)
-    frame = data.ordered(data.frame.group_by(data.keys).agg(values)) if data.keys else data.frame.select(values)
+    rows = data.own_columns()
+    frame = data.ordered(rows.group_by(data.keys).agg(values)) if data.keys else rows.select(values)
     return frame.rename(data.names)
+
+
+def _aggregates(data: Grouped, value: pl.Expr) -> list[str]:
+    """The names of an expression's outputs, each checked to be one value per group."""
+    outputs = data.outputs("input", value)
+    # In a group, what does not aggregate becomes a list.
+    grouped = pl.LazyFrame(schema=data.schema).group_by(pl.lit(0).alias("__group")).agg(value).collect_schema()
+    for name, dtype in outputs.items():
+        if grouped[name] == pl.List(dtype):
+            raise TypeError(
+                f"{name!r} has a value for each row, not one for the group. Aggregate it, for example with "
+                "mean() or implode(). A weight goes inside each metric."
+            )
+    return outputs.names()
 
 
 def binary(
@@ -63,6 +78,8 @@ def binary(
     specs = spec.chosen(default if metrics is None else metrics, ("classification", "ranking", "probability"), "binary")
     with naming("binary"):
         label = check_pos_label(pos_label)
+        if options.switch("lower_is_positive", lower_is_positive) and y_score is None:
+            raise ValueError("lower_is_positive= applies to scores, so it needs y_score.")
 
     def table(y_score: IntoColumn | None, y_pred: IntoColumn | None, threshold: Threshold) -> Table:
         shared = {"weight": weight, "pos_label": Default.POS_LABEL if label is None else label}
@@ -73,7 +90,7 @@ def binary(
         sample = data.sample(ledger, y_true=y_true, y_score=y_score, y_pred=y_pred, threshold=per_row, weight=weight)
         positives = ("n_positive", row_count(sample, positive(sample, "y_true", label)))
         columns = [*sizes(sample, positives), *values]
-        return gather_two_classes(data, sample, label), columns
+        return gather_two_classes(data, sample, label, specs), columns
 
     return per_model(data, table, y_score=y_score, y_pred=y_pred, threshold=threshold)
 
@@ -114,6 +131,8 @@ def multiclass(
 ) -> pl.LazyFrame:
     specs = spec.chosen(MULTICLASS if metrics is None else metrics, ("classification",), "multiclass")
     with naming("multiclass"):
+        options.one_of("average", average, ("macro", "micro", "weighted"))
+        check_average("macro", zero_division)
         shared = {"weight": weight, "labels": check_labels(labels), "zero_division": zero_division}
 
     def table(y_pred: IntoColumn) -> Table:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from plmetrics.core.frame import Grouped
-from plmetrics.core.labels import Label, equals, label_column
+from plmetrics.core.labels import Label, check_pos_label, equals, label_column
 from plmetrics.core.plan import raise_if
 from plmetrics.core.sample import Sample
+from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Seen
 
 
@@ -25,8 +28,11 @@ def absent_label_check(sample: Sample, pos_label: Label) -> pl.Expr:
     return raise_if(several & ~pl.any_horizontal(found).any(), message)
 
 
-def gather_two_classes(data: Grouped, sample: Sample, pos_label: Label | None) -> pl.LazyFrame:
-    if pos_label is None:
-        return data.gather(sample.ledger)
-    check = absent_label_check(sample, pos_label)
-    return data.gather(sample.ledger).filter(check)
+def gather_two_classes(
+    data: Grouped, sample: Sample, pos_label: Label | None, specs: Iterable[Metric] = ()
+) -> pl.LazyFrame:
+    """The gathered terms, with the table's `pos_label` checked, and those that `specs` have of their own."""
+    own = [check_pos_label(one.options.get("pos_label")) for one in specs]
+    checks = [absent_label_check(sample, label) for label in dict.fromkeys([pos_label, *own]) if label is not None]
+    gathered = data.gather(sample.ledger)
+    return gathered.filter(pl.all_horizontal(checks)) if checks else gathered
