@@ -42,7 +42,7 @@ def index(current, old, **options):
 @needs_data
 def test_reported_cases():
     document = json.loads((DATA / "cases.json").read_text())
-    cases = [c for c in (document["cases"] if "cases" in document else document) if c["metric"] == "stability_index"]
+    cases = [c for c in document if c["metric"] == "stability_index"]
     assert cases
     for case in cases:
         sides = (case["columns"][name] for name in ("current", "reference"))
