@@ -65,7 +65,7 @@ def label_column(sample: Sample, role: str) -> Column:
         value = sample.score(role).expr
         whole = value.cast(pl.Int64, strict=False)
         if role == "y_pred":
-            cause, cure = "holds scores, not class labels", "Pass threshold= to turn scores into predictions."
+            cause, cure = "holds scores, not class labels", "For two classes, pass threshold=, or use eval.binary."
         else:
             cause = "has a value that is not a whole number, so it is not a class label"
             cure = "Filter those rows out (a draw coded as 0.5, say), or map them to a class."

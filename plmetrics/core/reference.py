@@ -7,6 +7,7 @@ from pathlib import Path
 
 from plmetrics.core import reference_json
 from plmetrics.core.bins import Baseline
+from plmetrics.core.saving import replacing
 
 
 class Reference:
@@ -60,19 +61,8 @@ class Reference:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the JSON as UTF-8. An existing file is replaced only once the new one is complete."""
         content = self.to_json().encode()
-        target = Path(path).expanduser().resolve()
-        draft = target.with_name(f".plmetrics-{os.urandom(8).hex()}.tmp")
-        try:
-            with draft.open("xb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        finally:
-            if draft.exists():
-                draft.unlink()
+        with replacing(path) as file:
+            file.write(content)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Reference:

@@ -1,0 +1,61 @@
+"""Write docs/metrics.md from the registry. Run it after changing a metric; a test checks the result."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from pathlib import Path
+
+import plmetrics  # noqa: F401  (importing it fills the registry)
+from plmetrics.core.registry import REGISTRY, ROW_WISE, Definition
+
+PAGE = Path(__file__).with_name("metrics.md")
+BETTER = {"higher": "higher", "lower": "lower", "zero": "nearer 0", None: ""}
+
+INTRO = """# Metric reference
+
+<!-- Written by docs/generate.py. Edit the docstrings, not this page. -->
+
+Each metric is `pm.NAME(...)`, a Polars expression whose output column is called `NAME`. Every one takes `weight=` and
+`where=`, and follows [the rules](rules.md). `help(pm.NAME)` describes the options and gives an example. Options shown
+without a default are required.
+"""
+
+
+def summary(doc: str) -> str:
+    """A docstring's text up to its first section, as one table cell."""
+    text = doc.split("\nParameters\n---")[0].split("\nExamples\n---")[0]
+    return " ".join(text.split()).replace("|", "\\|")
+
+
+def options(signature: inspect.Signature) -> str:
+    own = [p for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY and p.name not in ("weight", "where")]
+    return " ".join(f"`{p.name}`" if p.default is p.empty else f"`{p.name}={p.default!r}`" for p in own)
+
+
+def limit(value: float) -> str:
+    return (("∞" if value > 0 else "-∞") if math.isinf(value) else f"{value:g}").replace("-", "−")
+
+
+def row(metric: Definition) -> str:
+    call = f"`{metric.name}({', '.join(metric.arguments)})`"
+    span = " to ".join(map(limit, metric.bounds))
+    return f"| {call} | {summary(metric.doc)} | {BETTER[metric.direction]} | {span} | {options(metric.signature)} |"
+
+
+def page() -> str:
+    lines = [INTRO]
+    built_in = [metric for metric in REGISTRY.values() if metric.module.startswith("plmetrics.")]
+    for task in sorted({metric.task for metric in built_in}):
+        lines += [f"## {task.capitalize()}\n", "| metric | definition | better | range | options |", "|---" * 5 + "|"]
+        lines += [row(metric) for metric in built_in if metric.task == task]
+        lines.append("")
+    lines += ["## Row-wise\n", "These give a value for each row.\n", "| function | definition |", "|---|---|"]
+    for name, function in sorted(ROW_WISE.items()):
+        arguments = [p.name for p in inspect.signature(function).parameters.values() if p.kind is not p.KEYWORD_ONLY]
+        lines.append(f"| `{name}({', '.join(arguments)})` | {summary(inspect.getdoc(function) or '')} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

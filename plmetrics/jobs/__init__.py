@@ -1,0 +1,1 @@
+"""Whole tasks, from file to result."""

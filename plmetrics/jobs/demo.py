@@ -1,0 +1,70 @@
+"""A made-up prediction log in which one segment decays, evaluated from Parquet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from plmetrics.core.saving import replacing
+from plmetrics.namespace import Eval
+
+SEGMENTS = ("mobile", "store", "web")
+DECAYING = "mobile"
+START = datetime(2026, 1, 5)
+WEEKS = 8
+HEALTHY_WEEKS = 4
+
+
+@dataclass(frozen=True)
+class Demo:
+    path: Path
+    rows: int
+    weekly: pl.DataFrame
+
+
+def make_log(rows: int, seed: int) -> pl.DataFrame:
+    """Labels and calibrated scores. After the healthy weeks, one segment's scores rise and lose their signal."""
+    rng = np.random.default_rng(seed)
+    week = np.sort(rng.uniform(0, WEEKS, rows))
+    segment = rng.choice(SEGMENTS, rows)
+    decay = (segment == DECAYING) * np.clip((week - HEALTHY_WEEKS) / (WEEKS - HEALTHY_WEEKS), 0, 1)
+    risk, noise = rng.normal(size=(2, rows))
+    label = rng.random(rows) < 1 / (1 + np.exp(1.5 - 2 * risk))
+    seen = np.sqrt(1 - 0.8 * decay) * risk + np.sqrt(0.8 * decay) * noise + 0.8 * decay
+    return pl.DataFrame(
+        {
+            "ts": np.datetime64(START, "us") + (week * 7 * 86_400e6).astype("timedelta64[us]"),
+            "segment": segment,
+            "label": label.astype(np.int8),
+            "score": 1 / (1 + np.exp(1.5 - 2 * seen)),
+        }
+    )
+
+
+def run(folder: Path, *, rows: int, seed: int) -> Demo:
+    """Write the log, scan it, and give each segment's weekly metrics and score stability."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "log.parquet"
+    with replacing(path) as draft:
+        make_log(rows, seed).write_parquet(draft)
+    log = Eval(pl.scan_parquet(path, glob=False))
+    quality = log.binary(
+        "label", "score", metrics=["roc_auc", "precision", "recall"], by="segment", time="ts", every="1w"
+    )
+    healthy = pl.col("ts") < START + timedelta(weeks=HEALTHY_WEEKS)
+    drift = log.stability("score", reference=healthy, by="segment", time="ts", every="1w")
+    weekly = quality.join(drift, on=["segment", "ts"], maintain_order="left").select(
+        "segment",
+        pl.col("ts").dt.date().alias("week"),
+        "n",
+        "roc_auc",
+        "precision",
+        "recall",
+        "stability_index",
+        "band",
+    )
+    return Demo(path, rows, weekly.collect())

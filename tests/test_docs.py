@@ -1,0 +1,68 @@
+"""The manual's examples run, print what the manual shows, and its generated page is current."""
+
+import contextlib
+import io
+import os
+import re
+import runpy
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import plmetrics as pm
+from plmetrics.core.registry import REGISTRY
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"```python\n(?P<code>.*?)```(?:\s*```text\n(?P<shown>.*?)```)?", re.DOTALL)
+
+
+@pytest.fixture
+def own_registry():
+    before = dict(REGISTRY)
+    yield
+    REGISTRY.clear()
+    REGISTRY.update(before)
+
+
+def tidy(text):
+    return "".join(line.rstrip() + "\n" for line in text.splitlines())
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name)
+def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch, own_registry):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "example"}
+
+    def with_real_output(example):
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            exec(compile(example["code"], page.name, "exec"), names)
+        if example["shown"] is None:
+            return example[0]
+        return example[0][: example.start("shown") - example.start()] + tidy(printed.getvalue()) + "```"
+
+    text = page.read_text("utf-8")
+    with pl.Config(tbl_width_chars=120):
+        real = EXAMPLE.sub(with_real_output, text)
+    if os.environ.get("PLMETRICS_UPDATE_SNAPSHOTS"):
+        page.write_text(real, "utf-8")
+    else:
+        assert real == text
+
+
+def test_metric_reference_is_current():
+    generator = runpy.run_path(str(ROOT / "docs" / "generate.py"))
+    assert generator["PAGE"].read_text("utf-8") == generator["page"](), "Run python docs/generate.py"
+
+
+def test_docs_name_the_whole_api():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    methods = [name for name in dir(pm.Eval) if not name.startswith("_")]
+    assert [name for name in (*pm.__all__, *methods) if not re.search(rf"[`.]{name}\b", manual)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
