@@ -17,11 +17,16 @@ from plmetrics.core.sample import Sample
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """Per row: the probability given to what happened, and the squared distance from what happened."""
+    """Probabilities against what happened, as per-row expressions."""
 
     sample: Sample
     of_actual: pl.Expr
+    """The probability given to the actual class."""
     squared_error: pl.Expr
+    confidence: pl.Expr
+    """The probability of the positive class or, among K classes, of the likeliest."""
+    came_true: pl.Expr
+    """Whether that class is the actual one."""
 
 
 def _probability(
@@ -47,7 +52,7 @@ def _probability(
     def value(sample: Sample) -> pl.Expr:
         happened, p = positive(sample, "y_true", label), sample.probability("y_score")
         of_actual = pl.when(happened).then(p).otherwise(1 - p)
-        return formula(Forecast(sample, of_actual, (p - happened.cast(pl.Float64)) ** 2))
+        return formula(Forecast(sample, of_actual, (p - happened.cast(pl.Float64)) ** 2, p, happened))
 
     return Call({"y_true": y_true, "y_score": y_score, "weight": weight, "where": where}, value)
 

@@ -109,6 +109,14 @@ def average_precision(c: Steps) -> Any:
     return _share(c, c.sum((c.tp - c.tp_before) * (c.tp / (c.tp + c.fp))), c.positives)
 
 
+def captured(c: Steps, share: float) -> Any:
+    """The share of the positives among the top `share` of rows. A tie at the edge counts in proportion."""
+    above = c.tp_before + c.fp_before
+    inside = (c.each(c.positives + c.negatives) * share - above) / (c.tp + c.fp - above)
+    found = c.sum((c.tp - c.tp_before) * c.where(inside > 0, c.where(inside < 1, inside, 1.0), 0.0))
+    return _share(c, found, c.positives)
+
+
 _GRADES = {"A": 0.9, "B": 0.8, "C": 0.7, "D": 0.6, "F": 0.5}
 
 

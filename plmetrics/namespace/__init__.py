@@ -8,12 +8,23 @@ import polars as pl
 
 from plmetrics.namespace.base import Frame
 from plmetrics.namespace.classes import Classes
+from plmetrics.namespace.decisions import Decisions
+from plmetrics.namespace.diagnostics import Diagnostics
 from plmetrics.namespace.drift import Drift
+from plmetrics.namespace.experiments import Experiments
 from plmetrics.namespace.summaries import Summaries
 from plmetrics.namespace.thresholds import Thresholds
 
 
-class Eval(Summaries[Frame], Classes[Frame], Thresholds[Frame], Drift[Frame]):
+class Eval(
+    Summaries[Frame],
+    Classes[Frame],
+    Thresholds[Frame],
+    Drift[Frame],
+    Diagnostics[Frame],
+    Decisions[Frame],
+    Experiments[Frame],
+):
     """Evaluation tables of a frame. `df.eval` is the same object, in a form that type checkers cannot see.
 
     An eager frame gives eager tables, and a lazy one gives lazy plans. Every table takes these options:
