@@ -2,8 +2,123 @@
 
 from __future__ import annotations
 
+from plmetrics.core.columns import IntoColumn
+from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.labels import Label
+from plmetrics.core.strategy import Strategy
 from plmetrics.namespace.base import Base, Frame
+from plmetrics.tables import diagnostics
+from plmetrics.tables.binned import Binned
+from plmetrics.tables.models import Models
 
 
 class Diagnostics(Base[Frame]):
-    pass
+    def calibration(
+        self,
+        y_true: IntoColumn,
+        y_score: Models,
+        *,
+        bins: int = 10,
+        strategy: Strategy = "uniform",
+        pos_label: Label | None = None,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """A row per bin that has rows: `bin low high n n_positive predicted_mean observed_rate`.
+
+        These are the bins of `pm.calibration_error`. A weight adds `weight_sum`.
+
+        Parameters
+        ----------
+        y_true, y_score
+            Actual labels, and the probability of the positive class.
+        bins
+            How many bins, from 1 to 1,000. They are numbered from 0.
+        strategy
+            `"uniform"` gives right-closed bins with edges k / bins, and streams. `"quantile"` gives each
+            group bins of equal weight, as far as ties allow; `low` and `high` are then the smallest and
+            largest value in the bin.
+        pos_label
+            As for `binary`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 0], "s": [0.25, 0.25, 0.75, 0.75]})
+        >>> df.eval.calibration("y", "s", bins=2).select("high", "predicted_mean", "observed_rate").rows()
+        [(0.5, 0.25, 0.0), (1.0, 0.75, 0.5)]
+        """
+        binned = Binned.of(Grouped("calibration", self._frame, by, time, every), bins, strategy)
+        return self._result(diagnostics.calibration(binned, y_true, y_score, pos_label, weight))
+
+    def score_distribution(
+        self,
+        y_true: IntoColumn,
+        y_score: Models,
+        *,
+        bins: int = 10,
+        strategy: Strategy = "uniform",
+        pos_label: Label | None = None,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """A row per bin that has rows: `bin low high n n_positive n_negative share_of_positives share_of_negatives`.
+
+        Each class's shares sum to 1 in a group. A weight applies to the shares, and adds `weight_sum`.
+
+        Parameters
+        ----------
+        y_true, y_score
+            Actual labels, and scores on any scale. Infinite scores fall in the end bins.
+        bins, strategy, pos_label
+            As for `calibration`. Uniform bins span [0, 1] if a group's finite scores lie within it, and
+            otherwise the range of those scores.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "s": [300, 400, 450, 700]})
+        >>> df.eval.score_distribution("y", "s", bins=2).select("low", "high", "share_of_positives").rows()
+        [(300.0, 500.0, 0.5), (500.0, 700.0, 0.5)]
+        """
+        binned = Binned.of(Grouped("score_distribution", self._frame, by, time, every), bins, strategy)
+        return self._result(diagnostics.score_distribution(binned, y_true, y_score, pos_label, weight))
+
+    def residuals(
+        self,
+        y_true: IntoColumn,
+        y_pred: Models,
+        *,
+        feature: IntoColumn | None = None,
+        bins: int = 10,
+        strategy: Strategy = "quantile",
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """A row per bin that has rows: `bin low high n observed_mean predicted_mean residual_mean residual_std`.
+
+        A residual is observed minus predicted, and `residual_std` divides by the bin's size, with no
+        correction. A weight adds `weight_sum`.
+
+        Parameters
+        ----------
+        y_true, y_pred
+            Observed and predicted numbers.
+        feature
+            What to bin, by default the prediction. Text, categorical and Boolean features have a row per
+            value, and `level` in place of `bin low high`. Rows where it is null are left out.
+        bins, strategy
+            As for `calibration`, but uniform bins span each group's finite range.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [1, 2, 5, 8], "p": [1, 2, 3, 4]})
+        >>> df.eval.residuals("y", "p", bins=2).select("low", "high", "residual_mean", "residual_std").rows()
+        [(1.0, 2.0, 0.0, 0.0), (3.0, 4.0, 3.0, 1.0)]
+        """
+        binned = Binned.of(Grouped("residuals", self._frame, by, time, every), bins, strategy)
+        return self._result(diagnostics.residuals(binned, y_true, y_pred, feature, weight))

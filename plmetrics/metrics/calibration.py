@@ -1,0 +1,53 @@
+"""Whether probabilities mean what they say."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import polars as pl
+
+from plmetrics.core.callback import Ordered
+from plmetrics.core.plan import ratio
+from plmetrics.core.registry import UNIT
+from plmetrics.core.strategy import Strategy, check_bins, check_strategy, stored_bits, unit_edges
+from plmetrics.kernels.binning import quantile_gap
+from plmetrics.kernels.segments import Array, Segments
+from plmetrics.metrics.probability import Forecast, probability
+
+
+@dataclass(frozen=True)
+class _QuantileGap:
+    """Unlike a `partial`, this equals another with the same bins, so the ledger gathers it once."""
+
+    bins: int
+
+    def __call__(self, groups: Segments, weight: Array | None, confidence: Array, gap: Array) -> Array:
+        return quantile_gap(groups, weight, confidence, gap, bins=self.bins)
+
+
+@probability("lower", UNIT, checks={"bins": check_bins, "strategy": check_strategy})
+def calibration_error(f: Forecast, *, bins: int = 10, strategy: Strategy = "uniform") -> pl.Expr:
+    """The expected calibration error: Σ over bins of the bin's share × |observed rate − mean probability|.
+
+    There are at most 1,000 `bins`. With `strategy="uniform"` they are right-closed, with edges k / bins.
+    With `"quantile"` they hold equal weight as far as ties allow, and each group's rows are held in memory.
+    `eval.calibration` shows the bins.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [0, 0, 1, 0], "s": [0.25, 0.25, 0.5, 0.5]})
+    >>> df.select(pm.calibration_error("y", "s")).item()
+    0.125
+    """
+    sample, p = f.sample, f.confidence
+    gap = f.came_true.cast(pl.Float64) - p
+    if strategy == "quantile":
+        error = sample.read(Ordered(sample.rows, _QuantileGap(bins), (p, gap)))
+    else:
+        scores = [column.dtype for role, column in sample.columns.items() if role not in ("y_true", "weight")]
+        edges = [-math.inf, *unit_edges(bins, stored_bits(*scores))[1:].tolist()]
+        net = [sample.sum(gap, among=p.is_between(low, high, closed="right")) for low, high in pairwise(edges)]
+        error = ratio(pl.sum_horizontal(part.abs() for part in net), sample.total)
+    return error.clip(upper_bound=1.0)
