@@ -1,4 +1,4 @@
-"""The options `bins` and `strategy`, and the equal-width bins of probabilities."""
+"""The option `strategy`, and the equal-width bins of probabilities."""
 
 from __future__ import annotations
 
@@ -12,12 +12,6 @@ from plmetrics.kernels.binning import as_stored, edge
 from plmetrics.kernels.segments import Array
 
 Strategy: TypeAlias = Literal["uniform", "quantile"]
-
-MAX_BINS = 1_000
-
-
-def check_bins(option: str, value: object) -> int:
-    return options.whole(option, value, 1, MAX_BINS)
 
 
 def check_strategy(option: str, value: Strategy) -> Strategy:

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import polars as pl
 
+from plmetrics.core import options
 from plmetrics.core.callback import Ordered
 from plmetrics.core.plan import ratio
 from plmetrics.core.registry import UNIT
-from plmetrics.core.strategy import Strategy, check_bins, check_strategy, stored_bits, unit_edges
+from plmetrics.core.strategy import Strategy, check_strategy, stored_bits, unit_edges
 from plmetrics.kernels.binning import quantile_gap
 from plmetrics.kernels.segments import Array, Segments
 from plmetrics.metrics.probability import Forecast, probability
+
+# Each equal-width bin is a term of its own, and a plan with 1,000 of them takes seconds on any data.
+MAX_BINS = 100
 
 
 @dataclass(frozen=True)
@@ -27,11 +32,11 @@ class _QuantileGap:
         return quantile_gap(groups, weight, confidence, gap, bins=self.bins)
 
 
-@probability("lower", UNIT, checks={"bins": check_bins, "strategy": check_strategy})
+@probability("lower", UNIT, checks={"bins": partial(options.whole, low=1, high=MAX_BINS), "strategy": check_strategy})
 def calibration_error(f: Forecast, *, bins: int = 10, strategy: Strategy = "uniform") -> pl.Expr:
     """The expected calibration error: Σ over bins of the bin's share × |observed rate − mean probability|.
 
-    There are at most 1,000 `bins`. With `strategy="uniform"` they are right-closed, with edges k / bins.
+    There are at most 100 `bins`. With `strategy="uniform"` they are right-closed, with edges k / bins.
     With `"quantile"` they hold equal weight as far as ties allow, and each group's rows are held in memory.
     `eval.calibration` shows the bins.
 

@@ -8,18 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from plmetrics.core import options
 from plmetrics.core.callback import sortable, weights
 from plmetrics.core.frame import Grouped, checked
 from plmetrics.core.plan import bin_index, record
 from plmetrics.core.registry import naming
 from plmetrics.core.sample import Sample
-from plmetrics.core.strategy import Strategy, check_bins, check_strategy, stored_bits, unit_edges
+from plmetrics.core.strategy import Strategy, check_strategy, stored_bits, unit_edges
 from plmetrics.kernels.binning import quantile_bins, uniform_bins
 from plmetrics.kernels.ordering import order, ordinal
 from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import in_batches
 from plmetrics.tables.models import Table
 
+MAX_BINS = 1_000
 BIN = "__bin"
 _PLACE = {"bin": pl.Int64(), "low": pl.Float64(), "high": pl.Float64()}
 
@@ -38,7 +40,7 @@ class Binned:
     @classmethod
     def of(cls, data: Grouped, bins: int, strategy: Strategy) -> Binned:
         with naming(data.table):
-            return cls(data, check_bins("bins", bins), check_strategy("strategy", strategy))
+            return cls(data, options.whole("bins", bins, 1, MAX_BINS), check_strategy("strategy", strategy))
 
     def levels(self, sample: Sample, role: str) -> Table:
         """A bin for each distinct value."""
