@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import plmetrics as pm
+from plmetrics.core.registry import BUILT_IN, REGISTRY
 
 settings.register_profile(
     "quick",
@@ -20,3 +21,10 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _names_for_examples(doctest_namespace):
     doctest_namespace.update(pl=pl, pm=pm)
+
+
+@pytest.fixture(autouse=True)
+def _forget_own_metrics():
+    yield
+    REGISTRY.clear()
+    REGISTRY.update(BUILT_IN)

@@ -7,7 +7,7 @@ import math
 from pathlib import Path
 
 import plmetrics  # noqa: F401  (importing it fills the registry)
-from plmetrics.core.registry import REGISTRY, ROW_WISE, Definition
+from plmetrics.core.registry import BUILT_IN, ROW_WISE, Definition
 
 PAGE = Path(__file__).with_name("metrics.md")
 BETTER = {"higher": "higher", "lower": "lower", "zero": "nearer 0", None: ""}
@@ -45,7 +45,7 @@ def row(metric: Definition) -> str:
 
 def page() -> str:
     lines = [INTRO]
-    built_in = [metric for metric in REGISTRY.values() if metric.module.startswith("plmetrics.")]
+    built_in = BUILT_IN.values()
     for task in sorted({metric.task for metric in built_in}):
         lines += [f"## {task.capitalize()}\n", "| metric | definition | better | range | options |", "|---" * 5 + "|"]
         lines += [row(metric) for metric in built_in if metric.task == task]

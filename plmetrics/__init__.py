@@ -1,8 +1,13 @@
 """Evaluate and monitor predictive models inside Polars query plans."""
 
+from typing import TYPE_CHECKING
+
 from plmetrics.core.reference import Reference
+from plmetrics.core.registry import suggestion as _suggestion
 from plmetrics.core.spec import metric
 from plmetrics.metrics.agreement import accuracy, balanced_accuracy, cohen_kappa, error_rate, mcc
+from plmetrics.metrics.calibration import calibration_error
+from plmetrics.metrics.clustering import adjusted_rand, normalized_mutual_info, v_measure
 from plmetrics.metrics.counts import (
     confusion_counts,
     false_negatives,
@@ -11,10 +16,21 @@ from plmetrics.metrics.counts import (
     true_positives,
 )
 from plmetrics.metrics.curves import auc
+from plmetrics.metrics.custom import define_metric
 from plmetrics.metrics.drift import stability_band, stability_index
 from plmetrics.metrics.money import detection_cost, profit
 from plmetrics.metrics.probability import brier, log_loss
-from plmetrics.metrics.ranking import average_precision, gini, roc_auc, roc_grade
+from plmetrics.metrics.ranking import (
+    average_precision,
+    gini,
+    ks,
+    lift_at,
+    pr_auc_trapezoid,
+    recall_at_fpr,
+    recall_at_precision,
+    roc_auc,
+    roc_grade,
+)
 from plmetrics.metrics.rates import (
     f1,
     fbeta,
@@ -49,6 +65,7 @@ from plmetrics.metrics.regression import (
 )
 from plmetrics.namespace import Eval
 from plmetrics.namespace import install as _install
+from plmetrics.splits import cv, folds, holdout, kfold, leave_one_out, out_of_time
 
 __version__ = "0.1.0"
 
@@ -56,13 +73,17 @@ __all__ = [
     "Eval",
     "Reference",
     "accuracy",
+    "adjusted_rand",
     "auc",
     "average_precision",
     "balanced_accuracy",
     "bias",
     "brier",
+    "calibration_error",
     "cohen_kappa",
     "confusion_counts",
+    "cv",
+    "define_metric",
     "detection_cost",
     "error_rate",
     "f1",
@@ -70,8 +91,14 @@ __all__ = [
     "false_positives",
     "fbeta",
     "fnr",
+    "folds",
     "fpr",
     "gini",
+    "holdout",
+    "kfold",
+    "ks",
+    "leave_one_out",
+    "lift_at",
     "log_loss",
     "mae",
     "mape",
@@ -81,13 +108,18 @@ __all__ = [
     "median_squared_error",
     "metric",
     "mse",
+    "normalized_mutual_info",
     "npv",
+    "out_of_time",
     "pearson",
     "pinball",
+    "pr_auc_trapezoid",
     "precision",
     "profit",
     "r2",
     "recall",
+    "recall_at_fpr",
+    "recall_at_precision",
     "residual",
     "residual_standard_error",
     "rmse",
@@ -103,8 +135,15 @@ __all__ = [
     "tpr",
     "true_negatives",
     "true_positives",
+    "v_measure",
     "wape",
     "youden_j",
 ]
 
 _install()
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        hint = "" if name.startswith("_") else f" {_suggestion(name, __all__)}"
+        raise AttributeError(f"plmetrics has no {name!r}.{hint}")

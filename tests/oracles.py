@@ -20,7 +20,7 @@ def expected(oracles, use, frame, weight=None):
     """The oracle's value, once thresholds and `pos_label` have been turned into plain labels."""
     task = REGISTRY[use.name].task
     options = {key: value for key, value in use.options.items() if key != "kernel"}
-    inputs = [frame[name].to_list() for name in use.inputs]
+    inputs = [frame.select(name).rows() if isinstance(name, tuple) else frame[name].to_list() for name in use.inputs]
 
     def per_row(value):
         return frame[value].to_list() if isinstance(value, str) else [value] * frame.height
@@ -43,6 +43,8 @@ def expected(oracles, use, frame, weight=None):
         weights = list(map(Fraction, weights))
         if task in ("regression", "curve"):
             inputs = [list(map(Fraction, column)) for column in inputs]
+        if task == "ranking" and "labels" in options:
+            return _over_classes(oracles[use.name], *inputs, weights, **options)
     return oracles[use.name](*inputs, weights, **options)
 
 
@@ -148,8 +150,92 @@ def _average_precision(y, s, w):
     return _over(sum(k * precision(score) for score, k in found.items()), sum(found.values()))
 
 
-def _log_loss(y, s, w, eps=2**-52):
-    return _mean([-math.log(min(max(x if label else 1 - x, eps), 1 - eps)) for label, x in _rows(y, s)], w)
+def _points(y, s, w):
+    """(tp, fp) with nothing flagged, and then at each distinct score from the top."""
+    cells, points = _tally(_rows(y, s), w), [(0, 0)]
+    for score in sorted(set(s), reverse=True):
+        points.append((points[-1][0] + cells[1, score], points[-1][1] + cells[0, score]))
+    return points
+
+
+def _of_points(formula, needs_negatives=False):
+    def oracle(y, s, w, **own):
+        points = _points(y, s, w)
+        positives, negatives = points[-1]
+        return (
+            formula(points, positives, negatives, **own) if positives and (negatives or not needs_negatives) else None
+        )
+
+    return oracle
+
+
+def _pr_trapezoid(points, positives, _):
+    curve = [(0, 1), *((tp / positives, tp / (tp + fp)) for tp, fp in points[1:])]
+    return sum((x1 - x0) * (y0 + y1) / 2 for (x0, y0), (x1, y1) in pairwise(curve))
+
+
+def _lift(points, positives, negatives, share):
+    gains = [(float((tp + fp) / (positives + negatives)), float(tp / positives)) for tp, fp in points]
+    return float(np.interp(share, *zip(*gains, strict=True))) / share
+
+
+def _over_classes(oracle, y, rows, w, labels, average="macro", multi_class="ovr", **own):
+    if average == "micro":
+        flat = [(int(a == label), x, k) for a, row, k in _rows(y, rows, w) for label, x in _rows(labels, row)]
+        return oracle(*zip(*flat, strict=True), **own)
+    sizes, parts = _tally(y, w), []
+    for j, label in enumerate(labels):
+        rivals = [[other] for other in labels if other != label and sizes[other]] if multi_class == "ovo" else [labels]
+        for rival in rivals if sizes[label] else []:
+            kept = [(int(a == label), row[j], k) for a, row, k in _rows(y, rows, w) if a == label or a in rival]
+            size = sizes[label] + (sizes[rival[0]] if multi_class == "ovo" else 0)
+            parts.append((oracle(*zip(*kept, strict=True), **own), size if average == "weighted" else 1))
+    parts = [part for part in parts if part[0] is not None]
+    return _mean(*zip(*parts, strict=True)) if parts else None
+
+
+def _log_loss(y, s, w, eps=2**-52, labels=None):
+    given = [x[labels.index(label)] if labels else x if label else 1 - x for label, x in _rows(y, s)]
+    return _mean([-math.log(min(max(x, eps), 1 - eps)) for x in given], w)
+
+
+def _brier(y, s, w, labels=None):
+    if labels is None:
+        return _mse(y, s, w)
+    return sum(_mse([int(a == label) for a in y], [row[j] for row in s], w) for j, label in enumerate(labels))
+
+
+def _calibration_error(y, s, w, bins=10, strategy="uniform", labels=None):
+    if labels:
+        y, s = [int(labels[row.index(max(row))] == a) for a, row in _rows(y, s)], list(map(max, s))
+    mass = _tally(s, w)
+
+    def place(x):
+        if strategy == "uniform":
+            return sum(x > k / bins for k in range(1, bins))
+        return bins * sum(k for other, k in mass.items() if other < x) // sum(w)
+
+    gaps = _tally(list(map(place, s)), [k * (Fraction(x) - a) for a, x, k in _rows(y, s, w)])
+    return sum(map(abs, gaps.values())) / sum(w)
+
+
+def _adjusted_rand(y, p, w):
+    cells, rows, columns = (sum(k * (k - 1) for k in _tally(side, w).values()) for side in (_rows(y, p), y, p))
+    pairs = sum(w) * (sum(w) - 1)
+    if cells < 0 or not pairs:
+        return None
+    value = _over(cells - rows * columns / pairs, (rows + columns) / 2 - rows * columns / pairs)
+    return value and max(value, -1)
+
+
+def _v_measure(y, p, w, beta=1):
+    joint, rows, columns = (
+        -sum(k / sum(w) * math.log(k / sum(w)) for k in _tally(side, w).values()) for side in (_rows(y, p), y, p)
+    )
+    if not rows or not columns:
+        return None if rows == columns else 0
+    homogeneity, completeness = 1 - (joint - columns) / rows, 1 - (joint - rows) / columns
+    return _over((1 + beta) * homogeneity * completeness, beta * homogeneity + completeness) or 0
 
 
 def _loss(of_row):
@@ -240,7 +326,20 @@ EXACT = {
     "gini": _gini,
     "average_precision": _average_precision,
     "log_loss": _log_loss,
-    "brier": _mse,
+    "brier": _brier,
+    "calibration_error": _calibration_error,
+    "pr_auc_trapezoid": _of_points(_pr_trapezoid),
+    "ks": _of_points(lambda points, p, n: max(abs(tp / p - fp / n) for tp, fp in points), needs_negatives=True),
+    "recall_at_fpr": _of_points(
+        lambda points, p, n, fpr: max(tp / p for tp, fp in points if fp / n <= Fraction(str(fpr))), needs_negatives=True
+    ),
+    "recall_at_precision": _of_points(
+        lambda points, p, n, precision: max(tp / p for tp, fp in points if tp >= (tp + fp) * Fraction(str(precision)))
+    ),
+    "lift_at": _of_points(_lift),
+    "adjusted_rand": _adjusted_rand,
+    "normalized_mutual_info": _v_measure,
+    "v_measure": _v_measure,
     "mse": _mse,
     "rmse": lambda *data: math.sqrt(_mse(*data)),
     "mae": _mae,
@@ -271,7 +370,26 @@ def _weighted(function, *dropped):
 
 def _repeated(function):
     """For what takes no weights, or reads them otherwise. They must be whole."""
-    return lambda y, p, w: function(np.repeat(y, w), np.repeat(p, w))
+    return lambda y, p, w, **options: function(np.repeat(y, w), np.repeat(p, w), **options)
+
+
+def _two_classes(oracle):
+    """For what the library has for two classes alone. It gives no value for more."""
+    return lambda *data, **options: NotImplemented if "labels" in options else oracle(*data, **options)
+
+
+def _sk_roc_auc(y, s, w, **options):
+    if "labels" in options:
+        options.setdefault("multi_class", "ovr")
+    return sk.roc_auc_score(np.repeat(y, w), np.repeat(s, w, axis=0), **options)
+
+
+def _sk_average_precision(y, s, w, labels=None, multi_class="ovr", **options):
+    return (
+        sk.average_precision_score(y, np.array(s), sample_weight=w, **options)
+        if multi_class == "ovr"
+        else NotImplemented
+    )
 
 
 def _sk_rate(function):
@@ -300,10 +418,15 @@ LIBRARIES = {
     "balanced_accuracy": _weighted(sk.balanced_accuracy_score, "labels"),
     "mcc": _weighted(sk.matthews_corrcoef, "labels"),
     "cohen_kappa": _sk_kappa,
-    "roc_auc": _weighted(sk.roc_auc_score),
-    "gini": _repeated(lambda y, s: stats.somersd(y, s).statistic),
-    "average_precision": _weighted(sk.average_precision_score),
-    "log_loss": lambda y, s, w, eps=0: sk.log_loss(y, np.clip(s, eps, 1 - eps), sample_weight=w),
+    "roc_auc": _sk_roc_auc,
+    "gini": _two_classes(_repeated(lambda y, s: stats.somersd(y, s).statistic)),
+    "ks": _two_classes(_repeated(lambda y, s: stats.ks_2samp(s[y == 1], s[y == 0]).statistic)),
+    "pr_auc_trapezoid": _two_classes(_repeated(lambda y, s: sk.auc(*sk.precision_recall_curve(y, s)[1::-1]))),
+    "adjusted_rand": _repeated(sk.adjusted_rand_score),
+    "normalized_mutual_info": _repeated(sk.normalized_mutual_info_score),
+    "v_measure": _repeated(sk.v_measure_score),
+    "average_precision": _sk_average_precision,
+    "log_loss": lambda y, s, w, eps=0, **o: sk.log_loss(y, np.clip(s, eps, 1 - eps), sample_weight=w, **o),
     "brier": _weighted(sk.brier_score_loss),
     "mse": _weighted(sk.mean_squared_error),
     "rmse": _weighted(sk.root_mean_squared_error),

@@ -55,12 +55,16 @@ def assert_same(actual, expected):
 
 
 GRADES = [1, 2, 3, 5]
+CHANCES = ("p1", "p2", "p3", "p5")
 ANIMALS = {1: "owl", 2: "cat", 3: "yak", 5: "dog"}
 
 
 def _rows(rng, size):
     label, grade = rng.integers(0, 2, size), rng.choice(GRADES, size)
     observed = rng.integers(-20, 40, size) / 4 + 0.125
+    # Sixteenths, so that class scores tie and sum to exactly 1.
+    odds = (1 + 2 * (grade[:, None] == GRADES)) / 6
+    chances = np.random.default_rng(size).multinomial(16, odds) / 16
     return pl.DataFrame(
         {
             "label": label,
@@ -74,6 +78,7 @@ def _rows(rng, size):
             "amount": rng.integers(1, 100, size) / 2,
             "weight": rng.random(size) + 0.1,
             "repeats": rng.integers(1, 5, size),
+            **dict(zip(CHANCES, chances.T, strict=True)),
         }
     )
 
@@ -132,7 +137,8 @@ class Use:
     def columns(self):
         """Every column that it reads."""
         values = [*self.options.values(), *self.options.get("matrix", {}).values()]
-        return [*self.inputs, *(value for value in values if isinstance(value, str) and value in log().columns)]
+        inputs = [name for given in self.inputs for name in (given if isinstance(given, tuple) else [given])]
+        return [*inputs, *(value for value in values if isinstance(value, str) and value in log().columns)]
 
 
 INPUTS = {
@@ -140,6 +146,7 @@ INPUTS = {
     "ranking": ("label", "score"),
     "probability": ("label", "score"),
     "regression": ("observed", "predicted"),
+    "clustering": ("grade", "graded"),
     "curve": ("score", "observed"),
     "drift": ("score",),
 }
@@ -147,7 +154,12 @@ REQUIRED = {"beta": 2, "fpr": 0.25, "precision": 0.6, "share": 0.3}
 MONEY = {"tp": 10, "fp": -2.5, "fn": "amount", "tn": 0.5}
 MATRIX = {(1, 1): 4, (2, 2): 3, (3, 5): -7, (5, 1): "amount", (2, 3): -0.5}
 SETTINGS = {
-    "beta": [0, 0.5],
+    "beta": [0.5],
+    "bins": [1, 4],
+    "fpr": [0, 1],
+    "precision": [0, 1],
+    "share": [0.01, 1],
+    "strategy": ["quantile"],
     "ddof": [0, 4.5],
     "eps": [0.15],
     "half": [True],
@@ -186,6 +198,19 @@ def uses(name, thorough=False):
     elif definition.task == "classification" and "labels" in takes:
         ways += [(grades, {})]
         more += [(animals, {"labels": ["yak", "elk", "cat", "owl", "dog"]})]
+    if definition.task == "classification" and "beta" in takes:
+        more += [(usual, {"beta": 0})]
+    if definition.arguments[-1] == "y_score":
+        ways += [(("grade", CHANCES), {"labels": GRADES})]
+    if definition.task == "clustering":
+        ways += [(("animal", "graded"), {})]
+    if "strategy" in takes:
+        ways += [(usual, {"strategy": "quantile", "bins": 3})]
+    if "multi_class" in takes:
+        for kernel in ("numpy", "native"):
+            kinds = [("weighted", "ovr"), ("micro", "ovr"), ("macro", "ovo"), ("weighted", "ovo")]
+            options = [{"labels": GRADES, "average": a, "multi_class": m, "kernel": kernel} for a, m in kinds]
+            more += [(("grade", CHANCES), o) for o in options]
     if "penalty" in takes:
         for penalty in ("linear", "quadratic"):
             ways += [(grades, {"penalty": penalty})]

@@ -11,19 +11,10 @@ import polars as pl
 import pytest
 
 import plmetrics as pm
-from plmetrics.core.registry import REGISTRY
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"```python\n(?P<code>.*?)```(?:\s*```text\n(?P<shown>.*?)```)?", re.DOTALL)
-
-
-@pytest.fixture
-def own_registry():
-    before = dict(REGISTRY)
-    yield
-    REGISTRY.clear()
-    REGISTRY.update(before)
 
 
 def tidy(text):
@@ -31,7 +22,7 @@ def tidy(text):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name)
-def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch, own_registry):
+def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
 

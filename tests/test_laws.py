@@ -65,6 +65,7 @@ def test_equals_its_definition(name, weight):
 def test_agrees_with_scikit_learn_or_scipy(name, weight):
     rows = groups()["ordinary 1"]
     theirs = {str(use): expected(LIBRARIES, use, rows, weight) for use in uses(name, thorough=True)}
+    theirs = {use: value for use, value in theirs.items() if value is not NotImplemented}
     assert_same({use: computed(name, weight)["ordinary 1", use] for use in theirs}, theirs)
 
 
@@ -93,7 +94,7 @@ def test_a_whole_weight_equals_repeating_the_row(name):
 def spoiled():
     """The log's rows with values that would be refused if they were used."""
     bad = pl.Series([math.nan, math.inf, -7.5] * log().height).head(log().height)
-    floats = dict.fromkeys(["score", "cut", "observed", "predicted", "amount", "weight"], bad)
+    floats = dict.fromkeys(["score", "cut", "observed", "predicted", "amount", "weight", "p1"], bad)
     return log().with_columns(**floats, label=pl.lit(7, pl.Int64), guess=-pl.col("grade"), grade=pl.col("grade") + 90)
 
 

@@ -7,7 +7,6 @@ import pytest
 from support import DATA, public_data
 
 import plmetrics as pm
-from plmetrics.core.registry import REGISTRY
 
 
 def published():
@@ -17,7 +16,6 @@ def published():
     return [
         pytest.param(entry, id=f"{i}-{entry['metric']}-{entry['dataset']}")
         for i, entry in enumerate(json.loads(path.read_text(encoding="utf-8")))
-        if entry["metric"] in REGISTRY and all(isinstance(column, str) for column in entry["args"])
     ]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import TypeAlias
@@ -43,6 +43,29 @@ def as_expression(role: str, column: object) -> pl.Expr:
         f"{role} must be a column name or a Polars expression, not {type(column).__name__}. "
         "Put the values in a frame and pass their column's name."
     )
+
+
+def one_by_one(inputs: Mapping[str, object]) -> dict[str, object]:
+    """Inputs by role, with a list of class scores as the roles `y_score[0]`, `y_score[1]` and so on."""
+    flat: dict[str, object] = {}
+    for role, source in inputs.items():
+        if role == "y_score" and isinstance(source, list | tuple) and all(isinstance(c, str | pl.Expr) for c in source):
+            flat |= {f"y_score[{k}]": column for k, column in enumerate(source)}
+        else:
+            flat[role] = source
+    return flat
+
+
+def present(column: Column) -> pl.Expr:
+    """Whether a row has a value. A row of class scores needs them all."""
+    expr, dtype = column.expr, column.dtype
+    if isinstance(dtype, pl.Struct):
+        return pl.all_horizontal(expr.is_not_null(), *(expr.struct.field(f.name).is_not_null() for f in dtype.fields))
+    if isinstance(dtype, pl.List):
+        return ~expr.list.contains(None).fill_null(True)
+    if isinstance(dtype, pl.Array):
+        return ~expr.arr.contains(None).fill_null(True)
+    return expr.is_not_null()
 
 
 def title(role: str, column: object) -> str:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from plmetrics.core.columns import Column, IntoColumn, as_expression, named, require, title
+from plmetrics.core.columns import Column, IntoColumn, as_expression, named, one_by_one, require, title
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import aliased
 from plmetrics.core.registry import Call, naming
@@ -129,10 +129,10 @@ class Grouped:
     def sample(self, ledger: Ledger, **inputs: object) -> Sample:
         """The table's own view of its inputs, for the columns that are not metrics."""
         given = {role: source for role, source in inputs.items() if source is not None}
-        return Sample(self.table, self.columns(given), ledger)
+        return Sample(self.table, self.columns(one_by_one(given)), ledger)
 
-    def evaluate(self, call: Call, ledger: Ledger) -> pl.Expr:
-        return call.evaluate(self.columns(call.given()), ledger)
+    def evaluate(self, call: Call, ledger: Ledger, *, trivial: bool = False) -> pl.Expr:
+        return call.evaluate(self.columns(call.given()), ledger, trivial=trivial)
 
     def reduce(self, frame: pl.LazyFrame, values: Mapping[str, pl.Expr], **keys: pl.Expr) -> pl.LazyFrame:
         """One row per group and further key. Without any key, that is one row even for no data."""
@@ -142,17 +142,25 @@ class Grouped:
 
     def gather(self, ledger: Ledger) -> pl.LazyFrame:
         """The ledger's terms, one row per group in key order, with the guards checked."""
-        terms = ledger.terms
+        terms, rows = ledger.terms, self.frame
+        if ledger.constants:
+            rows = self.beside(rows, self.gather(ledger.earlier).select(*self.keys, **ledger.constants))
         keyed = {identity(term.keys): term.keys for term in terms.values() if term.keys != ()}
         if len(keyed) == 1 and (cell := next(iter(keyed.values()))):
             # Summing the rows that share the terms' keys first lets the scan stream.
             keys = {f"__cell{i}": key for i, key in enumerate(cell)}
-            pieces = self.reduce(self.frame, {name: term.partial() for name, term in terms.items()}, **keys)
+            pieces = self.reduce(rows, {name: term.partial() for name, term in terms.items()}, **keys)
             columns = [pl.col(key) for key in keys]
             gathered = self.reduce(pieces, {name: t.merge(pl.col(name), columns) for name, t in terms.items()})
         else:
-            gathered = self.reduce(self.frame, ledger.aggregates())
+            gathered = self.reduce(rows, ledger.aggregates())
         return self.ordered(checked(gathered, ledger))
+
+    def beside(self, rows: pl.LazyFrame, per_group: pl.LazyFrame) -> pl.LazyFrame:
+        """Each row with its group's columns. The rows' order is not kept."""
+        if not self.keys:
+            return rows.join(per_group, how="cross")
+        return rows.join(per_group, on=self.keys, how="left", nulls_equal=True)
 
     def ordered(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         return frame.sort(self.keys, maintain_order=True) if self.keys else frame

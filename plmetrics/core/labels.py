@@ -167,10 +167,18 @@ def label_series(labels: Sequence[Label], dtype: pl.DataType) -> pl.Series:
 
 
 def refuse_unlisted(
-    sample: Sample, labels: Sequence[Label], option: str = "labels", roles: Sequence[str] = _PAIR
+    sample: Sample,
+    labels: Sequence[Label],
+    option: str = "labels",
+    roles: Sequence[str] = _PAIR,
+    *,
+    implied: bool = False,
 ) -> None:
     """Rows of a class that is not listed are never dropped in silence."""
     for role, column in zip(roles, alike(sample, labels, roles), strict=True):
         known = column.expr.is_in(label_series(labels, column.dtype).implode())
-        cure = f"Add it to {option}=, or filter those rows out."
-        sample.refuse(role, ~known, f"has a label that {option}= does not list", cure)
+        cause, cure = f"has a label that {option}= does not list", f"Add it to {option}=, or filter those rows out."
+        if implied:
+            cause = f"has a label other than {list(labels)[:12]!r}, which the scores were taken to be for"
+            cure = "List their classes in order with labels=."
+        sample.refuse(role, ~known, cause, cure)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from functools import cached_property
 from typing import TypeVar, cast
 
 import polars as pl
@@ -23,7 +24,20 @@ class Ledger:
         self.refer = refer
         self.terms: dict[str, Term] = {}
         self.guards: dict[str, str] = {}
+        self.constants: dict[str, pl.Expr] = {}
         self._names: dict[Hashable, str] = {}
+
+    @cached_property
+    def earlier(self) -> Ledger:
+        """The terms of the `constants`, which a table gathers in a pass of its own."""
+        return Ledger()
+
+    def constant(self, value: pl.Expr) -> pl.Expr:
+        """A formula over the `earlier` terms, as a column that gives each row its group's value."""
+        same = (name for name, other in self.constants.items() if other.meta.eq(value))
+        name = next(same, f"__constant{len(self.constants)}")
+        self.constants[name] = value
+        return pl.col(name)
 
     def name(self, term: Term) -> str:
         name = self._names.setdefault(identity(term), f"__term{len(self._names)}")

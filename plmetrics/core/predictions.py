@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -21,6 +21,7 @@ from plmetrics.core.labels import (
     positive,
     refuse_unlisted,
 )
+from plmetrics.core.plan import bound
 from plmetrics.core.registry import Call
 from plmetrics.core.sample import Sample, outside_unit_interval
 from plmetrics.core.terms import Outcome
@@ -93,6 +94,12 @@ class Predictions:
 
     @cached_property
     def flagged(self) -> pl.Expr:
+        def majority(rows: Sample) -> pl.Expr:
+            return rows.sum(among=self.positive) > rows.sum(among=~self.positive)
+
+        return self.sample.prediction(self._flagged(), majority)
+
+    def _flagged(self) -> pl.Expr:
         sample, threshold = self.sample, self.decision.threshold
         if threshold is None:
             return positive(sample, "y_pred", self.decision.pos_label)
@@ -119,7 +126,13 @@ class Predictions:
     @cached_property
     def pair(self) -> list[Column]:
         """The actual and the predicted label, in one dtype."""
-        return alike(self.sample, self.decision.labels)
+        actual, predicted = alike(self.sample, self.decision.labels)
+
+        def majority(rows: Sample) -> pl.Expr:
+            sizes = rows.read(ClassCounts(rows.rows, actual.expr, actual.expr, actual.dtype))
+            return sizes.list.agg(bound("label").sort_by(bound("tp"), descending=True, maintain_order=True).first())
+
+        return [actual, replace(predicted, expr=self.sample.prediction(predicted.expr, majority))]
 
     @property
     def right(self) -> pl.Expr:

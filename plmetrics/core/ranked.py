@@ -29,12 +29,28 @@ class Ranked(Term):
     descending: bool
     native: bool
     formulas: list[RankFormula] = field(default_factory=list, compare=False)
+    pooled: tuple[tuple[pl.Expr, pl.Expr], ...] = ()
+    """Further pairs of `positive` and `score` that each row adds to the same ranking."""
+    few: bool = False
+
+    def columns(self) -> dict[str, pl.Expr]:
+        pairs = enumerate([(self.positive, self.score), *self.pooled])
+        return {f"{role}{k}": e for k, pair in pairs for role, e in zip(("positive", "score"), pair, strict=True)}
+
+    def arrays(self, columns: Mapping[str, pl.Series]) -> tuple[Array, Array]:
+        """The scores and whether each is a positive's, with a row's pooled ones side by side."""
+
+        def joined(role: str) -> pl.Series:
+            parts = pl.DataFrame([columns[f"{role}{k}"] for k in range(1 + len(self.pooled))])
+            return parts.select(pl.concat_arr(pl.all()).arr.explode()).to_series() if self.pooled else parts.to_series()
+
+        return sortable(joined("score")), joined("positive").fill_null(False).to_numpy()
 
     def aggregate(self) -> pl.Expr:
         if self.native:
             return self._natively()
         dtype = pl.Struct({str(i): pl.Float64 for i in range(len(self.formulas))})
-        return per_group(self._kernel, self.rows, {"score": self.score, "positive": self.positive}, dtype)
+        return per_group(self._kernel, self.rows, self.columns(), dtype, few=self.few)
 
     def _kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
         def finish(part: Segments, score: Array, positive: Array, weight: Array | None) -> list[Array]:
@@ -42,13 +58,21 @@ class Ranked(Term):
             curve = steps(part, score, positive, weight, descending=self.descending)
             return [formula(curve) for formula in self.formulas]
 
-        positive = columns["positive"].fill_null(False).to_numpy()
-        values = in_batches(finish, groups, sortable(columns["score"]), positive, weights(columns))
+        weight = weights(columns)
+        if copies := len(self.pooled):
+            groups = Segments(groups.offsets * (copies + 1))
+            weight = None if weight is None else weight.repeat(copies + 1)
+        values = in_batches(finish, groups, *self.arrays(columns), weight)
         return pl.DataFrame({str(i): value for i, value in enumerate(values)}).to_struct()
 
     def _natively(self) -> pl.Expr:
-        tp, fp = (Sum(self.rows.among(side)).amount() for side in (self.positive, ~self.positive))
-        rows = pl.struct(score=self.score, tp=tp, fp=fp).filter(self.rows.used).implode()
+        def listed(positive: pl.Expr, score: pl.Expr) -> pl.Expr:
+            tp, fp = (Sum(self.rows.among(side)).amount() for side in (positive, ~positive))
+            return pl.struct(score=score, tp=tp, fp=fp).filter(self.rows.used).implode()
+
+        rows = listed(self.positive, self.score)
+        if self.pooled:
+            rows = rows.list.concat([listed(*pair) for pair in self.pooled])
         ordered = rows.list.eval(pl.element().sort_by(bound("score"), descending=self.descending))
         # As in `near_one`: a power of two rounds nothing, and keeps products of weights in range.
         unit = 1.0 if self.rows.weight is None else 2.0 ** ((bound("tp") + bound("fp")).max().log(2).floor())
@@ -77,6 +101,12 @@ class _ExpressionSteps:
 
     def where(self, condition: pl.Expr, then: Any, otherwise: Any) -> pl.Expr:
         return pl.when(condition).then(then).otherwise(otherwise)
+
+
+def score_to_rank(sample: Sample, role: str = "y_score") -> pl.Expr:
+    """The scores. The trivial ones all tie."""
+    score = sample.exact(role)
+    return pl.lit(0.0) if sample.trivial else score
 
 
 def read_ranked(sample: Sample, term: Ranked, formula: RankFormula) -> pl.Expr:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -12,7 +12,7 @@ from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, ove
 
 import polars as pl
 
-from plmetrics.core.columns import Column, as_expression, title
+from plmetrics.core.columns import Column, as_expression, one_by_one, title
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.options import nearest
 from plmetrics.core.plan import bind, bound, with_dtypes
@@ -20,7 +20,7 @@ from plmetrics.core.sample import Sample
 
 P = ParamSpec("P")
 
-Task: TypeAlias = Literal["classification", "ranking", "probability", "regression", "curve", "drift"]
+Task: TypeAlias = Literal["classification", "ranking", "probability", "regression", "clustering", "curve", "drift"]
 Direction: TypeAlias = Literal["higher", "lower", "zero"] | None
 Bounds: TypeAlias = tuple[float, float]
 Check: TypeAlias = Callable[[str, Any], Any]
@@ -42,11 +42,11 @@ class Call:
 
     def given(self) -> dict[str, object]:
         optional = {"weight", "where", "threshold"}
-        return {role: c for role, c in self.inputs.items() if c is not None or role not in optional}
+        return one_by_one({role: c for role, c in self.inputs.items() if c is not None or role not in optional})
 
-    def evaluate(self, columns: Mapping[str, Column], ledger: Ledger) -> pl.Expr:
-        """The formula, reading its terms from `ledger`."""
-        return self.formula(Sample(self.name, columns, ledger, keep_nulls=self.keep_nulls))
+    def evaluate(self, columns: Mapping[str, Column], ledger: Ledger, *, trivial: bool = False) -> pl.Expr:
+        """The formula, reading its terms from `ledger`. With `trivial`, a constant stands in for the model."""
+        return self.formula(Sample(self.name, columns, ledger, keep_nulls=self.keep_nulls, trivial=trivial))
 
     def expression(self) -> pl.Expr:
         """The metric as an aggregate."""
@@ -100,6 +100,8 @@ class Definition:
     signature: inspect.Signature = field(repr=False)
     doc: str = field(repr=False)
     module: str = field(repr=False)
+    version: int | None = None
+    """None for a built-in metric."""
 
     @cached_property
     def options(self) -> list[str]:
@@ -133,6 +135,8 @@ class Definition:
 
 
 REGISTRY: dict[str, Definition] = {}
+"""Every metric by name. A user's own takes the place of a built-in one, so a later release cannot displace it."""
+BUILT_IN: dict[str, Definition] = {}
 ROW_WISE: dict[str, Callable[..., pl.Expr]] = {}
 
 
@@ -144,12 +148,23 @@ def rowwise(function: Callable[P, pl.Expr]) -> Callable[P, pl.Expr]:
 
 def lookup(name: str) -> Definition:
     if name not in REGISTRY:
-        raise ValueError(f"There is no metric {name!r}. {nearest(name, REGISTRY)}")
+        raise ValueError(f"There is no metric {name!r}. {suggestion(name, REGISTRY)}")
     return REGISTRY[name]
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    if name.casefold().replace("_", "") in ("prauc", "aucpr", "auprc", "aupr"):
+        return (
+            "Use 'average_precision', the area under the precision-recall curve in steps. There is also "
+            "'pr_auc_trapezoid', but it flatters a constant scorer."
+        )
+    return nearest(name, known)
 
 
 def register(definition: Definition) -> Callable[..., pl.Expr]:
     REGISTRY[definition.name] = definition
+    if definition.version is None:
+        BUILT_IN[definition.name] = definition
     return definition.function()
 
 

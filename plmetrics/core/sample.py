@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 
 import polars as pl
 
-from plmetrics.core.columns import Column
+from plmetrics.core.columns import Column, present
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
 from plmetrics.core.terms import Comoment, Extreme, Rows, Sum, Term
@@ -28,16 +28,25 @@ class Sample:
     input leaves the row out, unless `keep_nulls` is set.
     """
 
-    def __init__(self, metric: str, columns: Mapping[str, Column], ledger: Ledger, *, keep_nulls: bool = False) -> None:
+    def __init__(
+        self,
+        metric: str,
+        columns: Mapping[str, Column],
+        ledger: Ledger,
+        *,
+        keep_nulls: bool = False,
+        trivial: bool = False,
+    ) -> None:
         self.metric = metric
-        self.columns = columns
+        self.columns = dict(columns)
+        self.trivial = trivial
         self.ledger = ledger
         needed = [role for role in columns if role == "weight" or not (keep_nulls or role == "where")]
-        present = [columns[role].expr.is_not_null() for role in needed]
+        known = [present(columns[role]) for role in needed]
         if keep_nulls:
             first = next(iter(columns.values())).expr
-            present.append(first.is_null() | first.is_not_null())
-        self.complete: pl.Expr = reduce(operator.and_, present)
+            known.append(first.is_null() | first.is_not_null())
+        self.complete: pl.Expr = reduce(operator.and_, known) if len(known) < 8 else pl.all_horizontal(known)
         self.rows = Rows(self.complete)
         if "where" in columns:
             if columns["where"].dtype not in (pl.Boolean, pl.Null):
@@ -95,6 +104,12 @@ class Sample:
         value = self.score(role).expr.cast(pl.Float64)
         self.refuse(role, outside_unit_interval(value), "has a value outside [0, 1]", cure)
         return value
+
+    def prediction(self, model: pl.Expr, constant: Callable[[Sample], pl.Expr]) -> pl.Expr:
+        """The model's prediction or, in a trivial sample, the `constant` that each group's own rows give."""
+        if not self.trivial:
+            return model
+        return self.ledger.constant(constant(Sample(self.metric, self.columns, self.ledger.earlier)))
 
     def read(self, term: Term) -> pl.Expr:
         return self.ledger.read(term)

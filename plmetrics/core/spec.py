@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from plmetrics.core.options import listed
-from plmetrics.core.registry import REGISTRY, Call, Definition, Task, lookup, naming
+from plmetrics.core.registry import BUILT_IN, REGISTRY, Call, Definition, Task, lookup, naming
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,11 @@ class Metric:
     name: str
     options: Mapping[str, Any]
     alias: str | None = None
+    built_in: bool = field(default=False, repr=False)
+
+    @property
+    def definition(self) -> Definition:
+        return BUILT_IN[self.name] if self.built_in else lookup(self.name)
 
     @property
     def column(self) -> str:
@@ -60,6 +65,11 @@ def metric(name: str, *, alias: str | None = None, **options: Any) -> Metric:
     return Metric(name, options, alias)
 
 
+def built_in(name: str, *, alias: str | None = None) -> Metric:
+    """A table's own column, which a user's metric of the same name leaves alone."""
+    return Metric(name, {}, alias, built_in=True)
+
+
 def chosen(metrics: Metrics, tasks: Sequence[Task], table: str) -> list[Metric]:
     """The user's `metrics=`, each checked to belong in this table."""
     with naming(table):
@@ -69,7 +79,7 @@ def chosen(metrics: Metrics, tasks: Sequence[Task], table: str) -> list[Metric]:
         given: list[Any] = listed("metrics", metrics) if several else [metrics]  # type: ignore[arg-type]
         specs = [item if isinstance(item, Metric) else metric(item) for item in given]
     for spec in specs:
-        if (task := lookup(spec.name).task) not in tasks:
+        if (task := spec.definition.task) not in tasks:
             fitting = ", ".join(name for name, other in REGISTRY.items() if other.task in tasks)
             raise ValueError(f"{table} cannot hold {spec.name}, a {task} metric. Choose from {fitting}.")
     return specs
@@ -77,6 +87,6 @@ def chosen(metrics: Metrics, tasks: Sequence[Task], table: str) -> list[Metric]:
 
 def call(spec: Metric, *inputs: object, **shared: object) -> Call:
     """The metric on a table's inputs, with those of the table's options that it takes."""
-    definition: Definition = lookup(spec.name)
+    definition = spec.definition
     taken = {name: value for name, value in shared.items() if name in definition.options and value is not None}
     return definition.call(*inputs, **{**taken, **spec.options})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from plmetrics.kernels.ordering import order
 from plmetrics.kernels.segments import Array, Segments
 
 # A difference below this share of the total has lost too many digits to keep.
@@ -51,3 +52,25 @@ def class_counts(
     keep = np.flatnonzero(code < declared if declared else rows["tp"] + rows["fp"] + rows["fn"])
     listed = Segments.of_lengths(np.bincount(group[keep], minlength=len(groups)))
     return listed, code[keep], {name: count[keep].astype(np.float64) for name, count in counts.items()}
+
+
+def cross_tabulate(
+    groups: Segments, first: Array, second: Array, weight: Array | None
+) -> tuple[Segments, dict[str, Array]]:
+    """Each group's cells that hold any rows, with the totals of their row and column. Labels are 32-bit codes."""
+    keys = first.astype(np.uint64) << 32 | second
+    rows = order(keys, groups)
+    keys = keys.take(rows)
+    runs = groups.runs(keys)
+    cells = groups.take(runs.offsets[:-1])
+    keys = keys.take(runs.offsets[:-1])
+    cell = runs.lengths.astype(np.float64) if weight is None else runs.sum(weight.take(rows))
+
+    def margin(code: Array) -> Array:
+        by_code = order(code, cells)
+        lines = cells.runs(code.take(by_code))
+        totals = np.empty(cells.rows)
+        totals[by_code] = lines.each(lines.sum(cell.take(by_code)))
+        return totals
+
+    return cells, {"cell": cell, "row": margin(keys >> 32), "column": margin(keys & 0xFFFFFFFF)}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from plmetrics.kernels.ordering import order, ordinal
@@ -11,21 +13,31 @@ from plmetrics.kernels.segments import Array, Segments
 _BALANCED = 1e-15
 
 
-def median(groups: Segments, weight: Array | None, values: Array) -> Array:
-    """The weighted median: the mean of the two neighbours where the weight splits exactly in half."""
-    rows = order(ordinal(values), groups)
-    if weight is None:
-        below, above = (groups.lengths - 1) // 2, groups.lengths // 2
-    else:
-        weight = weight.take(rows)
-        lead = groups.cumsum(weight) - groups.sum_after(weight)
-        slack = groups.each(groups.sum(weight)) * _BALANCED
-        below, above = groups.sum(lead < -slack), groups.sum(lead <= slack)
-    out = np.full(len(groups), np.nan)
-    filled = groups.lengths > 0
-    low, high = (values[rows.take(groups.starts + place[filled], mode="clip")] for place in (below, above))
-    out[filled] = low / 2 + high / 2
-    return out
+@dataclass(frozen=True)
+class Quantile:
+    """A weighted quantile: the mean of the two neighbours where the weight splits exactly at `share`."""
+
+    share: float
+
+    def __call__(self, groups: Segments, weight: Array | None, values: Array) -> Array:
+        rows = order(ordinal(values), groups)
+        if weight is None:
+            edge, slack = groups.lengths * self.share, groups.lengths * _BALANCED
+            below, above = np.ceil(edge - slack).astype(np.int64) - 1, np.floor(edge + slack).astype(np.int64)
+        else:
+            weight = weight.take(rows)
+            lead = groups.cumsum(weight) * (1 - self.share) - groups.sum_after(weight) * self.share
+            slack = groups.each(groups.sum(weight)) * _BALANCED / 2
+            below, above = groups.sum(lead < -slack), groups.sum(lead <= slack)
+        out = np.full(len(groups), np.nan)
+        filled = groups.lengths > 0
+        places = (groups.starts + np.clip(place, 0, groups.lengths - 1)[filled] for place in (below, above))
+        low, high = (values[rows.take(place)] for place in places)
+        out[filled] = low / 2 + high / 2
+        return out
+
+
+median = Quantile(0.5)
 
 
 def rank_correlation(groups: Segments, weight: Array | None, x: Array, y: Array) -> Array:

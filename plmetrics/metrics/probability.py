@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
 from plmetrics.core import options
+from plmetrics.core.class_scores import ClassScores, Scoring
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.labels import Label, check_pos_label, positive
-from plmetrics.core.registry import NON_NEGATIVE, UNIT, Call, Family
+from plmetrics.core.labels import Label, positive
+from plmetrics.core.plan import ratio
+from plmetrics.core.registry import NON_NEGATIVE, Call, Family
 from plmetrics.core.sample import Sample
 
 
@@ -29,30 +31,65 @@ class Forecast:
     """Whether that class is the actual one."""
 
 
+def _two_classes(sample: Sample, pos_label: Label | None) -> Forecast:
+    happened = positive(sample, "y_true", pos_label)
+    p = _chance(sample, "y_score", happened)
+    return Forecast(
+        sample, pl.when(happened).then(p).otherwise(1 - p), (p - happened.cast(pl.Float64)) ** 2, p, happened
+    )
+
+
+def _many_classes(sample: Sample, classes: ClassScores) -> Forecast:
+    given = [sample.probability(role) for role in classes.roles]
+    # Wide enough for probabilities that were rounded to three decimals.
+    tolerance = min(5e-4 * len(given), 0.02) + 1e-9
+    valid = pl.all_horizontal(p.is_between(0, 1) for p in given)
+    sample.ledger.refuse(
+        sample.rows.used & valid & ((pl.sum_horizontal(given) - 1).abs() > tolerance),
+        f"{sample.metric}: the probabilities in {sample.columns[classes.roles[0]].title} and the other classes do not "
+        "sum to 1 in every row. Give every class a column, or divide each row by its sum.",
+    )
+    chances = [_chance(sample, role, member) for role, member in zip(classes.roles, classes.members, strict=True)]
+    outcomes = [member.cast(pl.Float64) for member in classes.members]
+    of_actual = pl.sum_horizontal(p * outcome for p, outcome in zip(chances, outcomes, strict=True))
+    squared_error = pl.sum_horizontal((p - outcome) ** 2 for p, outcome in zip(chances, outcomes, strict=True))
+    came_true = pl.concat_arr(classes.members).arr.get(classes.likeliest(chances), null_on_oob=True).fill_null(False)
+    return Forecast(sample, of_actual, squared_error, pl.max_horizontal(chances), came_true)
+
+
+def _chance(sample: Sample, role: str, member: pl.Expr) -> pl.Expr:
+    """A class's predicted probability. The trivial one is its base rate."""
+    return sample.prediction(sample.probability(role), lambda rows: ratio(rows.sum(among=member), rows.total))
+
+
 def _probability(
     formula: Callable[[Forecast], pl.Expr],
     y_true: IntoColumn,
-    y_score: IntoColumn,
+    y_score: IntoColumn | Sequence[IntoColumn],
     *,
     weight: IntoColumn | None = None,
     where: IntoColumn | None = None,
     pos_label: Label | None = None,
+    labels: Iterable[Label] | None = None,
 ) -> Call:
     """Parameters
     ----------
     y_true, y_score
-        Actual labels, and the probability of the positive class.
+        Actual labels, and the probability of the positive class. For K classes, `y_score` is a list of
+        K columns, or one List, Array or Struct column, and each row must sum to 1.
     weight, where
         Each row's weight, and a condition that picks the rows.
     pos_label
-        The positive label. Needed unless labels are Boolean or 0 and 1.
+        The positive label. Needed for a single probability, unless labels are Boolean or 0 and 1.
+    labels
+        The class of each of K probabilities. By default their names for text labels, and 0 to K − 1 for
+        integers.
     """
-    label = check_pos_label(pos_label)
+    scoring = Scoring.of(y_score, pos_label, labels)
 
     def value(sample: Sample) -> pl.Expr:
-        happened, p = positive(sample, "y_true", label), sample.probability("y_score")
-        of_actual = pl.when(happened).then(p).otherwise(1 - p)
-        return formula(Forecast(sample, of_actual, (p - happened.cast(pl.Float64)) ** 2, p, happened))
+        classes = scoring.classes(sample)
+        return formula(_many_classes(sample, classes) if classes else _two_classes(sample, scoring.pos_label))
 
     return Call({"y_true": y_true, "y_score": y_score, "weight": weight, "where": where}, value)
 
@@ -73,9 +110,9 @@ def log_loss(f: Forecast, *, eps: float = 2**-52) -> pl.Expr:
     return f.sample.mean(-f.of_actual.clip(float(eps), 1.0 - eps).log())
 
 
-@probability("lower", UNIT)
+@probability("lower", (0.0, 2.0))
 def brier(f: Forecast) -> pl.Expr:
-    """The mean of (probability − outcome)².
+    """The mean of (probability − outcome)², which is at most 1. For K classes it is summed over them, up to 2.
 
     Examples
     --------

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, get_args
+import math
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, Literal, get_args
 
 import polars as pl
 
 from plmetrics.core import options
+from plmetrics.core.class_ranking import over_classes
+from plmetrics.core.class_scores import Scoring
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.labels import Label, check_pos_label, positive
+from plmetrics.core.labels import Label, positive
 from plmetrics.core.predictions import is_flagged
-from plmetrics.core.ranked import Ranked, RankFormula, Route, read_ranked
-from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, rowwise
+from plmetrics.core.ranked import Ranked, RankFormula, Route, read_ranked, score_to_rank
+from plmetrics.core.registry import NON_NEGATIVE, SIGNED_UNIT, UNIT, Call, Family, rowwise
 from plmetrics.core.sample import Sample
 from plmetrics.kernels.ranking import Steps
 
@@ -19,36 +24,52 @@ from plmetrics.kernels.ranking import Steps
 def _ranking(
     formula: RankFormula,
     y_true: IntoColumn,
-    y_score: IntoColumn,
+    y_score: IntoColumn | Sequence[IntoColumn],
     *,
     weight: IntoColumn | None = None,
     where: IntoColumn | None = None,
     pos_label: Label | None = None,
     lower_is_positive: bool = False,
+    labels: Iterable[Label] | None = None,
+    average: Literal["macro", "micro", "weighted"] = "macro",
+    multi_class: Literal["ovr", "ovo"] = "ovr",
     kernel: Route = "auto",
 ) -> Call:
     """Parameters
     ----------
     y_true, y_score
-        Actual labels, and scores on any scale. Equal scores tie, and infinite ones rank normally.
+        Actual labels, and scores on any scale. Equal scores tie, and infinite ones rank normally. For K
+        classes, `y_score` is a list of K columns, or one List, Array or Struct column.
     weight, where
         Each row's weight, and a condition that picks the rows.
     pos_label
-        The positive label. Needed unless labels are Boolean or 0 and 1.
+        The positive label. Needed for a single score, unless labels are Boolean or 0 and 1.
     lower_is_positive
         Low scores mean the positive class.
+    labels
+        The class of each of K scores. By default their names for text labels, and 0 to K − 1 for integers.
+    average
+        Over K classes: the `"macro"` mean, the mean `"weighted"` by class size, or `"micro"` to rank all
+        classes' scores together.
+    multi_class
+        Each class against the rest (`"ovr"`), or against each other one (`"ovo"`).
     kernel
         `"numpy"` sorts all groups in one Python callback. `"native"` is pure Polars, and slower.
         `"auto"` is always `"numpy"`.
     """
     native = options.one_of("kernel", kernel, get_args(Route)) == "native"
     descending = not options.switch("lower_is_positive", lower_is_positive)
-    label = check_pos_label(pos_label)
+    paired = options.one_of("multi_class", multi_class, ("ovr", "ovo")) == "ovo"
+    options.one_of("average", average, ("macro", "weighted") if paired else ("macro", "micro", "weighted"))
+    scoring = Scoring.of(y_score, pos_label, labels)
 
     def value(sample: Sample) -> pl.Expr:
-        classes = positive(sample, "y_true", label)
-        term = Ranked(sample.rows, classes, sample.exact("y_score"), descending, native)
-        return read_ranked(sample, term, formula)
+        if classes := scoring.classes(sample):
+            return over_classes(
+                sample, classes, formula, average=average, paired=paired, descending=descending, native=native
+            )
+        is_positive = positive(sample, "y_true", scoring.pos_label)
+        return read_ranked(sample, Ranked(sample.rows, is_positive, score_to_rank(sample), descending, native), formula)
 
     return Call({"y_true": y_true, "y_score": y_score, "weight": weight, "where": where}, value)
 
@@ -107,6 +128,87 @@ def average_precision(c: Steps) -> Any:
     0.5
     """
     return _share(c, c.sum((c.tp - c.tp_before) * (c.tp / (c.tp + c.fp))), c.positives)
+
+
+@ranking("higher", UNIT)
+def pr_auc_trapezoid(c: Steps) -> Any:
+    """The area under the precision-recall curve, with straight lines between its points and a start at 1.
+
+    That flatters a constant scorer, which gets over 0.5: prefer `average_precision`. Null without positives.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 0, 0, 0], "s": [0.3, 0.3, 0.3, 0.3]})
+    >>> df.select(pm.pr_auc_trapezoid("y", "s")).item()
+    0.625
+    """
+    above = c.tp_before + c.fp_before
+    heights = c.tp / (c.tp + c.fp) + c.where(above > 0, c.tp_before / above, 1.0)
+    return _share(c, c.sum((c.tp - c.tp_before) * heights) / 2, c.positives)
+
+
+@ranking("higher", UNIT)
+def ks(c: Steps) -> Any:
+    """The Kolmogorov-Smirnov statistic: the largest |TPR − FPR| at any threshold. Null unless both classes occur.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 0, 1, 0], "s": [0.9, 0.7, 0.4, 0.1]})
+    >>> df.select(pm.ks("y", "s")).item()
+    0.5
+    """
+    positives, negatives = c.each(c.positives), c.each(c.negatives)
+    ahead, behind = c.tp * negatives - c.fp * positives, c.fp_before * positives - c.tp_before * negatives
+    return _share(c, c.max(c.where(ahead > behind, ahead, behind)), c.positives * c.negatives)
+
+
+# A rate that meets its limit exactly must not miss it by the rounding in a sum of weights.
+_ROUNDING = 1e-12
+
+
+@ranking("higher", UNIT, checks={"fpr": options.share})
+def recall_at_fpr(c: Steps, *, fpr: float) -> Any:
+    """The best recall of any threshold whose FPR is at most `fpr`. Null unless both classes occur.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 0, 1, 0], "s": [0.9, 0.7, 0.4, 0.1]})
+    >>> df.select(pm.recall_at_fpr("y", "s", fpr=0.25)).item()
+    0.5
+    """
+    allowed = c.fp <= c.each(c.negatives) * (fpr * (1 + _ROUNDING))
+    return c.where(c.negatives > 0, c.max(c.where(allowed, c.tp, 0.0)) / c.positives, math.nan)
+
+
+@ranking("higher", UNIT, checks={"precision": options.share})
+def recall_at_precision(c: Steps, *, precision: float) -> Any:
+    """The best recall of any threshold whose precision is at least `precision`, or 0 if there is none.
+
+    Null if no row is positive.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 0, 1, 0], "s": [0.9, 0.7, 0.4, 0.1]})
+    >>> df.select(pm.recall_at_precision("y", "s", precision=0.6)).item()
+    1.0
+    """
+    allowed = c.tp >= (c.tp + c.fp) * (precision * (1 - _ROUNDING))
+    return c.max(c.where(allowed, c.tp, 0.0)) / c.positives
+
+
+@ranking("higher", NON_NEGATIVE, checks={"share": partial(options.number, low=1e-12, high=1)})
+def lift_at(c: Steps, *, share: float) -> Any:
+    """The rate of positives in the top `share` of rows, over the rate in all rows. Null without positives.
+
+    Where the edge falls in a tie or within a row, that counts in proportion.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 0, 1, 0], "s": [0.9, 0.7, 0.4, 0.1]})
+    >>> df.select(pm.lift_at("y", "s", share=0.25)).item()
+    2.0
+    """
+    return captured(c, share) / share
 
 
 def captured(c: Steps, share: float) -> Any:

@@ -12,6 +12,7 @@ from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import Errors
 from plmetrics.core.plan import ratio, undefined_as_null
+from plmetrics.core.ranked import score_to_rank
 from plmetrics.core.registry import ANY, NON_NEGATIVE, SIGNED_UNIT, Call, Family, rowwise
 from plmetrics.kernels.order_statistics import median, rank_correlation
 
@@ -40,7 +41,7 @@ regression = Family("regression", _regression)
 
 
 def _relative(e: Errors, size: pl.Expr) -> pl.Expr:
-    return pl.when(e.residual == 0).then(0.0).otherwise(e.residual.abs() / size)
+    return pl.when(e.absolute == 0).then(0.0).otherwise(e.absolute / size)
 
 
 @regression("lower", NON_NEGATIVE)
@@ -79,7 +80,7 @@ def mae(e: Errors) -> pl.Expr:
     >>> df.select(pm.mae("y", "p")).item()
     1.5
     """
-    return e.mean(e.residual.abs())
+    return e.mean(e.absolute)
 
 
 @regression("lower", NON_NEGATIVE, checks={"half": options.switch})
@@ -119,7 +120,7 @@ def median_absolute_error(e: Errors) -> pl.Expr:
     >>> df.select(pm.median_absolute_error("y", "p")).item()
     1.0
     """
-    return e.ordered(median, e.residual.abs())
+    return e.ordered(median, e.absolute)
 
 
 @regression("lower", NON_NEGATIVE)
@@ -145,7 +146,7 @@ def max_error(e: Errors) -> pl.Expr:
     >>> df.select(pm.max_error("y", "p")).item()
     2.0
     """
-    return e.max(e.residual.abs())
+    return e.max(e.absolute)
 
 
 @regression("zero", ANY)
@@ -184,7 +185,7 @@ def smape(e: Errors) -> pl.Expr:
     >>> df.select(pm.smape("y", "p")).item()
     0.5
     """
-    return 2 * e.mean(_relative(e, e.observed.abs() + e.predicted.abs()))
+    return 2 * e.mean(_relative(e, e.observed.abs() + e.at_quantile(0.5).predicted.abs()))
 
 
 @regression("lower", NON_NEGATIVE)
@@ -197,7 +198,7 @@ def wape(e: Errors) -> pl.Expr:
     >>> df.select(pm.wape("y", "p")).item()
     0.5
     """
-    return ratio(e.sum(e.residual.abs()), e.sum(e.observed.abs()))
+    return ratio(e.sum(e.absolute), e.sum(e.observed.abs()))
 
 
 @regression("lower", NON_NEGATIVE, checks={"quantile": options.share})
@@ -210,7 +211,8 @@ def pinball(e: Errors, *, quantile: float = 0.5) -> pl.Expr:
     >>> df.select(pm.pinball("y", "p", quantile=0.75)).item()
     0.875
     """
-    return e.mean(e.residual * pl.when(e.residual >= 0).then(quantile).otherwise(quantile - 1))
+    miss = e.at_quantile(quantile).residual
+    return e.mean(miss * pl.when(miss >= 0).then(quantile).otherwise(quantile - 1))
 
 
 @regression("higher", (-math.inf, 1.0))
@@ -253,8 +255,7 @@ def spearman(e: Errors) -> pl.Expr:
     >>> df.select(pm.spearman("y", "p")).item()
     0.5
     """
-    exact = (e.exact(role) for role in ("y_true", "y_pred"))
-    return e.ordered(rank_correlation, *exact).clip(-1.0, 1.0)
+    return e.ordered(rank_correlation, e.exact("y_true"), score_to_rank(e, "y_pred")).clip(-1.0, 1.0)
 
 
 @rowwise

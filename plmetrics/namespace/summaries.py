@@ -14,7 +14,7 @@ from plmetrics.core.predictions import Threshold
 from plmetrics.core.spec import Metrics
 from plmetrics.namespace.base import Base, Frame
 from plmetrics.tables import summary
-from plmetrics.tables.models import Models
+from plmetrics.tables.models import ClassModels, Models
 
 
 class Summaries(Base[Frame]):
@@ -46,6 +46,7 @@ class Summaries(Base[Frame]):
         pos_label: Label | None = None,
         lower_is_positive: bool = False,
         metrics: Metrics | None = None,
+        baseline: bool = False,
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
@@ -68,6 +69,8 @@ class Summaries(Base[Frame]):
         metrics
             Names, or `pm.metric(...)`. By default accuracy, precision, recall, F1 and MCC, and with
             scores also AUC and average precision.
+        baseline
+            Adds `NAME_baseline`: the metric of always predicting the group's majority class, or its base rate.
 
         Examples
         --------
@@ -84,6 +87,7 @@ class Summaries(Base[Frame]):
             pos_label=pos_label,
             lower_is_positive=lower_is_positive,
             metrics=metrics,
+            baseline=baseline,
             weight=weight,
         )
         return self._result(plan)
@@ -91,12 +95,14 @@ class Summaries(Base[Frame]):
     def multiclass(
         self,
         y_true: IntoColumn,
-        y_pred: Models,
+        y_pred: ClassModels | None = None,
         *,
+        y_score: ClassModels | None = None,
         labels: Iterable[Label] | None = None,
         average: Literal["macro", "micro", "weighted"] = "macro",
         zero_division: float | None = None,
         metrics: Metrics | None = None,
+        baseline: bool = False,
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
@@ -108,11 +114,16 @@ class Summaries(Base[Frame]):
         ----------
         y_true, y_pred
             Actual and predicted labels.
+        y_score
+            A list with a column for each class, or one List, Array or Struct column. It may also stand in
+            the place of `y_pred`. Without predicted labels, the class with the highest score is predicted.
         labels, average, zero_division
             Passed to each metric that takes them, as for `pm.precision`.
         metrics
             Names, or `pm.metric(...)`. By default accuracy, balanced accuracy, precision, recall, F1,
-            MCC and kappa.
+            MCC and kappa, and with scores also AUC and average precision.
+        baseline
+            Adds `NAME_baseline`: the metric of always predicting the group's majority class, or its base rates.
 
         Examples
         --------
@@ -124,10 +135,12 @@ class Summaries(Base[Frame]):
             Grouped("multiclass", self._frame, by, time, every),
             y_true,
             y_pred,
+            y_score=y_score,
             labels=labels,
             average=average,
             zero_division=zero_division,
             metrics=metrics,
+            baseline=baseline,
             weight=weight,
         )
         return self._result(plan)
@@ -138,6 +151,7 @@ class Summaries(Base[Frame]):
         y_pred: Models,
         *,
         metrics: Metrics | None = None,
+        baseline: bool = False,
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
@@ -153,6 +167,8 @@ class Summaries(Base[Frame]):
             Observed and predicted values.
         metrics
             Names, or `pm.metric(...)`. By default MSE, RMSE, MAE, R² and bias.
+        baseline
+            Adds `NAME_baseline`: the metric of always predicting the group's mean or, for absolute errors, median.
 
         Examples
         --------
@@ -160,4 +176,4 @@ class Summaries(Base[Frame]):
         (2, 0, 3.0, 2.0, 1.5)
         """
         data = Grouped("regression", self._frame, by, time, every)
-        return self._result(summary.regression(data, y_true, y_pred, metrics=metrics, weight=weight))
+        return self._result(summary.regression(data, y_true, y_pred, metrics=metrics, baseline=baseline, weight=weight))

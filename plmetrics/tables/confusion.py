@@ -17,7 +17,7 @@ from plmetrics.core.labels import Label, alike, label_series
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import collect, raise_if, ratio
 from plmetrics.core.predictions import Decision, Predictions, Threshold
-from plmetrics.core.registry import lookup, naming
+from plmetrics.core.registry import naming
 from plmetrics.core.spec import Metrics
 from plmetrics.core.terms import Sum
 from plmetrics.tables.models import Models, Table, per_model
@@ -40,7 +40,7 @@ def per_class(
     zero_division: float | None,
     weight: IntoColumn | None,
 ) -> pl.LazyFrame:
-    specs = spec.chosen(PER_CLASS if metrics is None else metrics, ("classification",), "per_class")
+    specs = spec.chosen(map(spec.built_in, PER_CLASS) if metrics is None else metrics, ("classification",), "per_class")
     with naming("per_class"):
         decision = Decision.of(None, None, False, labels)
         check_average("binary", zero_division)
@@ -63,7 +63,7 @@ def of_counts(metric: spec.Metric, counts: Counts, table: str, zero_division: fl
     call = spec.call(metric, "y_true", "y_pred", zero_division=zero_division)
     if any(name in fixed for name in metric.options) or len(call.given()) > 2 or "matrix" in metric.options:
         raise ValueError(
-            f"{table}: {lookup(metric.name).name} is computed from each class's four counts here, so it takes no "
+            f"{table}: {metric.name} is computed from each class's four counts here, so it takes no "
             f"column, matrix or {', '.join(fixed)} of its own. Give the option to the table, or use a summary."
         )
     # Run on the four possible rows, a term shows which of the cells it adds up.

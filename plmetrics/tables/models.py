@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -11,17 +11,20 @@ from plmetrics.core.columns import IntoColumn
 from plmetrics.core.frame import Grouped
 
 Models: TypeAlias = IntoColumn | Mapping[str, IntoColumn]
+ClassModels: TypeAlias = IntoColumn | Sequence[IntoColumn] | Mapping[str, IntoColumn | Sequence[IntoColumn]]
 Table: TypeAlias = tuple[pl.LazyFrame, list[tuple[str, pl.Expr]]]
 """A plan in key order, and the columns to take from it."""
 
 
-def per_model(data: Grouped, table: Callable[..., Table], **inputs: Any) -> pl.LazyFrame:
+def per_model(
+    data: Grouped, table: Callable[..., Table], *, takes_classes: bool = False, **inputs: Any
+) -> pl.LazyFrame:
     """The finished `table(**inputs)`. An input that is a mapping gives each model its own value."""
     for role, value in inputs.items():
-        if role in ("y_score", "y_pred") and isinstance(value, list | tuple):
+        if role in ("y_score", "y_pred") and isinstance(value, list | tuple) and not takes_classes:
             raise TypeError(
                 f"{data.table}: {role} must be one column name or expression, not a list. Several models are "
-                "given as {'name': column, ...}."
+                "given as {'name': column, ...}, and a score for each class goes to eval.multiclass."
             )
     mappings = {role: value for role, value in inputs.items() if isinstance(value, Mapping)}
     if not mappings:

@@ -9,22 +9,24 @@ import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.averages import check_average
+from plmetrics.core.class_scores import Scoring
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.frame import Grouped
 from plmetrics.core.labels import Default, Label, check_labels, check_pos_label, positive
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
 from plmetrics.core.predictions import Threshold
-from plmetrics.core.registry import Call, lookup, naming
+from plmetrics.core.registry import Call, Task, naming
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric, Metrics
 from plmetrics.core.terms import Rows, Sum
-from plmetrics.tables.models import Models, Table, per_model
+from plmetrics.tables.models import ClassModels, Models, Table, per_model
 from plmetrics.tables.two_classes import gather_two_classes
 
 BINARY_COUNTED = ("accuracy", "precision", "recall", "f1", "mcc")
 BINARY_RANKED = ("roc_auc", "average_precision")
 MULTICLASS = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "mcc", "cohen_kappa")
+MULTICLASS_SCORED = ("roc_auc", "average_precision")
 REGRESSION = ("mse", "rmse", "mae", "r2", "bias")
 
 
@@ -68,6 +70,7 @@ def binary(
     pos_label: Label | None,
     lower_is_positive: bool,
     metrics: Metrics | None,
+    baseline: bool,
     weight: IntoColumn | None,
 ) -> pl.LazyFrame:
     if y_score is None and y_pred is None:
@@ -75,17 +78,26 @@ def binary(
     if y_pred is not None and threshold is not None:
         raise ValueError("binary: y_pred= and threshold= each decide the predictions. Pass only one.")
     default = BINARY_COUNTED + (() if y_score is None else BINARY_RANKED)
-    specs = spec.chosen(default if metrics is None else metrics, ("classification", "ranking", "probability"), "binary")
+    specs = spec.chosen(
+        map(spec.built_in, default) if metrics is None else metrics,
+        ("classification", "ranking", "probability"),
+        "binary",
+    )
     with naming("binary"):
         label = check_pos_label(pos_label)
         if options.switch("lower_is_positive", lower_is_positive) and y_score is None:
             raise ValueError("lower_is_positive= applies to scores, so it needs y_score.")
 
     def table(y_score: IntoColumn | None, y_pred: IntoColumn | None, threshold: Threshold) -> Table:
+        if _has_classes(data, y_score):
+            raise TypeError(
+                "binary: several scores mean K classes, which eval.multiclass takes. For several models, pass "
+                "{'name': column, ...}."
+            )
         shared = {"weight": weight, "pos_label": Default.POS_LABEL if label is None else label}
         calls = [_binary_call(m, y_true, y_score, y_pred, threshold, lower_is_positive, shared) for m in specs]
         ledger = Ledger()
-        values = metric_columns(data, ledger, specs, calls)
+        values = metric_columns(data, ledger, specs, calls, baseline)
         per_row = threshold if isinstance(threshold, str | pl.Expr) else None
         sample = data.sample(ledger, y_true=y_true, y_score=y_score, y_pred=y_pred, threshold=per_row, weight=weight)
         positives = ("n_positive", row_count(sample, positive(sample, "y_true", label)))
@@ -104,7 +116,7 @@ def _binary_call(
     lower_is_positive: bool,
     shared: Mapping[str, object],
 ) -> Call:
-    definition = lookup(metric.name)
+    definition = metric.definition
     if "threshold" in definition.options and y_pred is not None and "threshold" not in metric.options:
         return spec.call(metric, y_true, y_pred, **shared)
     if y_score is None:
@@ -121,40 +133,85 @@ def _binary_call(
 def multiclass(
     data: Grouped,
     y_true: IntoColumn,
-    y_pred: Models,
+    y_pred: ClassModels | None,
     *,
+    y_score: ClassModels | None,
     labels: Iterable[Label] | None,
     average: str,
     zero_division: float | None,
     metrics: Metrics | None,
+    baseline: bool,
     weight: IntoColumn | None,
 ) -> pl.LazyFrame:
-    specs = spec.chosen(MULTICLASS if metrics is None else metrics, ("classification",), "multiclass")
+    if y_pred is None and y_score is None:
+        raise TypeError("multiclass: pass predicted labels as y_pred, or a score for each class as y_score=.")
     with naming("multiclass"):
         options.one_of("average", average, ("macro", "micro", "weighted"))
         check_average("macro", zero_division)
-        shared = {"weight": weight, "labels": check_labels(labels), "zero_division": zero_division}
+        classes = check_labels(labels)
+    tasks: list[Task] = ["classification", "ranking", "probability", "clustering"]
+    listed = None if metrics is None else spec.chosen(metrics, tasks, "multiclass")
 
-    def table(y_pred: IntoColumn) -> Table:
+    def call(metric: Metric, y_pred: object, y_score: object) -> Call:
+        scored = metric.definition.arguments[1] == "y_score"
+        if scored and y_score is None:
+            raise ValueError(f"multiclass: {metric.name} needs a score for each class. Pass y_score=.")
         # A metric that names a positive class is about that class, not an average.
-        averages = [None if "pos_label" in metric.options else average for metric in specs]
-        calls = [spec.call(m, y_true, y_pred, average=a, **shared) for m, a in zip(specs, averages, strict=True)]
-        ledger = Ledger()
-        values = metric_columns(data, ledger, specs, calls)
-        columns = [*sizes(data.sample(ledger, y_true=y_true, y_pred=y_pred, weight=weight)), *values]
-        return data.gather(ledger), columns
+        shared = {"average": None if "pos_label" in metric.options else average, "zero_division": zero_division}
+        return spec.call(metric, y_true, y_score if scored else y_pred, weight=weight, labels=classes, **shared)
 
-    return per_model(data, table, y_pred=y_pred)
+    def table(y_pred: object, y_score: object) -> Table:
+        if y_score is None and _has_classes(data, y_pred, "y_pred"):
+            y_pred, y_score = None, y_pred
+        if y_score is not None and not _has_classes(data, y_score):
+            raise TypeError("multiclass: y_score must list a column for each class, or be one List, Array or Struct.")
+        ledger = Ledger()
+        counted = sizes(data.sample(ledger, y_true=y_true, y_pred=y_pred, y_score=y_score, weight=weight))
+        if y_pred is None:
+            y_pred = _likeliest(y_true, y_score, classes, weight)
+        specs = listed or [spec.built_in(name) for name in MULTICLASS + (() if y_score is None else MULTICLASS_SCORED)]
+        values = metric_columns(data, ledger, specs, [call(metric, y_pred, y_score) for metric in specs], baseline)
+        return data.gather(ledger), [*counted, *values]
+
+    return per_model(data, table, takes_classes=True, y_pred=y_pred, y_score=y_score)
+
+
+def _has_classes(data: Grouped, y_score: object, role: str = "y_score") -> bool:
+    if isinstance(y_score, list | tuple):
+        return bool(y_score) and all(isinstance(column, str | pl.Expr) for column in y_score)
+    return y_score is not None and data.column(role, y_score).dtype.is_nested()
+
+
+def _likeliest(y_true: IntoColumn, y_score: object, labels: Iterable[Label] | None, weight: object) -> pl.Expr:
+    """The label of each row's highest score."""
+    with naming("multiclass"):
+        scoring = Scoring.of(y_score, None, labels)
+
+    def label(sample: Sample) -> pl.Expr:
+        classes = scoring.classes(sample)
+        assert classes
+        position = classes.likeliest([sample.score(role).expr.cast(pl.Float64) for role in classes.roles])
+        return classes.label_at(pl.when(sample.complete).then(position))
+
+    return Call({"y_true": y_true, "y_score": y_score, "weight": weight}, label, name="multiclass").per_row()
 
 
 def regression(
-    data: Grouped, y_true: IntoColumn, y_pred: Models, *, metrics: Metrics | None, weight: IntoColumn | None
+    data: Grouped,
+    y_true: IntoColumn,
+    y_pred: Models,
+    *,
+    metrics: Metrics | None,
+    baseline: bool,
+    weight: IntoColumn | None,
 ) -> pl.LazyFrame:
-    specs = spec.chosen(REGRESSION if metrics is None else metrics, ("regression",), "regression")
+    specs = spec.chosen(map(spec.built_in, REGRESSION) if metrics is None else metrics, ("regression",), "regression")
 
     def table(y_pred: IntoColumn) -> Table:
         ledger = Ledger()
-        values = metric_columns(data, ledger, specs, [spec.call(m, y_true, y_pred, weight=weight) for m in specs])
+        values = metric_columns(
+            data, ledger, specs, [spec.call(m, y_true, y_pred, weight=weight) for m in specs], baseline
+        )
         sample = data.sample(ledger, y_true=y_true, y_pred=y_pred, weight=weight)
         target = sample.finite("y_true")
         deviation = ratio(sample.spread(target), sample.total).sqrt()
@@ -165,9 +222,16 @@ def regression(
 
 
 def metric_columns(
-    data: Grouped, ledger: Ledger, specs: Sequence[Metric], calls: Sequence[Call]
+    data: Grouped, ledger: Ledger, specs: Sequence[Metric], calls: Sequence[Call], baseline: bool
 ) -> list[tuple[str, pl.Expr]]:
-    return [(metric.column, data.evaluate(call, ledger)) for metric, call in zip(specs, calls, strict=True)]
+    with naming(data.table):
+        options.switch("baseline", baseline)
+    columns = []
+    for metric, call in zip(specs, calls, strict=True):
+        columns.append((metric.column, data.evaluate(call, ledger)))
+        if baseline:
+            columns.append((f"{metric.column}_baseline", data.evaluate(call, ledger, trivial=True)))
+    return columns
 
 
 def row_count(sample: Sample, among: pl.Expr | None = None) -> pl.Expr:

@@ -1,0 +1,40 @@
+"""The cross-tabulation of two labellings that need not use the same labels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from plmetrics.core.callback import as_lists, per_group, weights
+from plmetrics.core.terms import Rows, Sum, Term
+from plmetrics.kernels.classes import cross_tabulate
+from plmetrics.kernels.segments import Segments
+
+_CELLS = pl.List(pl.Struct(dict.fromkeys(("cell", "row", "column"), pl.Float64)))
+
+
+@dataclass(frozen=True, eq=False)
+class Contingency(Term):
+    """A list with the weight of each `cell` that has any, and the totals of its `row` and `column`."""
+
+    first: pl.Expr
+    second: pl.Expr
+
+    @property
+    def keys(self) -> Sequence[pl.Expr]:
+        return self.first, self.second
+
+    def partial(self) -> pl.Expr:
+        return Sum(self.rows).aggregate()
+
+    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
+        return Contingency(Rows(pieces > 0, pieces.cast(pl.Float64)), *keys).aggregate()
+
+    def aggregate(self) -> pl.Expr:
+        def kernel(groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+            first, second = (columns[side].to_physical().rank("dense").fill_null(0) for side in ("first", "second"))
+            return as_lists(*cross_tabulate(groups, first.to_numpy(), second.to_numpy(), weights(columns)))
+
+        return per_group(kernel, self.rows, {"first": self.first, "second": self.second}, _CELLS)

@@ -1,0 +1,109 @@
+"""How well two partitions of the rows agree, whatever each calls its parts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import polars as pl
+
+from plmetrics.core import options
+from plmetrics.core.columns import IntoColumn
+from plmetrics.core.contingency import Contingency
+from plmetrics.core.labels import label_column
+from plmetrics.core.plan import bound, ratio
+from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family
+from plmetrics.core.sample import Sample
+
+
+class Cells:
+    """For each cell of the contingency table, its share of all rows, and its row's and column's."""
+
+    def __init__(self) -> None:
+        self.count, self.total = bound("cell"), bound("cell").sum()
+        self.cell, self.row, self.column = (bound(name) / self.total for name in ("cell", "row", "column"))
+
+    def mean(self, value: pl.Expr) -> pl.Expr:
+        return (self.cell * value).sum()
+
+
+def _clustering(
+    formula: Callable[[Cells], pl.Expr],
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    where: IntoColumn | None = None,
+) -> Call:
+    """Parameters
+    ----------
+    y_true, y_pred
+        Each row's class and cluster, or its clusters in two clusterings. Their labels need not match.
+    weight, where
+        Each row's weight, and a condition that picks the rows.
+    """
+
+    def value(sample: Sample) -> pl.Expr:
+        classes, clusters = (label_column(sample, role).expr for role in ("y_true", "y_pred"))
+        one_cluster = classes.is_null()
+        return sample.read(Contingency(sample.rows, classes, one_cluster if sample.trivial else clusters)).list.agg(
+            formula(Cells())
+        )
+
+    return Call({"y_true": y_true, "y_pred": y_pred, "weight": weight, "where": where}, value)
+
+
+clustering = Family("clustering", _clustering)
+
+
+@clustering("higher", SIGNED_UNIT)
+def adjusted_rand(c: Cells) -> pl.Expr:
+    """Agreement on which pairs of rows belong together, less what chance would give. 1 is a perfect match.
+
+    Weights are read as frequencies, so it is null where they are too small to make pairs. It is also
+    null if both sides have one cluster, or both a cluster for each row.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": ["a", "a", "b", "b"], "cluster": [7, 7, 3, 3]})
+    >>> df.select(pm.adjusted_rand("y", "cluster")).item()
+    1.0
+    """
+    both, neither = c.mean((c.count - 1) / c.total), c.mean(1 - c.row - (c.column - c.cell))
+    first, second = c.mean(c.row - c.cell), c.mean(c.column - c.cell)
+    chance = (both + first) * (first + neither) + (both + second) * (second + neither)
+    return pl.when(both >= 0).then(ratio(2 * (both * neither - first * second), chance)).clip(-1.0, 1.0)
+
+
+def _shared_information(c: Cells, beta: float) -> pl.Expr:
+    """Mutual information over a weighted mean of the two entropies."""
+    mutual = c.mean((c.cell / c.row / c.column).log())
+    return ratio((1 + beta) * mutual, -c.mean(c.row.log() + beta * c.column.log())).clip(0.0, 1.0)
+
+
+@clustering("higher", UNIT)
+def normalized_mutual_info(c: Cells) -> pl.Expr:
+    """Mutual information over the arithmetic mean of the two entropies. Null if both sides have one cluster.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": ["a", "a", "b", "b"], "cluster": [7, 3, 7, 3]})
+    >>> df.select(pm.normalized_mutual_info("y", "cluster")).item()
+    0.0
+    """
+    return _shared_information(c, 1.0)
+
+
+@clustering("higher", UNIT, checks={"beta": partial(options.finite, low=1e-6, high=1e6)})
+def v_measure(c: Cells, *, beta: float = 1.0) -> pl.Expr:
+    """The harmonic mean of homogeneity and completeness, the latter weighing `beta` times as much.
+
+    With `beta=1` it equals `normalized_mutual_info`. Null if both sides have one cluster.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": ["a", "a", "b", "b"], "cluster": [1, 1, 2, 3]})
+    >>> round(df.select(pm.v_measure("y", "cluster")).item(), 6)
+    0.8
+    """
+    return _shared_information(c, float(beta))

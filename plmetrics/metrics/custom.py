@@ -1,0 +1,157 @@
+"""Users' own metrics. They join the same families as the built-in ones, and so follow the same rules."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import polars as pl
+
+from plmetrics.core import options
+from plmetrics.core.counts import CELLS, Counts
+from plmetrics.core.errors import Errors
+from plmetrics.core.plan import undefined_as_null
+from plmetrics.core.registry import ANY, Bounds, Direction, Family, naming, register
+from plmetrics.core.sample import Sample
+from plmetrics.metrics.probability import Forecast, probability
+from plmetrics.metrics.rates import rate
+from plmetrics.metrics.regression import regression
+
+Formula = Callable[..., pl.Expr]
+
+
+def define_metric(
+    name: str | None = None,
+    *,
+    direction: Direction,
+    bounds: Bounds = ANY,
+    terms: Mapping[str, Formula] | None = None,
+    task: Literal["regression", "probability"] | None = None,
+    version: int = 1,
+) -> Callable[[Formula], Callable[..., pl.Expr]]:
+    """A decorator that registers a formula as a metric, and returns its expression function.
+
+    The formula's parameters are named after what it reads: any of `tp`, `fp`, `fn` and `tn`, or else of
+    its `terms` and `n`. It receives them as Float64 expressions, already weighted and summed. Its
+    keyword-only parameters become the metric's options. 0/0 gives null.
+
+    Parameters
+    ----------
+    name
+        The name for `metrics=` and for the output. By default, the formula's. It takes precedence over
+        a built-in metric of the same name.
+    direction
+        Which is better: `"higher"`, `"lower"`, nearer `"zero"`, or None.
+    bounds
+        The least and the greatest value that it can have.
+    terms
+        Functions of `(y_true, y_pred)` that give each row's term as an expression. `n` is the sum of the
+        weights. A term may take the formula's options, as keyword-only parameters.
+    task
+        With `terms`: `"regression"` (the default) for any finite numbers, or `"probability"` for an outcome
+        of 0 or 1 and its predicted probability.
+    version
+        Raise it whenever the formula or a term changes its meaning.
+
+    Examples
+    --------
+    >>> @pm.define_metric(direction="higher", bounds=(0, 1))
+    ... def threat_score(tp, fp, fn):
+    ...     return tp / (tp + fp + fn)
+    >>> pl.DataFrame({"y": [1, 1, 0], "p": [1, 0, 0]}).select(threat_score("y", "p")).item()
+    0.5
+    """
+    with naming("define_metric"):
+        if not isinstance(name, str | None):
+            raise TypeError("call it first, as in @pm.define_metric(direction='higher').")
+        options.one_of("direction", direction, ("higher", "lower", "zero", None))
+        options.one_of("task", task, (None, "regression", "probability"))
+        options.whole("version", version, low=1)
+        limits = [float(options.number("bounds", value)) for value in options.listed("bounds", bounds)]
+        if len(limits) != 2 or limits[0] >= limits[1]:
+            raise ValueError(f"bounds must be (least, greatest), not {bounds!r}.")
+        if terms is None and task is not None:
+            raise ValueError("task= goes with terms=. A formula over tp, fp, fn and tn needs neither.")
+        if terms is not None and not (isinstance(terms, Mapping) and all(map(callable, terms.values()))):
+            raise TypeError("terms must map each name to a function of (y_true, y_pred).")
+        if terms is not None and "n" in terms:
+            raise ValueError("no term can be called 'n', which is the sum of the weights. Rename it.")
+
+    def decorate(formula: Formula) -> Callable[..., pl.Expr]:
+        title = getattr(formula, "__name__", "") if name is None else name
+        family: Family[Any] = rate if terms is None else probability if task == "probability" else regression
+        with naming("define_metric"):
+            if not (title.isidentifier() and title.isascii()):
+                raise ValueError(f"{title!r} cannot be a metric's name. Pass one of letters, digits and underscores.")
+            reads, own = _parameters(formula, CELLS if terms is None else [*terms, "n"], family)
+        adapter = _over_counts(formula, reads) if terms is None else _over_terms(formula, reads, dict(terms))
+        adapter.__dict__["__signature__"] = inspect.Signature(own)
+        adapter.__name__, adapter.__module__ = title, formula.__module__
+        adapter.__doc__ = formula.__doc__ or "A user's own metric."
+        checks = {parameter.name: lambda _, value: value for parameter in own}
+        definition = family.define(adapter, direction, (limits[0], limits[1]), checks)
+        return register(replace(definition, version=version))
+
+    return decorate
+
+
+def _parameters(
+    formula: Formula, known: Collection[str], family: Family[Any]
+) -> tuple[list[str], list[inspect.Parameter]]:
+    """The names that a formula reads, and its options."""
+    parameters = inspect.signature(formula).parameters.values()
+    own = [p for p in parameters if p.kind is p.KEYWORD_ONLY and p.name not in known]
+    reads = [p.name for p in parameters if p not in own]
+    for read in reads or ["nothing"]:
+        if read not in known:
+            raise TypeError(
+                f"the formula reads {read!r}, but can read only {', '.join(known)}. Rename the parameter, define "
+                "it in terms=, or put it after a * to make it an option."
+            )
+    if taken := {p.name for p in own} & {"alias", "name", *(p.name for p in family.shared)}:
+        raise TypeError(f"{taken.pop()!r} is an option of every such metric. Give yours another name.")
+    return reads, own
+
+
+def _row_by_row(what: str, value: object) -> pl.Expr:
+    """Anything else, such as `y - y.mean()`, would change with how the rows are batched."""
+    if not isinstance(value, pl.Expr):
+        raise TypeError(f"{what} must return a Polars expression, not {type(value).__name__}.")
+    if not value.meta.is_row_separable():
+        raise TypeError(f"{what} must work element by element. It cannot aggregate, sort or shift.")
+    return value.cast(pl.Float64)
+
+
+def _over_counts(formula: Formula, reads: list[str]) -> Formula:
+    def adapter(c: Counts, **chosen: object) -> pl.Expr:
+        value = _row_by_row("The formula", formula(**{cell: getattr(c, cell) for cell in reads}, **chosen))
+        return pl.when(c.tp + c.fp + c.fn + c.tn > 0).then(value)
+
+    return adapter
+
+
+def _over_terms(formula: Formula, reads: list[str], terms: Mapping[str, Formula]) -> Formula:
+    def adapter(given: Errors | Forecast, **chosen: object) -> pl.Expr:
+        sample: Sample
+        if isinstance(given, Errors):
+            sample, role, inputs = given, "y_pred", (given.observed, given.predicted)
+        elif "y_score[0]" in given.sample.columns:
+            raise TypeError(f"{given.sample.metric}: its terms take one probability, not one for each class.")
+        else:
+            sample, role, inputs = given.sample, "y_score", (given.came_true.cast(pl.Float64), given.confidence)
+
+        def total(name: str) -> pl.Expr:
+            wanted = {key: value for key, value in chosen.items() if key in inspect.signature(terms[name]).parameters}
+            term = _row_by_row(f"{sample.metric}: the term {name!r}", terms[name](*inputs, **wanted))
+            valid = inputs[0].is_finite() & inputs[1].is_finite()
+            cause = f"has a row for which the term {name!r} is NaN or null"
+            sample.refuse(role, valid & term.is_nan().fill_null(True), cause, "Filter such rows out, or mend the term.")
+            return sample.sum(term)
+
+        sums = {name: sample.total if name == "n" else total(name) for name in reads}
+        value = _row_by_row(f"{sample.metric}: the formula", formula(**sums, **chosen))
+        return sample.unless_empty(undefined_as_null(value))
+
+    return adapter

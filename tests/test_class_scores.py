@@ -1,0 +1,105 @@
+"""K-class scores in each of their forms. The law suite holds the list of columns to the definitions."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import metrics as sk
+from support import CHANCES, CONTEXTS, ENGINES, GRADES, close, evaluate, log
+
+import plmetrics as pm
+from plmetrics.core.registry import REGISTRY
+
+SCORED = [name for name, metric in REGISTRY.items() if metric.arguments[-1] == "y_score"]
+NEEDS = {"recall_at_fpr": {"fpr": 0.3}, "recall_at_precision": {"precision": 0.5}, "lift_at": {"share": 0.2}}
+PACKED = {"list": pl.concat_list(CHANCES), "array": pl.concat_arr(CHANCES), "struct": pl.struct(CHANCES)}
+PETS = {"y": ["cat", "dog", "owl", "dog"], "cat": [0.5, 0.5, 0.1, 0.2], "dog": [0.3, 0.4, 0.1, 0.7]}
+PETS["owl"] = [0.2, 0.1, 0.8, 0.1]
+NAMES = ["cat", "dog", "owl"]
+
+
+@pytest.mark.parametrize("name", SCORED)
+@pytest.mark.parametrize("form", PACKED)
+def test_a_nested_column_equals_the_columns_and_a_null_inside_it_is_missing(name, form):
+    holed = log().with_columns(p2=pl.when(pl.int_range(pl.len()) % 7 > 0).then("p2"))
+    packed = holed.with_columns(scores=pl.when(pl.col("repeats") > 1).then(PACKED[form]))
+    kept = holed.filter(pl.col("repeats") > 1).drop_nulls("p2")
+    options = {"labels": GRADES, "weight": "weight", **NEEDS.get(name, {})}
+    wanted = evaluate(kept, getattr(pm, name)("grade", CHANCES, **options))
+    assert wanted is not None
+    for context, engine in zip(CONTEXTS, [*ENGINES, "streaming"], strict=True):
+        assert close(evaluate(packed, getattr(pm, name)("grade", "scores", **options), context, engine), wanted)
+
+
+def test_classes_are_found_from_names_or_positions():
+    wanted = sk.log_loss(PETS["y"], np.array([PETS[name] for name in NAMES]).T)
+    codes = pl.col("y").replace_strict(NAMES, [0, 1, 2])
+    for expr in (
+        pm.log_loss("y", ["owl", "cat", "dog"]),
+        pm.log_loss(pl.col("y").cast(pl.Enum(NAMES[::-1])), NAMES),
+        pm.log_loss("y", pl.struct("owl", "cat", "dog")),
+        pm.log_loss("y", pl.struct("owl", "cat", "dog"), labels=NAMES),
+        pm.log_loss(codes, NAMES),
+        pm.log_loss(codes, pl.concat_arr(NAMES)),
+    ):
+        assert close(evaluate(PETS, expr), wanted)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: pm.roc_auc("y", NAMES, labels=NAMES[:2]), "3 class scores, but labels= lists 2"),
+        (lambda: pm.roc_auc("y", NAMES, labels=NAMES[::-1]), "another order"),
+        (lambda: pm.roc_auc("y", ["cat"]), "without a list"),
+        (lambda: pm.roc_auc("y", ["cat", "dog"]), "label other than .*labels="),
+        (lambda: pm.roc_auc("y", NAMES, labels=["cat", "dog", "elk"]), "labels= does not list"),
+        (lambda: pm.roc_auc("y", pl.concat_list(NAMES)), "Pass labels="),
+        (lambda: pm.roc_auc("y", pl.concat_arr(NAMES)), "with labels="),
+        (lambda: pm.roc_auc("y", pl.concat_arr("cat", "dog"), labels=NAMES), "2 class scores"),
+        (lambda: pm.roc_auc("y", pl.concat_list(*NAMES, "cat"), labels=NAMES), "length is not 3"),
+        (lambda: pm.roc_auc("y", pl.concat_list("cat", "dog"), labels=NAMES), "length is not 3"),
+        (lambda: pm.roc_auc("y", NAMES, pos_label="cat"), "score of the positive class"),
+        (lambda: pm.roc_auc("y", "cat", labels=NAMES), "pos_label="),
+        (lambda: pm.roc_auc("y", NAMES, multi_class="ovo", average="micro"), "average='micro'"),
+        (lambda: pm.roc_auc("y", [0.2, 0.4]), "names a column for each class"),
+        (lambda: pm.log_loss("y", ["cat", "dog", pl.col("owl") / 2], labels=NAMES), "do not sum to 1"),
+        (lambda: pm.brier("y", ["cat", "dog", pl.col("owl") / 2], labels=NAMES), "do not sum to 1"),
+        (lambda: pm.brier("y", ["cat", "dog", pl.col("owl") * np.nan], labels=NAMES), "'owl'.* has NaN"),
+    ],
+)
+@pytest.mark.parametrize("context", ["select", "agg"])
+def test_wrong_class_scores_are_refused(make, message, context):
+    with pytest.raises((ValueError, TypeError, pl.exceptions.PolarsError), match=message):
+        evaluate(PETS, make(), context)
+
+
+def test_rank_metrics_take_logits_and_probabilities_may_be_rounded():
+    logits = [pl.col(name).log() for name in NAMES]
+    assert evaluate(PETS, pm.roc_auc("y", logits, labels=NAMES)) == evaluate(PETS, pm.roc_auc("y", NAMES))
+    thirds = {"y": [0], "a": [0.333], "b": [0.333], "c": [0.333]}
+    assert close(evaluate(thirds, pm.log_loss("y", ["a", "b", "c"])), -np.log(0.333))
+
+
+@pytest.mark.parametrize("scores", [list(CHANCES), *PACKED.values()], ids=["columns", *PACKED])
+def test_the_summary_predicts_the_likeliest_class(scores):
+    rows = log().filter(pl.col("group").str.starts_with("ordinary"))
+    table = rows.eval.multiclass("grade", scores, labels=GRADES, by="group", weight="weight")
+    for line in table.to_dicts():
+        part = rows.filter(group=line["group"])
+        y, p, w = part["grade"], part.select(CHANCES).to_numpy(), part["weight"]
+        assert line["n"] == part.height
+        assert close(line["f1"], sk.f1_score(y, np.take(GRADES, p.argmax(1)), average="macro", sample_weight=w))
+        assert close(line["roc_auc"], sk.roc_auc_score(y, p, multi_class="ovr", sample_weight=w))
+
+
+def test_summaries_say_which_of_them_takes_class_scores():
+    with pytest.raises(TypeError, match=r"eval\.multiclass"):
+        pl.DataFrame(PETS).eval.binary("y", NAMES)
+    with pytest.raises(ValueError, match="Pass y_score="):
+        log().eval.multiclass("grade", "graded", metrics="log_loss")
+
+
+def test_pr_auc_points_to_average_precision():
+    with pytest.raises(AttributeError, match="average_precision"):
+        _ = pm.pr_auc
+    with pytest.raises(ValueError, match="average_precision"):
+        log().eval.binary("label", "score", metrics=["pr_auc"])
