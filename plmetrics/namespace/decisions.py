@@ -2,8 +2,118 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
+from plmetrics.core.columns import IntoColumn
+from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.labels import Label
+from plmetrics.core.spec import Metric, Metrics
 from plmetrics.namespace.base import Base, Frame
+from plmetrics.tables.best_cutoff import best_cutoff
+from plmetrics.tables.cutoffs import Scored
+from plmetrics.tables.gains import gains
+from plmetrics.tables.models import Models
 
 
 class Decisions(Base[Frame]):
-    pass
+    def best_cutoff(
+        self,
+        y_true: IntoColumn,
+        y_score: Models,
+        metric: str | Metric,
+        *,
+        at_least: Mapping[str, float] | None = None,
+        at_most: Mapping[str, float] | None = None,
+        choose_on: IntoColumn | None = None,
+        report_on: IntoColumn | None = None,
+        metrics: Metrics | None = None,
+        pos_label: Label | None = None,
+        lower_is_positive: bool = False,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """Each group's best threshold: `threshold alerts tp fp fn tn tpr fpr precision`, the metrics, `reason`.
+
+        The candidates are the group's distinct scores, and an infinite threshold, which flags no finite
+        score. Of those that tie but for rounding, the one with the fewest mistakes (FP + FN) wins, and
+        then the strictest. Where none qualifies, the row is null but for `reason`.
+
+        Parameters
+        ----------
+        y_true, y_score
+            Actual labels, and scores.
+        metric
+            The count metric to optimise, such as `"f1"` or `pm.metric("profit", ...)`. It is maximised or
+            minimised, whichever is better for it.
+        at_least, at_most
+            Constraints, as `{name: bound}`. A name is a count metric, an alias from `metrics`, or
+            `"alerts"`: the rows flagged, or their weight. An undefined value meets no constraint.
+        choose_on, report_on
+            Two conditions. The threshold is chosen, and the constraints are met, on the rows of the
+            first. The other columns describe the rows of the second.
+        metrics
+            Further count metrics to report.
+        pos_label, lower_is_positive
+            As for `binary`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [1, 1, 0, 1], "s": [0.9, 0.7, 0.6, 0.4]})
+        >>> best = df.eval.best_cutoff("y", "s", "recall", at_least={"precision": 0.9})
+        >>> best.select("threshold", "alerts", "precision").row(0)
+        (0.7, 2, 1.0)
+        """
+        scored = Scored(
+            Grouped("best_cutoff", self._frame, by, time, every), y_true, pos_label, lower_is_positive, weight
+        )
+        return self._result(
+            best_cutoff(
+                scored,
+                y_score,
+                metric,
+                at_least=at_least,
+                at_most=at_most,
+                choose_on=choose_on,
+                report_on=report_on,
+                metrics=metrics,
+            )
+        )
+
+    def gains(
+        self,
+        y_true: IntoColumn,
+        y_score: Models,
+        *,
+        bins: int = 10,
+        pos_label: Label | None = None,
+        lower_is_positive: bool = False,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """A row for each equal share of the rows, most positive scores first, with its lift and capture.
+
+        The columns are `bin min_score max_score rows positives positive_rate lift cumulative_share
+        cumulative_capture cumulative_lift`. A row or a tie that spans an edge is shared in proportion,
+        so `rows` and `positives` may be fractions. With a weight, they are sums of it.
+
+        Parameters
+        ----------
+        y_true, y_score
+            Actual labels, and scores.
+        bins
+            The number of shares, at most 1,000.
+        pos_label, lower_is_positive
+            As for `binary`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [1, 1, 0, 0], "s": [0.9, 0.6, 0.6, 0.1]})
+        >>> df.eval.gains("y", "s", bins=2).select("bin", "positives", "lift", "cumulative_capture").rows()
+        [(1, 1.5, 1.5, 0.75), (2, 0.5, 0.5, 1.0)]
+        """
+        scored = Scored(Grouped("gains", self._frame, by, time, every), y_true, pos_label, lower_is_positive, weight)
+        return self._result(gains(scored, y_score, bins))

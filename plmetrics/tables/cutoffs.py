@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from plmetrics.core import options, spec
-from plmetrics.core.columns import IntoColumn
+from plmetrics.core.columns import Column, IntoColumn
 from plmetrics.core.frame import Grouped
 from plmetrics.core.labels import Label, check_pos_label
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.registry import naming
-from plmetrics.core.spec import Metric, Metrics, metric
+from plmetrics.core.sample import Sample
+from plmetrics.core.spec import Metric, Metrics, built_in
 from plmetrics.core.sweep import THRESHOLD, Sweep
 from plmetrics.core.terms import Outcome, Rows
 from plmetrics.tables.models import Models, Table, per_model
@@ -41,6 +42,54 @@ class Scored:
     lower_is_positive: bool
     weight: IntoColumn | None
 
+    def checked(self) -> tuple[Label | None, bool]:
+        """The positive label, and whether the strictest cut-off is the highest."""
+        with naming(self.data.table):
+            return check_pos_label(self.pos_label), not options.switch("lower_is_positive", self.lower_is_positive)
+
+    def sample(self, ledger: Ledger, y_score: IntoColumn, among: pl.Expr | None = None) -> Sample:
+        """The table's own rows, or those of them that are `among` some."""
+        inputs = {"y_true": self.y_true, "y_score": y_score} | ({} if self.weight is None else {"weight": self.weight})
+        return Sample(self.data.table, self._columns(inputs, among), ledger)
+
+    def formula(self, one: Metric, ledger: Ledger, y_score: IntoColumn, among: pl.Expr | None = None) -> pl.Expr:
+        """A count metric over the ledger's outcomes, whose threshold `gather` will move."""
+        table = self.data.table
+        if moved := {"threshold", "lower_is_positive"} & set(one.options):
+            raise ValueError(f"{table}: {one.name} cannot have its own {moved.pop()}. The table sets it.")
+        # The sweep replaces each outcome's flag, so any threshold will do here.
+        call = spec.call(one, self.y_true, y_score, threshold=0, pos_label=self.checked()[0], weight=self.weight)
+        return replace(call, name=table).evaluate(self._columns(call.given(), among), ledger)
+
+    def _columns(self, inputs: Mapping[str, object], among: pl.Expr | None) -> dict[str, Column]:
+        columns = self.data.columns(inputs)
+        if among is not None:
+            # A row without a score is left out of every metric, whatever `where` that has of its own.
+            columns["y_score"] = replace(columns["y_score"], expr=pl.when(among).then(columns["y_score"].expr))
+        return columns
+
+    def gather(
+        self,
+        sample: Sample,
+        score: Column,
+        specs: Sequence[Metric],
+        thresholds: tuple[float, ...] | None = None,
+        *,
+        start: bool = False,
+    ) -> tuple[pl.LazyFrame, str]:
+        """A row per group, and the name of the `Sweep` in it that takes the place of the ledger's outcomes."""
+        ledger = sample.ledger
+        label, descending = self.checked()
+        outcomes = {name: term for name, term in ledger.terms.items() if isinstance(term, Outcome)}
+        for name in outcomes:
+            del ledger.terms[name]
+        # A metric with its own weight may use a row that the table's weight leaves out.
+        used = pl.any_horizontal(sample.rows.used, *(o.rows.used for o in outcomes.values()))
+        own_weights = any("weight" in one.options for one in specs)
+        rows = Rows(used) if own_weights else sample.rows
+        name = ledger.name(Sweep(rows, score, descending, tuple(outcomes), tuple(outcomes.values()), thresholds, start))
+        return gather_two_classes(self.data, sample, label, specs), name
+
     def sweep(
         self,
         y_score: IntoColumn,
@@ -50,29 +99,11 @@ class Scored:
         start: bool = False,
     ) -> Table:
         """A row per group and cut-off, with each metric's own formula applied to the running sums."""
-        data, ledger = self.data, Ledger()
-        with naming(data.table):
-            label = check_pos_label(self.pos_label)
-            descending = not options.switch("lower_is_positive", self.lower_is_positive)
-        sample = data.sample(ledger, y_true=self.y_true, y_score=y_score, weight=self.weight)
-        columns = [("threshold", pl.col(THRESHOLD))]
-        for one in specs:
-            if moved := {"threshold", "lower_is_positive"} & set(one.options):
-                raise ValueError(f"{data.table}: {one.name} cannot have its own {moved.pop()}. The table sets it.")
-            # The sweep replaces each outcome's flag, so any threshold will do here.
-            call = spec.call(one, self.y_true, y_score, threshold=0, pos_label=label, weight=self.weight)
-            columns.append((one.column, data.evaluate(replace(call, name=data.table), ledger)))
-        outcomes = {name: term for name, term in ledger.terms.items() if isinstance(term, Outcome)}
-        for name in outcomes:
-            del ledger.terms[name]
-        # A metric with its own weight may use a row that the table's weight leaves out.
-        used = pl.any_horizontal(sample.rows.used, *(o.rows.used for o in outcomes.values()))
-        own_weights = any("weight" in one.options for one in specs)
-        rows = Rows(used) if own_weights else sample.rows
-        score = sample.score("y_score")
-        sweep = Sweep(rows, score, descending, tuple(outcomes), tuple(outcomes.values()), thresholds, start)
-        name = ledger.name(sweep)
-        return gather_two_classes(data, sample, label, specs).explode(name).unnest(name), columns
+        ledger = Ledger()
+        sample = self.sample(ledger, y_score)
+        columns = [(one.column, self.formula(one, ledger, y_score)) for one in specs]
+        groups, name = self.gather(sample, sample.score("y_score"), specs, thresholds, start=start)
+        return groups.explode(name).unnest(name), [("threshold", pl.col(THRESHOLD)), *columns]
 
 
 def check_thresholds(thresholds: Iterable[float] | float | None, descending: bool) -> tuple[float, ...] | None:
@@ -84,9 +115,10 @@ def check_thresholds(thresholds: Iterable[float] | float | None, descending: boo
 
 def cutoff_metrics(metrics: Metrics | None, table: str) -> list[Metric]:
     """The counts and rates that every cut-off table starts with, then the user's."""
-    always = [metric(name, alias=column) for column, name in ALWAYS.items()]
-    more = spec.chosen(DEFAULT if metrics is None else metrics, ("classification",), table)
-    return always + [one for one in more if one.options or ALWAYS.get(one.column) != one.name]
+    always = [built_in(name, alias=column) for column, name in ALWAYS.items()]
+    more = spec.chosen(map(built_in, DEFAULT) if metrics is None else metrics, ("classification",), table)
+    fixed = {one.column: one.definition for one in always}
+    return always + [one for one in more if one.options or fixed.get(one.column) is not one.definition]
 
 
 def cutoffs(
@@ -109,7 +141,7 @@ def pr_curve(scored: Scored, y_score: Models) -> pl.LazyFrame:
 
 def _curve(scored: Scored, y_score: Models, x: str, y: str, height: Callable[[pl.Expr], pl.Expr]) -> pl.LazyFrame:
     def table(y_score: IntoColumn) -> Table:
-        frame, (threshold, across, (_, up)) = scored.sweep(y_score, [metric(x), metric(y)], start=True)
+        frame, (threshold, across, (_, up)) = scored.sweep(y_score, [built_in(x), built_in(y)], start=True)
         return frame, [threshold, across, (y, height(up))]
 
     return per_model(scored.data, table, y_score=y_score)

@@ -1,0 +1,153 @@
+"""One row per group: the cut-off that optimises a count metric under constraints."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from plmetrics.core import options, spec
+from plmetrics.core.columns import Column, IntoColumn
+from plmetrics.core.frame import Grouped
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.registry import NON_NEGATIVE, REGISTRY, naming
+from plmetrics.core.spec import Metric, Metrics
+from plmetrics.core.sweep import THRESHOLD
+from plmetrics.core.terms import Rows, Sum, identity
+from plmetrics.tables.cutoff_search import CHOICE, Limit, Measure, Search
+from plmetrics.tables.cutoffs import Scored, cutoff_metrics
+from plmetrics.tables.models import Models, Table, per_model
+
+ALERTS = "alerts"
+_CHOICE = "__choice"
+
+
+def best_cutoff(
+    scored: Scored,
+    y_score: Models,
+    metric: str | Metric,
+    *,
+    at_least: Mapping[str, float] | None,
+    at_most: Mapping[str, float] | None,
+    choose_on: IntoColumn | None,
+    report_on: IntoColumn | None,
+    metrics: Metrics | None,
+) -> pl.LazyFrame:
+    data = scored.data
+    with naming(data.table):
+        if not isinstance(metric, str | Metric):
+            raise TypeError(
+                f"metric must be one name, such as 'f1', or one pm.metric(...), not {type(metric).__name__}. "
+                "Further columns go in metrics=."
+            )
+        limits = [*_limits("at_most", at_most), *_limits("at_least", at_least)]
+        if (choose_on is None) != (report_on is None):
+            raise ValueError("choose_on= and report_on= go together. Pass both, or filter the frame instead.")
+    (goal,) = spec.chosen(metric, ("classification",), data.table)
+    if goal.definition.direction is None:
+        raise ValueError(f"{data.table}: {goal.name} has no better or worse, so it cannot be optimised.")
+    specs = _columns(data, goal, limits, metrics)
+    choose = None if choose_on is None else _condition(data, "choose_on", choose_on)
+    report = None if report_on is None else _condition(data, "report_on", report_on)
+    return per_model(
+        data, lambda y_score: _table(scored, y_score, goal, specs, limits, choose, report), y_score=y_score
+    )
+
+
+def _limits(option: str, given: Mapping[str, float] | None) -> list[Limit]:
+    if given is None:
+        return []
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise TypeError(f"{option} must map names to numbers, such as {{'precision': 0.9}}, not {given!r}.")
+    return [Limit(name, options.finite(f"{option}[{name!r}]", v), option == "at_least") for name, v in given.items()]
+
+
+def _columns(data: Grouped, goal: Metric, limits: Sequence[Limit], metrics: Metrics | None) -> list[Metric]:
+    """The fixed columns, the goal, the user's metrics, and those that only a constraint names."""
+    more = [] if metrics is None else spec.chosen(metrics, ("classification",), data.table)
+    specs = cutoff_metrics([goal, *(one for one in more if _key(one) != _key(goal))], data.table)
+    data.check_names(["threshold", ALERTS, *(one.column for one in specs), "reason"])
+    counted = [name for name, definition in REGISTRY.items() if definition.task == "classification"]
+    for limit in limits:
+        known = {ALERTS: None, **{one.column: one for one in specs}}
+        if limit.name not in known:
+            if limit.name not in counted:
+                raise ValueError(
+                    f"{data.table}: a constraint names 'alerts', a count metric or an alias from metrics=, and "
+                    f"{limit.name!r} is none of them. {options.nearest(limit.name, [*known, *counted])}"
+                )
+            known[limit.name] = spec.metric(limit.name)
+            specs.append(spec.metric(limit.name))
+        one = known[limit.name]
+        if limit.name in counted and (one is None or (one.built_in and one.definition is not REGISTRY[limit.name])):
+            raise ValueError(
+                f"{data.table}: {limit.name!r} is both your own metric and a column of this table. To constrain "
+                f"yours, pass metrics=pm.metric({limit.name!r}, alias=...) and name the alias."
+            )
+        low, high = NON_NEGATIVE if one is None else one.definition.bounds
+        # fpr <= 5, meant as a percentage, would hold everywhere in silence.
+        with naming(data.table):
+            options.number(f"the bound on {limit.name}", limit.bound, low, high)
+    return specs
+
+
+def _key(one: Metric) -> object:
+    return one.name, one.column, {option: identity(value) for option, value in one.options.items()}
+
+
+def _condition(data: Grouped, role: str, source: IntoColumn) -> pl.Expr:
+    column = data.column(role, source)
+    if column.dtype != pl.Boolean:
+        raise TypeError(
+            f"{data.table}: {column.title} must be Boolean, but is {column.dtype}. "
+            "Pass a condition, such as pl.col('part') == 'validation'."
+        )
+    return column.expr
+
+
+def _measures(
+    scored: Scored, ledger: Ledger, y_score: IntoColumn, specs: Sequence[Metric], among: pl.Expr | None
+) -> dict[str, Measure]:
+    each = {o.column: Measure(o.column, scored.formula(o, ledger, y_score, among), o.definition.bounds) for o in specs}
+    return {ALERTS: Measure(ALERTS, each["tp"].formula + each["fp"].formula, NON_NEGATIVE), **each}
+
+
+def _table(
+    scored: Scored,
+    y_score: IntoColumn,
+    goal: Metric,
+    specs: Sequence[Metric],
+    limits: Sequence[Limit],
+    choose: pl.Expr | None,
+    report: pl.Expr | None,
+) -> Table:
+    """One sweep sums the rows to choose on and those to report on, side by side.
+
+    A score that only a reported row has ties with the stricter cut-off before it, so it never wins.
+    """
+    ledger = Ledger()
+    sample = scored.sample(ledger, y_score, None if choose is None or report is None else choose | report)
+    shown = _measures(scored, ledger, y_score, specs, report)
+    needed = {"tp", "fp", "fn", goal.column, *(limit.name for limit in limits)}
+    measures = _measures(scored, ledger, y_score, [one for one in specs if one.column in needed], choose)
+    rows = ledger.name(Sum(Rows(scored.sample(ledger, y_score, choose).rows.used)))
+    score = sample.score("y_score")
+    if not score.dtype.is_float():
+        # The threshold is a Float64, so scores that it cannot tell apart must stay on one side of it.
+        score = Column(score.expr.cast(pl.Float64), pl.Float64(), score.title)
+    groups, sweep = scored.gather(sample, score, specs, start=True)
+    _require_numbers(scored.data, groups.explode(sweep).unnest(sweep), list(measures.values()))
+    mistakes = replace(measures[ALERTS], formula=measures["fp"].formula + measures["fn"].formula)
+    search = Search(sweep, rows, measures[goal.column], goal.definition.direction, mistakes, limits, measures)
+    choice = pl.struct(*ledger.terms).map_batches(search, CHOICE, is_elementwise=True)
+    position, reason = (pl.col(_CHOICE).struct.field(name) for name in ("position", "reason"))
+    best = groups.with_columns(choice.alias(_CHOICE)).with_columns(pl.col(sweep).list.get(position)).unnest(sweep)
+    values = [(name, pl.when(reason.is_null()).then(measure.formula)) for name, measure in shown.items()]
+    return best, [("threshold", pl.col(THRESHOLD)), *values, ("reason", reason)]
+
+
+def _require_numbers(data: Grouped, terms: pl.LazyFrame, measures: Sequence[Measure]) -> None:
+    for name, dtype in terms.select(m.formula.alias(m.name) for m in measures).collect_schema().items():
+        if not dtype.is_numeric():
+            raise TypeError(f"{data.table}: {name} is not one number, so it cannot be optimised or constrained.")
