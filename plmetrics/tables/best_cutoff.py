@@ -75,7 +75,7 @@ def _columns(data: Grouped, goal: Metric, limits: Sequence[Limit], metrics: Metr
             if limit.name not in counted:
                 raise ValueError(
                     f"{data.table}: a constraint names 'alerts', a count metric or an alias from metrics=, and "
-                    f"{limit.name!r} is none of them. {options.nearest(limit.name, [*known, *counted])}"
+                    f"{limit.name!r} is none of them. {options.nearest(limit.name, sorted({*known, *counted}))}"
                 )
             known[limit.name] = spec.metric(limit.name)
             specs.append(spec.metric(limit.name))
