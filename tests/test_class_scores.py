@@ -103,3 +103,14 @@ def test_pr_auc_points_to_average_precision():
         _ = pm.pr_auc
     with pytest.raises(ValueError, match="average_precision"):
         log().eval.binary("label", "score", metrics=["pr_auc"])
+
+
+def test_many_class_columns():
+    rng = np.random.default_rng(0)
+    y, p = np.arange(400) % 40, rng.dirichlet(np.ones(40), 400)
+    df = pl.DataFrame(p).with_columns(y=y)
+    scores = df.columns[:-1]
+    assert close(evaluate(df, pm.roc_auc("y", scores, multi_class="ovo")), sk.roc_auc_score(y, p, multi_class="ovo"))
+    assert close(evaluate(df, pm.brier("y", scores)), sk.brier_score_loss(y, p))
+    with pytest.raises(pl.exceptions.PolarsError, match="has NaN"):
+        evaluate(df.with_columns(column_33=np.nan), pm.roc_auc("y", scores))

@@ -16,13 +16,10 @@ from plmetrics.kernels.threads import in_batches
 Kernel = Callable[[Segments, Mapping[str, pl.Series]], pl.Series]
 
 
-def per_group(
-    kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype: pl.DataType, *, few: bool = False
-) -> pl.Expr:
+def per_group(kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype: pl.DataType) -> pl.Expr:
     """An aggregate computed by `kernel` from the used rows of `columns`, and of `weight` if there is one.
 
-    Each group's rows become one list, and an elementwise callback then sees many lists at once. If only
-    `few` rows are used, they are picked out first, which takes longer but holds less.
+    Each group's rows become one list, and an elementwise callback then sees many lists at once.
     """
 
     def call(lists: pl.Series) -> pl.Series:
@@ -36,8 +33,7 @@ def per_group(
 
     weight = {} if rows.weight is None else {"weight": rows.weight}
     # `maintain_order=False` streams, but takes minutes where this takes seconds on a million groups.
-    records = record({"used": rows.used, **columns, **weight})
-    lists = (records.filter(rows.used) if few else records).implode()
+    lists = record({"used": rows.used, **columns, **weight}).implode()
     return lists.map_batches(call, dtype, is_elementwise=True)
 
 

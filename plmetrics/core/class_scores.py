@@ -14,32 +14,34 @@ from plmetrics.core.labels import (
     alike,
     check_labels,
     check_pos_label,
-    equals,
     is_text,
     label_series,
     refuse_unlisted,
 )
-from plmetrics.core.sample import Sample
+from plmetrics.core.sample import NAN_CURE, Sample
 
-MAX_CLASSES = 1_000
+MAX_CLASSES = 50_000
+# A guard for each column can name it, but their cost grows with the square of the columns.
+_NAMED_IN_GUARDS = 16
 
 
 @dataclass(frozen=True, eq=False)
 class ClassScores:
-    """Each class's label, the role of its score in the sample, and whether a row is of that class."""
+    """Each row's `scores` as one Array, and the `position` in it of the row's actual class.
 
-    labels: Sequence[Label]
-    roles: Sequence[str]
-    members: Sequence[pl.Expr]
-    dtype: pl.DataType
+    Working on whole arrays keeps the cost linear in the classes; an expression for each would repeat
+    the test for nulls in all the others.
+    """
 
-    def likeliest(self, scores: Sequence[pl.Expr]) -> pl.Expr:
-        """The position of each row's highest score. The first class wins a tie."""
-        return pl.concat_arr(scores).arr.arg_max()
+    labels: pl.Series
+    position: pl.Expr
+    scores: pl.Expr
+    role: str
+    """The input to name in a message."""
 
-    def label_at(self, position: pl.Expr) -> pl.Expr:
-        labels = label_series(self.labels, self.dtype)
-        return position.replace_strict(range(len(labels)), labels, return_dtype=self.dtype)
+    @property
+    def count(self) -> int:
+        return len(self.labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,42 +83,54 @@ class Scoring:
                 f"{sample.metric}: y_score has a score for each class, where the score of the positive class is "
                 "needed. Pass that column alone, or leave pos_label out and use labels= or eval.multiclass."
             )
-        names = self.names
         try:
-            if whole is not None:
-                names = self._unpack(sample, whole)
-            roles = [role for role in sample.columns if role.startswith("y_score[")]
-            _check_count(len(roles), self.labels)
-            labels = self.labels or _default_labels(sample, names, len(roles))
+            scores, names, count = self._columns(sample) if whole is None else self._nested(sample, whole)
+            _check_count(count, self.labels)
+            labels = self.labels or _default_labels(sample, names, count)
         except ValueError as error:
             raise ValueError(f"{sample.metric}: {error}") from None
         refuse_unlisted(sample, labels, roles=("y_true",), implied=self.labels is None)
         (actual,) = alike(sample, labels, ("y_true",))
-        members = [equals(sample, actual, label, "labels").fill_null(False) for label in labels]
-        return ClassScores(labels, roles, members, actual.dtype)
+        levels = label_series(labels, actual.dtype)
+        position = actual.expr.replace_strict(levels, range(count), default=0, return_dtype=pl.Int64)
+        return ClassScores(levels, position, scores, "y_score[0]" if whole is None else "y_score")
 
-    def _unpack(self, sample: Sample, whole: Column) -> tuple[str, ...] | None:
-        """Add a nested column's parts to the sample. A Struct also gives their names."""
-        dtype, names = whole.dtype, None
+    def _columns(self, sample: Sample) -> tuple[pl.Expr, tuple[str, ...] | None, int]:
+        roles = [role for role in sample.columns if role.startswith("y_score[")]
+        if len(roles) <= _NAMED_IN_GUARDS:
+            return pl.concat_arr(sample.score(role).expr for role in roles), self.names, len(roles)
+        scores = pl.concat_arr(sample.numeric(role).expr for role in roles)
+        sample.refuse(roles[0], _has_nan(scores), "or another class's column has NaN", NAN_CURE)
+        return scores, self.names, len(roles)
+
+    def _nested(self, sample: Sample, whole: Column) -> tuple[pl.Expr, tuple[str, ...] | None, int]:
+        """The column as an Array, with the names of a Struct's fields and the number of classes."""
+        dtype, scores, names = whole.dtype, whole.expr, None
         if isinstance(dtype, pl.Struct):
-            fields = dtype.to_schema()
-            names = tuple(fields)
+            names, inner = tuple(dtype.to_schema()), list(dtype.to_schema().values())
             if self.labels and set(map(str, self.labels)) == set(names):
                 names = tuple(map(str, self.labels))
-            parts = [(whole.expr.struct.field(name), fields[name]) for name in names]
+            scores, count = pl.concat_arr(scores.struct.field(name) for name in names), len(names)
         elif isinstance(dtype, pl.Array):
-            parts = [(whole.expr.arr.get(k), dtype.inner) for k in range(min(dtype.size, MAX_CLASSES + 1))]
+            inner, count = [dtype.inner], dtype.size
         elif isinstance(dtype, pl.List) and self.labels:
-            count = len(self.labels)
+            inner, count = [dtype.inner], len(self.labels)
             cause = f"has a list whose length is not {count}, the number of labels="
-            sample.refuse("y_score", whole.expr.list.len() != count, cause, "Give each class exactly one score.")
-            parts = [(whole.expr.list.get(k, null_on_oob=True), dtype.inner) for k in range(count)]
+            sample.refuse("y_score", scores.list.len() != count, cause, "Give each class exactly one score.")
+            # Cutting and padding lets rows that are left out have any length.
+            scores = scores.list.concat(pl.lit([0] * count)).list.head(count).list.to_array(count)
         else:
             raise ValueError(f"{whole.title} is {dtype}, which does not say what its classes are. Pass labels=.")
-        for k, (expr, inner) in enumerate(parts):
-            part = Column(expr, inner() if isinstance(inner, type) else inner, f"part {k} of {whole.title}")
-            sample.columns[f"y_score[{k}]"] = part
-        return names
+        if not all(part.is_numeric() for part in inner):
+            raise sample.wrong_dtype("y_score", "made of numbers", "Cast its parts to Float64.")
+        if not all(part in (pl.Float32, pl.Float64, pl.Int64) for part in inner):
+            scores = scores.cast(pl.Array(pl.Float64, count))
+        sample.refuse("y_score", _has_nan(scores), "has NaN", "Set those rows' scores to null to leave them out.")
+        return scores, names, count
+
+
+def _has_nan(scores: pl.Expr) -> pl.Expr:
+    return scores.arr.eval(pl.element().cast(pl.Float64).is_nan()).arr.any()
 
 
 def _check_count(count: int, labels: Sequence[Label] | None) -> None:

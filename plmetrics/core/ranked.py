@@ -30,27 +30,16 @@ class Ranked(Term):
     native: bool
     formulas: list[RankFormula] = field(default_factory=list, compare=False)
     pooled: tuple[tuple[pl.Expr, pl.Expr], ...] = ()
-    """Further pairs of `positive` and `score` that each row adds to the same ranking."""
-    few: bool = False
+    """Further pairs of `positive` and `score` that each row adds to the ranking, on the native route."""
 
     def columns(self) -> dict[str, pl.Expr]:
-        pairs = enumerate([(self.positive, self.score), *self.pooled])
-        return {f"{role}{k}": e for k, pair in pairs for role, e in zip(("positive", "score"), pair, strict=True)}
-
-    def arrays(self, columns: Mapping[str, pl.Series]) -> tuple[Array, Array]:
-        """The scores and whether each is a positive's, with a row's pooled ones side by side."""
-
-        def joined(role: str) -> pl.Series:
-            parts = pl.DataFrame([columns[f"{role}{k}"] for k in range(1 + len(self.pooled))])
-            return parts.select(pl.concat_arr(pl.all()).arr.explode()).to_series() if self.pooled else parts.to_series()
-
-        return sortable(joined("score")), joined("positive").fill_null(False).to_numpy()
+        return {"score": self.score, "positive": self.positive}
 
     def aggregate(self) -> pl.Expr:
         if self.native:
             return self._natively()
         dtype = pl.Struct({str(i): pl.Float64 for i in range(len(self.formulas))})
-        return per_group(self._kernel, self.rows, self.columns(), dtype, few=self.few)
+        return per_group(self._kernel, self.rows, self.columns(), dtype)
 
     def _kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
         def finish(part: Segments, score: Array, positive: Array, weight: Array | None) -> list[Array]:
@@ -58,11 +47,8 @@ class Ranked(Term):
             curve = steps(part, score, positive, weight, descending=self.descending)
             return [formula(curve) for formula in self.formulas]
 
-        weight = weights(columns)
-        if copies := len(self.pooled):
-            groups = Segments(groups.offsets * (copies + 1))
-            weight = None if weight is None else weight.repeat(copies + 1)
-        values = in_batches(finish, groups, *self.arrays(columns), weight)
+        positive = columns["positive"].fill_null(False).to_numpy()
+        values = in_batches(finish, groups, sortable(columns["score"]), positive, weights(columns))
         return pl.DataFrame({str(i): value for i, value in enumerate(values)}).to_struct()
 
     def _natively(self) -> pl.Expr:

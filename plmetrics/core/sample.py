@@ -14,6 +14,7 @@ from plmetrics.core.plan import ratio
 from plmetrics.core.terms import Comoment, Extreme, Rows, Sum, Term
 
 NAN_CURE = "Use fill_nan(None) to leave those rows out."
+NOT_LOGITS = "Pass probabilities, not logits or percentages."
 
 # Below this share of the terms that cancel in it, a weighted variance has fewer than four good digits.
 _RESOLUTION = 1e-12
@@ -99,7 +100,7 @@ class Sample:
             self.refuse(role, column.expr.is_infinite(), "has an infinite value", cure)
         return column.expr.cast(pl.Float64)
 
-    def probability(self, role: str, cure: str = "Pass probabilities, not logits or percentages.") -> pl.Expr:
+    def probability(self, role: str, cure: str = NOT_LOGITS) -> pl.Expr:
         """A number from 0 to 1, as Float64."""
         value = self.score(role).expr.cast(pl.Float64)
         self.refuse(role, outside_unit_interval(value), "has a value outside [0, 1]", cure)

@@ -137,7 +137,7 @@ def _over_terms(formula: Formula, reads: list[str], terms: Mapping[str, Formula]
         sample: Sample
         if isinstance(given, Errors):
             sample, role, inputs = given, "y_pred", (given.observed, given.predicted)
-        elif "y_score[0]" in given.sample.columns:
+        elif given.classes:
             raise TypeError(f"{given.sample.metric}: its terms take one probability, not one for each class.")
         else:
             sample, role, inputs = given.sample, "y_score", (given.came_true.cast(pl.Float64), given.confidence)

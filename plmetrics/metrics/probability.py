@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,10 +12,11 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.class_scores import ClassScores, Scoring
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.counts import ClassCounts
 from plmetrics.core.labels import Label, positive
-from plmetrics.core.plan import ratio
+from plmetrics.core.plan import bound, ratio
 from plmetrics.core.registry import NON_NEGATIVE, Call, Family
-from plmetrics.core.sample import Sample
+from plmetrics.core.sample import NOT_LOGITS, Sample, outside_unit_interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,37 +31,37 @@ class Forecast:
     """The probability of the positive class or, among K classes, of the likeliest."""
     came_true: pl.Expr
     """Whether that class is the actual one."""
+    classes: ClassScores | None = None
 
 
 def _two_classes(sample: Sample, pos_label: Label | None) -> Forecast:
     happened = positive(sample, "y_true", pos_label)
-    p = _chance(sample, "y_score", happened)
+    p = sample.prediction(sample.probability("y_score"), lambda rows: ratio(rows.sum(among=happened), rows.total))
     return Forecast(
         sample, pl.when(happened).then(p).otherwise(1 - p), (p - happened.cast(pl.Float64)) ** 2, p, happened
     )
 
 
 def _many_classes(sample: Sample, classes: ClassScores) -> Forecast:
-    given = [sample.probability(role) for role in classes.roles]
+    given = classes.scores.cast(pl.Array(pl.Float64, classes.count))
+    which = "" if classes.role == "y_score" else "or another class's column "
+    outside = (given.arr.min() < 0) | outside_unit_interval(given.arr.max())
+    sample.refuse(classes.role, outside, f"{which}has a value outside [0, 1]", NOT_LOGITS)
     # Wide enough for probabilities that were rounded to three decimals.
-    tolerance = min(5e-4 * len(given), 0.02) + 1e-9
-    valid = pl.all_horizontal(p.is_between(0, 1) for p in given)
-    sample.ledger.refuse(
-        sample.rows.used & valid & ((pl.sum_horizontal(given) - 1).abs() > tolerance),
-        f"{sample.metric}: the probabilities in {sample.columns[classes.roles[0]].title} and the other classes do not "
-        "sum to 1 in every row. Give every class a column, or divide each row by its sum.",
+    excess = (given.arr.sum() - 1).abs().replace(math.nan, 0.0) > min(5e-4 * classes.count, 0.02) + 1e-9
+    cure = "Give every class a score, or divide each row by its sum."
+    sample.refuse(classes.role, excess & ~outside, "has rows whose class probabilities do not sum to 1", cure)
+
+    def base_rates(rows: Sample) -> pl.Expr:
+        sizes = ClassCounts(rows.rows, classes.position, classes.position, pl.Int64(), tuple(range(classes.count)))
+        return rows.read(sizes).list.eval(bound("tp") / bound("tp").sum()).list.to_array(classes.count)
+
+    chances = sample.prediction(given, base_rates)
+    of_actual = chances.arr.get(classes.position)
+    squared_error = (chances.arr.eval(pl.element() ** 2).arr.sum() - of_actual**2).clip(0.0) + (1 - of_actual) ** 2
+    return Forecast(
+        sample, of_actual, squared_error, chances.arr.max(), chances.arr.arg_max() == classes.position, classes
     )
-    chances = [_chance(sample, role, member) for role, member in zip(classes.roles, classes.members, strict=True)]
-    outcomes = [member.cast(pl.Float64) for member in classes.members]
-    of_actual = pl.sum_horizontal(p * outcome for p, outcome in zip(chances, outcomes, strict=True))
-    squared_error = pl.sum_horizontal((p - outcome) ** 2 for p, outcome in zip(chances, outcomes, strict=True))
-    came_true = pl.concat_arr(classes.members).arr.get(classes.likeliest(chances), null_on_oob=True).fill_null(False)
-    return Forecast(sample, of_actual, squared_error, pl.max_horizontal(chances), came_true)
-
-
-def _chance(sample: Sample, role: str, member: pl.Expr) -> pl.Expr:
-    """A class's predicted probability. The trivial one is its base rate."""
-    return sample.prediction(sample.probability(role), lambda rows: ratio(rows.sum(among=member), rows.total))
 
 
 def _probability(

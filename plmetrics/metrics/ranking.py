@@ -18,6 +18,7 @@ from plmetrics.core.predictions import is_flagged
 from plmetrics.core.ranked import Ranked, RankFormula, Route, read_ranked, score_to_rank
 from plmetrics.core.registry import NON_NEGATIVE, SIGNED_UNIT, UNIT, Call, Family, rowwise
 from plmetrics.core.sample import Sample
+from plmetrics.kernels.class_rankings import Scheme
 from plmetrics.kernels.ranking import Steps
 
 
@@ -61,12 +62,19 @@ def _ranking(
     descending = not options.switch("lower_is_positive", lower_is_positive)
     paired = options.one_of("multi_class", multi_class, ("ovr", "ovo")) == "ovo"
     options.one_of("average", average, ("macro", "weighted") if paired else ("macro", "micro", "weighted"))
+    scheme: Scheme = "micro" if average == "micro" else multi_class
     scoring = Scoring.of(y_score, pos_label, labels)
 
     def value(sample: Sample) -> pl.Expr:
         if classes := scoring.classes(sample):
             return over_classes(
-                sample, classes, formula, average=average, paired=paired, descending=descending, native=native
+                sample,
+                classes,
+                formula,
+                scheme=scheme,
+                weighted=average == "weighted",
+                descending=descending,
+                native=native,
             )
         is_positive = positive(sample, "y_true", scoring.pos_label)
         return read_ranked(sample, Ranked(sample.rows, is_positive, score_to_rank(sample), descending, native), formula)

@@ -190,8 +190,8 @@ def _likeliest(y_true: IntoColumn, y_score: object, labels: Iterable[Label] | No
     def label(sample: Sample) -> pl.Expr:
         classes = scoring.classes(sample)
         assert classes
-        position = classes.likeliest([sample.score(role).expr.cast(pl.Float64) for role in classes.roles])
-        return classes.label_at(pl.when(sample.complete).then(position))
+        position = pl.when(sample.complete).then(classes.scores.arr.arg_max())
+        return position.replace_strict(range(classes.count), classes.labels, return_dtype=classes.labels.dtype)
 
     return Call({"y_true": y_true, "y_score": y_score, "weight": weight}, label, name="multiclass").per_row()
 
