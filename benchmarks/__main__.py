@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import peers
+from benchmarks import peers, workflow
 from benchmarks.harness import machine
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -10,3 +10,4 @@ parser.add_argument("--rows", type=int, default=10_000_000, help="the usual size
 arguments = parser.parse_args()
 print(machine(*peers.PEERS))
 peers.report(arguments.rows)
+workflow.report(arguments.rows)

@@ -1,6 +1,6 @@
 """Evaluate and monitor predictive models inside Polars query plans."""
 
-from typing import TYPE_CHECKING
+import typing as _typing
 
 from plmetrics.core.reference import Reference
 from plmetrics.core.registry import suggestion as _suggestion
@@ -142,7 +142,7 @@ __all__ = [
 
 _install()
 
-if not TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         hint = "" if name.startswith("_") else f" {_suggestion(name, __all__)}"

@@ -16,7 +16,8 @@ import plmetrics as pm
 SNAPSHOT = Path(__file__).with_name("api_snapshot.txt")
 LOG = pl.DataFrame({"y": [1, 0, 1, 0], "p": [1, 1, 0, 0], "s": [0.9, 0.6, 0.4, 0.1], "w": [1, 2, 1, 2]})
 # A table is called with those of these that it takes. A new required argument needs a value here.
-ARGUMENTS = {"y_true": "y", "y_pred": "p", "y_score": "s", "columns": "s", "reference": LOG}
+ARGUMENTS = {"y_true": "y", "y_pred": "p", "y_score": "s", "columns": "s", "reference": LOG, "metric": "f1"}
+ARGUMENTS |= {"split": pl.col("w") == 1, "fold": "w"}
 
 
 def signature(name, function):
@@ -48,7 +49,10 @@ def schemas():
             continue
         # An argument that may be positional is an input, even where it has a default.
         inputs = [p.name for p in parameters.values() if p.default is p.empty or p.kind is p.POSITIONAL_OR_KEYWORD]
+        inputs = [given for given in inputs if (name, given) != ("multiclass", "y_score")]
         for label, more in (("", {}), (", weighted", {"weight": "w"})):
+            if not more.keys() <= parameters.keys():
+                continue
             table = method(**{name: ARGUMENTS[name] for name in inputs}, **more)
             if isinstance(table, pl.DataFrame):
                 yield f"eval.{name}{label}: " + ", ".join(f"{column} {dtype}" for column, dtype in table.schema.items())

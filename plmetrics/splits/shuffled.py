@@ -96,7 +96,7 @@ def kfold(
 
     With `id` or `group`, a row's fold depends only on that value, `k` and the seed, and folds are equal on
     average. With neither, or with `stratify`, sizes differ by at most one row, and adding rows may move others.
-    A fold with no rows is an error.
+    More folds than ids or groups is an error. With only a few to a fold, chance may leave a fold empty.
 
     Parameters
     ----------
@@ -128,15 +128,13 @@ def kfold(
             sound &= _distinct("kfold", key)
         elif key:
             unit = "groups" if group else "ids"
-            problem = (
-                f"there are more folds ({k}) than {unit}, or so few {unit} that a fold is empty. "
-                "Use a smaller k, another seed, or leave_one_out."
-            )
+            problem = f"there are more folds ({k}) than {unit}. Use a smaller k, or leave_one_out."
         else:
             draw = draw.rank("ordinal") - 1
         fold = pl.when(sound).then((draw.cast(pl.UInt64) % unsigned(k)).cast(pl.Int64))
-        empty = fold.n_unique().is_between(1, k - 1)
-        return pl.when(raise_if(empty, f"kfold: {problem}")).then(fold)
+        units = together(key).n_unique() if key else pl.len()
+        too_few = units.is_between(1, k - 1) & present("kfold", key).all() if key else units.is_between(1, k - 1)
+        return pl.when(raise_if(too_few, f"kfold: {problem}")).then(fold)
 
     return typed("kfold", build, id=id, group=group, stratify=stratify)
 
