@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import peers, workflow
+from benchmarks import memory, peers, workflow
 from benchmarks.harness import machine
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -11,3 +11,4 @@ arguments = parser.parse_args()
 print(machine(*peers.PEERS))
 peers.report(arguments.rows)
 workflow.report(arguments.rows)
+memory.report(10 * arguments.rows)

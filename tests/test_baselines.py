@@ -11,7 +11,7 @@ from support import CHANCES, GRADES, assert_same, log, uses
 import plmetrics as pm
 from plmetrics.core.registry import REGISTRY
 
-ABSOLUTE = ("mae", "median_absolute_error", "max_error", "mape", "smape", "wape", "pinball")
+ABSOLUTE = ("mae", "median_absolute_error", "median_squared_error", "max_error", "mape", "smape", "wape", "pinball")
 
 
 def majority(values):

@@ -114,3 +114,28 @@ def test_many_class_columns():
     assert close(evaluate(df, pm.brier("y", scores)), sk.brier_score_loss(y, p))
     with pytest.raises(pl.exceptions.PolarsError, match="has NaN"):
         evaluate(df.with_columns(column_33=np.nan), pm.roc_auc("y", scores))
+
+
+def test_names_that_spell_labels_are_never_overridden_in_silence():
+    low, high = [0.9, 0.2], [0.1, 0.8]
+    df = pl.DataFrame({"y": [0, 1], "b": [False, True], "t": ["cat", "dog"], "owl": [0.0, 0.0]}).with_columns(
+        **dict.fromkeys(["0", "0.0", "false", "cat"], pl.Series(low)),
+        **dict.fromkeys(["1", "1.0", "true", "dog"], pl.Series(high)),
+    )
+    for expr in (
+        pm.roc_auc("y", [pl.col("1"), pl.col("0").fill_nan(None)]),
+        pm.roc_auc("y", ["1.0", "0.0"]),
+        pm.roc_auc("b", pl.struct("true", "false")),
+        pm.roc_auc("b", pl.struct("true", "false"), labels=[False, True]),
+        pm.roc_auc(pl.col("y") + 1, ["0", "1"], labels=[1, 2]),
+    ):
+        assert evaluate(df, expr) == 1
+    for y, scores, labels in (
+        ("y", ["1", "0"], [0, 1]),
+        ("t", [pl.col("dog"), pl.col("cat")], ["cat", "dog"]),
+        ("t", pl.struct("dog", "cat", "owl"), ["cat", "dog", "bird"]),
+    ):
+        with pytest.raises(ValueError, match="another order"):
+            evaluate(df, pm.roc_auc(y, scores, labels=labels))
+    with pytest.raises(TypeError, match="list a column for each class"):
+        pm.roc_auc("t", pl.col("cat", "dog"))

@@ -83,3 +83,15 @@ def test_several_id_columns():
 def test_bad_input(split, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         LOG.eval.leakage(split, **options)
+
+
+def test_a_copy_in_a_narrower_float_is_a_duplicate():
+    train = pl.DataFrame({"x": [0.1, 0.2, 0.3]})
+    assert train.eval.leakage(train.cast(pl.Float32))["n_leaked"].to_list() == [3]
+
+
+def test_parts_may_be_capitalised_but_not_boolean():
+    rows = pl.DataFrame({"x": [1, 2, 2], "part": ["Train", "Train", "Test"]})
+    assert rows.eval.leakage("part").select("part", "n_leaked").rows() == [("Test", 1)]
+    with pytest.raises(TypeError, match="which side is for training"):
+        rows.eval.leakage(pl.col("x") > 1)

@@ -91,6 +91,10 @@ def test_a_users_name_wins_but_leaves_built_in_columns_alone():
         ({}, lambda tp: tp / tp.sum(), "element by element"),
         ({"terms": {"a": lambda y, p: y - y.mean()}}, lambda a: a, "element by element"),
         ({"terms": {"n": lambda y, p: y}}, lambda n: n, "Rename"),
+        ({}, lambda tp: np.sqrt(tp), r"x\.sqrt"),
+        ({"terms": {"a": lambda y, p: np.abs(y - p)}}, lambda a: a, r"x\.sqrt"),
+        ({}, lambda tp, *, cost="amount": cost * tp, "reads the column 'amount'"),
+        ({}, lambda tp, *, cost=pl.col("amount"): cost * tp, "plain value"),  # noqa: B008
         ({"task": "probability"}, lambda tp: tp, "goes with terms="),
     ],
 )

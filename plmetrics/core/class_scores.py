@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -60,13 +61,15 @@ class Scoring:
             if not all(isinstance(column, str | pl.Expr) for column in y_score):
                 raise TypeError("a list as y_score names a column for each class. Put the values in a frame first.")
             _check_count(len(y_score), checked)
-            if all(isinstance(column, str) for column in y_score):
-                names = tuple(y_score)
-            if names and checked and names != checked and set(names) == set(checked):
-                raise ValueError(
-                    f"the columns {list(names)!r} are in another order than labels={list(checked)!r}. "
-                    "List both in the same order."
-                )
+            names = tuple(
+                c if isinstance(c, str) else c.meta.output_name(raise_if_undetermined=False) or "" for c in y_score
+            )
+            names = names if len(set(names)) == len(names) else None
+            _check_order(names, checked)
+        elif (
+            isinstance(y_score, pl.Expr) and y_score.meta.is_column_selection() and len(y_score.meta.root_names()) != 1
+        ):
+            raise TypeError("y_score is a selector. Name one column, or list a column for each class.")
         return cls(check_pos_label(pos_label), checked, names, pos_label is not None)
 
     def classes(self, sample: Sample) -> ClassScores | None:
@@ -108,8 +111,10 @@ class Scoring:
         dtype, scores, names = whole.dtype, whole.expr, None
         if isinstance(dtype, pl.Struct):
             names, inner = tuple(dtype.to_schema()), list(dtype.to_schema().values())
-            if self.labels and set(map(str, self.labels)) == set(names):
-                names = tuple(map(str, self.labels))
+            fields = {_as_label(name, self.labels): name for name in names}
+            if self.labels and len(names) == len(self.labels) and fields.keys() == set(self.labels):
+                names = tuple(fields[label] for label in self.labels)
+            _check_order(names, self.labels)
             scores, count = pl.concat_arr(scores.struct.field(name) for name in names), len(names)
         elif isinstance(dtype, pl.Array):
             inner, count = [dtype.inner], dtype.size
@@ -143,12 +148,33 @@ def _check_count(count: int, labels: Sequence[Label] | None) -> None:
         raise ValueError(f"y_score has {count} class scores, but labels= lists {len(labels)}. Give one for each.")
 
 
+def _as_label(name: str, labels: Sequence[Label] | None) -> Label:
+    """The label that a column's name spells: "1", "1.0" and "true" all spell 1, unless labels are text."""
+    if labels and isinstance(labels[0], str):
+        return name
+    if whole := re.fullmatch(r"(-?[0-9]+)(\.0*)?", name):
+        return int(whole[1])
+    return {"true": 1, "false": 0}.get(name.lower(), name)
+
+
+def _check_order(names: Sequence[str] | None, labels: Sequence[Label] | None) -> None:
+    """A score that is named after one class must not stand in the place of another."""
+    if not names or not labels:
+        return
+    spelt, listed = [_as_label(name, labels) for name in names], set(labels)
+    merely_numbered = spelt == list(range(len(names))) and set(spelt) != listed
+    if not merely_numbered and any(own != label and own in listed for own, label in zip(spelt, labels, strict=False)):
+        raise ValueError(
+            f"the scores {list(names)[:12]!r} are in another order than labels={list(labels)[:12]!r}. "
+            "List both in the same order."
+        )
+
+
 def _default_labels(sample: Sample, names: Sequence[str] | None, count: int) -> Sequence[Label]:
-    """Text labels are the scores' names, and integer ones their positions."""
+    """The labels that the scores' names spell or, for integer labels, else their positions."""
     if not is_text(sample.columns["y_true"].dtype):
-        if names and all(name.lstrip("-").isdecimal() for name in names):
-            return check_labels(map(int, names), "y_score") or ()
-        return range(count)
+        spelt = [_as_label(name, None) for name in names or [""]]
+        return range(count) if any(isinstance(label, str) for label in spelt) else check_labels(spelt, "y_score") or ()
     if names is None:
         raise ValueError("the scores do not say which class each is for. List the classes in order with labels=.")
     return check_labels(names, "y_score") or ()

@@ -95,7 +95,8 @@ class Predictions:
     @cached_property
     def flagged(self) -> pl.Expr:
         def majority(rows: Sample) -> pl.Expr:
-            return rows.sum(among=self.positive) > rows.sum(among=~self.positive)
+            # Rounding in sums of weights must not decide a tie.
+            return rows.sum(among=self.positive) > rows.sum(among=~self.positive) * (1 + 1e-12)
 
         return self.sample.prediction(self._flagged(), majority)
 
@@ -130,7 +131,9 @@ class Predictions:
 
         def majority(rows: Sample) -> pl.Expr:
             sizes = rows.read(ClassCounts(rows.rows, actual.expr, actual.expr, actual.dtype))
-            return sizes.list.agg(bound("label").sort_by(bound("tp"), descending=True, maintain_order=True).first())
+            return sizes.list.agg(
+                bound("label").sort_by(bound("tp").round_sig_figs(12), descending=True, maintain_order=True).first()
+            )
 
         return [actual, replace(predicted, expr=self.sample.prediction(predicted.expr, majority))]
 

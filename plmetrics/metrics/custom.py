@@ -45,7 +45,7 @@ def define_metric(
     direction
         Which is better: `"higher"`, `"lower"`, nearer `"zero"`, or None.
     bounds
-        The least and the greatest value that it can have.
+        The least and the greatest value that it can have. They describe the metric, and are not checked.
     terms
         Functions of `(y_true, y_pred)` that give each row's term as an expression. `n` is the sum of the
         weights. A term may take the formula's options, as keyword-only parameters.
@@ -90,11 +90,17 @@ def define_metric(
         adapter.__dict__["__signature__"] = inspect.Signature(own)
         adapter.__name__, adapter.__module__ = title, formula.__module__
         adapter.__doc__ = formula.__doc__ or "A user's own metric."
-        checks = {parameter.name: lambda _, value: value for parameter in own}
+        checks = {parameter.name: _plain for parameter in own}
         definition = family.define(adapter, direction, (limits[0], limits[1]), checks)
         return register(replace(definition, version=version))
 
     return decorate
+
+
+def _plain(option: str, value: object) -> object:
+    if isinstance(value, pl.Expr | pl.Series):
+        raise TypeError(f"{option} must be a plain value. To count each row by a column, use weight=.")
+    return value
 
 
 def _parameters(
@@ -115,18 +121,29 @@ def _parameters(
     return reads, own
 
 
-def _row_by_row(what: str, value: object) -> pl.Expr:
-    """Anything else, such as `y - y.mean()`, would change with how the rows are batched."""
-    if not isinstance(value, pl.Expr):
-        raise TypeError(f"{what} must return a Polars expression, not {type(value).__name__}.")
-    if not value.meta.is_row_separable():
+def _apply(what: str, function: Formula, values: Mapping[str, pl.Expr], **chosen: object) -> pl.Expr:
+    """`function` of the values, once it is seen to be arithmetic on them alone, element by element."""
+    trial = function(**{name: pl.col(f"<{name}>") for name in values}, **chosen)
+    if not isinstance(trial, pl.Expr):
+        raise TypeError(f"{what} must return a Polars expression, not {type(trial).__name__}.")
+    if "python_udf" in str(trial):
+        raise TypeError(f"{what} calls Python or NumPy. Use Polars' own methods, such as x.sqrt() for np.sqrt(x).")
+    # Anything else, such as `y - y.mean()`, would change with how the rows are batched.
+    if not trial.meta.is_row_separable():
         raise TypeError(f"{what} must work element by element. It cannot aggregate, sort or shift.")
-    return value.cast(pl.Float64)
+    if others := set(trial.meta.root_names()) - {f"<{name}>" for name in values}:
+        raise TypeError(
+            f"{what} reads the column {others.pop()!r}, but can use only its arguments. To count each row by a "
+            "column, use weight=."
+        )
+    return function(**values, **chosen).cast(pl.Float64)
 
 
 def _over_counts(formula: Formula, reads: list[str]) -> Formula:
     def adapter(c: Counts, **chosen: object) -> pl.Expr:
-        value = _row_by_row("The formula", formula(**{cell: getattr(c, cell) for cell in reads}, **chosen))
+        value = _apply(
+            f"{adapter.__name__}: the formula", formula, {cell: getattr(c, cell) for cell in reads}, **chosen
+        )
         return pl.when(c.tp + c.fp + c.fn + c.tn > 0).then(value)
 
     return adapter
@@ -144,14 +161,15 @@ def _over_terms(formula: Formula, reads: list[str], terms: Mapping[str, Formula]
 
         def total(name: str) -> pl.Expr:
             wanted = {key: value for key, value in chosen.items() if key in inspect.signature(terms[name]).parameters}
-            term = _row_by_row(f"{sample.metric}: the term {name!r}", terms[name](*inputs, **wanted))
+            pair = {"y": inputs[0], "p": inputs[1]}
+            term = _apply(f"{sample.metric}: the term {name!r}", lambda y, p: terms[name](y, p, **wanted), pair)
             valid = inputs[0].is_finite() & inputs[1].is_finite()
             cause = f"has a row for which the term {name!r} is NaN or null"
             sample.refuse(role, valid & term.is_nan().fill_null(True), cause, "Filter such rows out, or mend the term.")
             return sample.sum(term)
 
         sums = {name: sample.total if name == "n" else total(name) for name in reads}
-        value = _row_by_row(f"{sample.metric}: the formula", formula(**sums, **chosen))
+        value = _apply(f"{sample.metric}: the formula", formula, sums, **chosen)
         return sample.unless_empty(undefined_as_null(value))
 
     return adapter

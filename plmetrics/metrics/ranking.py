@@ -60,8 +60,9 @@ def _ranking(
     """
     native = options.one_of("kernel", kernel, get_args(Route)) == "native"
     descending = not options.switch("lower_is_positive", lower_is_positive)
-    paired = options.one_of("multi_class", multi_class, ("ovr", "ovo")) == "ovo"
-    options.one_of("average", average, ("macro", "weighted") if paired else ("macro", "micro", "weighted"))
+    options.one_of("multi_class", multi_class, ("ovr", "ovo"))
+    if options.one_of("average", average, ("macro", "micro", "weighted")) == "micro" and multi_class == "ovo":
+        raise ValueError("average='micro' ranks all scores together, so it cannot go with multi_class='ovo'.")
     scheme: Scheme = "micro" if average == "micro" else multi_class
     scoring = Scoring.of(y_score, pos_label, labels)
 

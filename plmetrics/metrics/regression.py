@@ -133,7 +133,7 @@ def median_squared_error(e: Errors) -> pl.Expr:
     >>> df.select(pm.median_squared_error("y", "p")).item()
     2.5
     """
-    return e.ordered(median, e.residual**2)
+    return e.ordered(median, e.absolute**2)
 
 
 @regression("lower", NON_NEGATIVE)

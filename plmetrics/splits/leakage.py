@@ -36,6 +36,11 @@ def leakage(
     data = Grouped("leakage", frame)
     label = data.column("split", split)
     with naming("leakage"):
+        if label.dtype == pl.Boolean:
+            raise TypeError(
+                f"{label.title} is Boolean, which does not say which side is for training. Name the parts, as in "
+                "pl.when(condition).then(pl.lit('test')).otherwise(pl.lit('train'))."
+            )
         ids, compared = data.expand("id", id), data.expand("columns", columns)
         if columns is None:
             own = [name for name, source in [*ids, *data.expand("split", split)] if isinstance(source, str)]
@@ -82,8 +87,12 @@ def _stacked(train: pl.LazyFrame, test: pl.LazyFrame) -> tuple[pl.LazyFrame, str
     split = "__part"
     while split in shared:
         split += "_"
+    # Widening a Float32 would hide that it is a copy of a Float64.
+    narrow = [name for name in shared if {mine[name], theirs[name]} == {pl.Float32(), pl.Float64()}]
     sides = [
-        rows.select(map(named, shared)).with_columns(part(name).alias(split))
+        rows.select(named(name).cast(pl.Float32) if name in narrow else named(name) for name in shared).with_columns(
+            part(name).alias(split)
+        )
         for name, rows in (("test", test), ("train", train))
     ]
     return pl.concat(sides, how="vertical_relaxed"), split
@@ -93,7 +102,7 @@ def _order(split: Column) -> pl.Expr:
     """0 for train, 1 for validation, 2 for test, and null for a fold."""
     if not is_text(split.dtype):
         return pl.lit(None, pl.Int8)
-    return split.expr.cast(pl.String).cast(PART, strict=False).to_physical().cast(pl.Int8)
+    return split.expr.cast(pl.String).str.to_lowercase().cast(PART, strict=False).to_physical().cast(pl.Int8)
 
 
 def _sound(split: Column) -> pl.Expr:
