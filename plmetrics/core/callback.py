@@ -11,7 +11,7 @@ import polars as pl
 from plmetrics.core.plan import record
 from plmetrics.core.terms import Rows, Term
 from plmetrics.kernels.segments import Array, Segments
-from plmetrics.kernels.threads import in_batches
+from plmetrics.kernels.threads import PARALLEL_ROWS, in_batches
 
 Kernel = Callable[[Segments, Mapping[str, pl.Series]], pl.Series]
 
@@ -27,7 +27,7 @@ def per_group(kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype:
         flat = lists.explode(empty_as_null=False).struct.unnest()
         used = flat.drop_in_place("used")
         if not used.all():
-            groups = groups.take(np.flatnonzero(used.to_numpy()))
+            groups = groups.take(np.flatnonzero(as_array(used)))
             flat = flat.filter(used)
         return kernel(groups, flat.to_dict())
 
@@ -35,6 +35,15 @@ def per_group(kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype:
     # `maintain_order=False` streams, but takes minutes where this takes seconds on a million groups.
     lists = record({"used": rows.used, **columns, **weight}).implode()
     return lists.map_batches(call, dtype, is_elementwise=True)
+
+
+def as_array(values: pl.Series) -> Array:
+    """A column without nulls. Polars keeps Booleans as bits, which NumPy unpacks several times faster."""
+    if values.dtype != pl.Boolean or len(values) < PARALLEL_ROWS:
+        return values.to_numpy()
+    packed = values.rechunk().to_arrow()
+    bits = np.unpackbits(np.frombuffer(packed.buffers()[1], np.uint8), bitorder="little")
+    return bits[packed.offset : packed.offset + len(values)].view(bool)
 
 
 def weights(columns: Mapping[str, pl.Series]) -> Array | None:

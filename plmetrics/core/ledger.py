@@ -8,8 +8,8 @@ from typing import TypeVar, cast
 
 import polars as pl
 
-from plmetrics.core.plan import raise_if
-from plmetrics.core.terms import Rows, Seen, Term, identity
+from plmetrics.core.plan import raise_one_of
+from plmetrics.core.terms import Fault, Rows, Term, identity
 
 T = TypeVar("T", bound=Term)
 
@@ -23,7 +23,8 @@ class Ledger:
     def __init__(self, refer: Callable[[str], pl.Expr] = pl.col) -> None:
         self.refer = refer
         self.terms: dict[str, Term] = {}
-        self.guards: dict[str, str] = {}
+        self.guards: dict[Hashable, str] = {}
+        self.fault = Fault(Rows(pl.lit(True)))
         self.constants: dict[str, pl.Expr] = {}
         self._names: dict[Hashable, str] = {}
 
@@ -53,12 +54,16 @@ class Ledger:
 
     def refuse(self, bad: pl.Expr, message: str) -> None:
         """Raise `message` when the plan runs, if any row is `bad`."""
-        self.guards.setdefault(self.name(Seen(Rows(bad))), message)
+        if (key := identity(bad)) not in self.guards:
+            self.guards[key] = message
+            self.fault.guards.append(bad)
+            self.name(self.fault)
 
     def aggregates(self) -> dict[str, pl.Expr]:
         return {name: term.aggregate() for name, term in self.terms.items()}
 
     def sound(self) -> pl.Expr:
         """True for every group, or the error of a guard that failed."""
-        checks = [raise_if(self.refer(name), message) for name, message in self.guards.items()]
-        return pl.all_horizontal(checks) if checks else pl.lit(True)
+        if not self.guards:
+            return pl.lit(True)
+        return raise_one_of(self.read(self.fault), list(self.guards.values()))

@@ -47,9 +47,24 @@ def raise_if(bad: pl.Expr, message: str) -> pl.Expr:
 
     Polars has no raise expression, so this is a cast that fails. The result has to be used.
     """
+    return _raise(pl.when(bad).then(_text(message)))
+
+
+def raise_one_of(position: pl.Expr, messages: Sequence[str]) -> pl.Expr:
+    """True where `position` is null, and otherwise an error with that message."""
+    text = pl.lit(None, pl.Binary)
+    for i, message in enumerate(messages):
+        text = pl.when(position == i).then(_text(message)).otherwise(text)
+    return _raise(text)
+
+
+def _text(message: str) -> pl.Expr:
     # As bytes, the messages of the guards that passed stay out of the expression that Polars prints.
-    text = pl.when(bad).then(pl.lit(f"{_MARK}: {message}".encode())).cast(pl.String)
-    return text.cast(pl.Int8).is_null()
+    return pl.lit(f"{_MARK}: {message}".encode())
+
+
+def _raise(text: pl.Expr) -> pl.Expr:
+    return text.cast(pl.String).cast(pl.Int8).is_null()
 
 
 def undefined_as_null(value: pl.Expr) -> pl.Expr:

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from plmetrics.core.callback import per_group, sortable, weights
+from plmetrics.core.callback import as_array, per_group, sortable, weights
 from plmetrics.core.plan import bound, record, undefined_as_null
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Sum, Term
@@ -47,7 +47,7 @@ class Ranked(Term):
             curve = steps(part, score, positive, weight, descending=self.descending)
             return [formula(curve) for formula in self.formulas]
 
-        positive = columns["positive"].fill_null(False).to_numpy()
+        positive = as_array(columns["positive"].fill_null(False))
         values = in_batches(finish, groups, sortable(columns["score"]), positive, weights(columns))
         return pl.DataFrame({str(i): value for i, value in enumerate(values)}).to_struct()
 

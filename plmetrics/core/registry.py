@@ -58,7 +58,10 @@ class Call:
                 every_row = pl.int_range(pl.len()) >= 0
                 columns = {role: replace(c, expr=pl.when(every_row).then(c.expr)) for role, c in columns.items()}
             value = self.evaluate(columns, ledger)
-            return bind(ledger.aggregates(), pl.when(ledger.sound()).then(value))
+            return bind(
+                {name: term.in_any_context() for name, term in ledger.terms.items()},
+                pl.when(ledger.sound()).then(value),
+            )
 
         return self._typed(build)
 
@@ -66,7 +69,7 @@ class Call:
         """A formula that reads no terms, as a row-wise expression with the same guards."""
 
         def build(columns: Mapping[str, Column]) -> pl.Expr:
-            ledger: Ledger = Ledger(lambda name: ledger.terms[name].rows.used)
+            ledger: Ledger = Ledger(lambda _: ledger.fault.of_row())
             # An input may be a whole metric, as in roc_grade(roc_auc(...)), and must not run twice.
             if all(column.expr.meta.is_column() for column in columns.values()):
                 value = self.evaluate(columns, ledger)

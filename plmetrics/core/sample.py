@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -58,8 +59,7 @@ class Sample:
             self.rows = Rows(self.rows.used & (weight != 0), weight)
             self.score("weight")
             cure = "Filter those rows out, or scale the weights down."
-            huge = (weight > _HEAVIEST) & weight.is_not_nan()
-            self.refuse("weight", huge, f"has an infinite value, or one above {_HEAVIEST:g}", cure)
+            self.refuse("weight", weight > _HEAVIEST, f"has an infinite value, or one above {_HEAVIEST:g}", cure)
             self.refuse("weight", weight < 0, "has a negative value", "Weights must be 0 or more.")
 
     def wrong_dtype(self, role: str, wanted: str, cure: str) -> TypeError:
@@ -97,7 +97,8 @@ class Sample:
         column = self.score(role)
         if self.columns[role].dtype.is_float():
             cure = "Filter those rows out, or set them to null."
-            self.refuse(role, column.expr.is_infinite(), "has an infinite value", cure)
+            # `is_infinite` takes three times as long.
+            self.refuse(role, column.expr.abs() == math.inf, "has an infinite value", cure)
         return column.expr.cast(pl.Float64)
 
     def probability(self, role: str, cure: str = NOT_LOGITS) -> pl.Expr:
@@ -154,5 +155,4 @@ class Sample:
 
 
 def outside_unit_interval(value: pl.Expr) -> pl.Expr:
-    # Polars sorts NaN above every number. It has its own guard, whose message is the one to show.
-    return (value < 0) | ((value > 1) & value.is_not_nan())
+    return (value < 0) | (value > 1)

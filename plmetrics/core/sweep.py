@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
-from plmetrics.core.callback import as_lists, per_group
+from plmetrics.core.callback import as_array, as_lists, per_group
 from plmetrics.core.columns import Column
 from plmetrics.core.plan import bin_index, record
-from plmetrics.core.terms import Outcome, Rows, Term
-from plmetrics.kernels.ranking import running_totals
+from plmetrics.core.terms import Outcome, Rows, Sum, Term, identity
+from plmetrics.kernels.running import running_totals
 from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import in_batches
 
@@ -55,15 +55,22 @@ class Sweep(Term):
         edges = self._edges().unique().sort()
         return bin_index(self.score.expr.cast(edges.dtype), edges, right_closed=not self.descending)
 
+    @cached_property
+    def _amounts(self) -> tuple[dict[str, Sum], list[int]]:
+        """The distinct amounts, and which is each outcome's. TP and FN, for one, are two sides of the same."""
+        distinct = {identity(outcome.unsided()): outcome.unsided() for outcome in self.outcomes}
+        places = [list(distinct).index(identity(outcome.unsided())) for outcome in self.outcomes]
+        return {str(i): amount for i, amount in enumerate(distinct.values())}, places
+
     def partial(self) -> pl.Expr:
-        return record({name: o.unsided().aggregate() for name, o in zip(self.names, self.outcomes, strict=True)})
+        return record({name: amount.aggregate() for name, amount in self._amounts[0].items()})
 
     def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
-        columns = {name: pieces.struct.field(name) for name in self.names}
+        columns = {name: pieces.struct.field(name) for name in self._amounts[0]}
         return per_group(self._at_thresholds, Rows(keys[0].is_not_null()), {"bin": keys[0], **columns}, self._result)
 
     def aggregate(self) -> pl.Expr:
-        amounts = {name: o.unsided().amount() for name, o in zip(self.names, self.outcomes, strict=True)}
+        amounts = {name: amount.amount() for name, amount in self._amounts[0].items()}
         rows = Rows(self.rows.used)
         if self.thresholds is None:
             return per_group(self._at_scores, rows, {"score": self.score.expr, **amounts}, self._result)
@@ -75,9 +82,10 @@ class Sweep(Term):
         return pl.List(pl.Struct({THRESHOLD: pl.Float64, **totals}))
 
     def _at_scores(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
-        flagged = [outcome.flagged for outcome in self.outcomes]
-        kernel = partial(running_totals, flagged=flagged, descending=self.descending, start=self.start)
-        arrays = [columns[name].to_numpy() for name in ("score", *self.names)]
+        amounts, places = self._amounts
+        sides = [(place, outcome.flagged) for place, outcome in zip(places, self.outcomes, strict=True)]
+        kernel = partial(running_totals, sides=sides, descending=self.descending, start=self.start)
+        arrays = [as_array(columns[name]) for name in ("score", *amounts)]
         lengths, thresholds, *totals = in_batches(kernel, groups, *arrays)
         return as_lists(
             Segments.of_lengths(lengths),
@@ -90,9 +98,9 @@ class Sweep(Term):
         places = edges.search_sorted(given).to_numpy().astype(np.intp)
         cell = groups.ids(), columns["bin"].to_numpy()
         out: dict[str, Array] = {THRESHOLD: np.tile(np.array(self.thresholds, dtype=np.float64), len(groups))}
-        for name, outcome in zip(self.names, self.outcomes, strict=True):
+        for name, outcome, amount in zip(self.names, self.outcomes, self._amounts[1], strict=True):
             bins = np.zeros((len(groups), len(edges) + 1), dtype=np.int64 if outcome.counts else np.float64)
-            np.add.at(bins, cell, columns[name].to_numpy())
+            np.add.at(bins, cell, columns[str(amount)].to_numpy())
             if outcome.flagged == self.descending:
                 out[name] = np.cumsum(bins[:, ::-1], axis=1)[:, len(edges) - 1 - places].ravel()
             else:

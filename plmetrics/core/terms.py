@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 
 import polars as pl
 
@@ -36,6 +36,10 @@ class Term:
     def aggregate(self) -> pl.Expr:
         """The term, from a group's rows."""
         raise TypeError(f"{type(self).__name__} is not a quantity that can be aggregated.")
+
+    def in_any_context(self) -> pl.Expr:
+        """The same, for an expression that may be put in a sliding window."""
+        return self.aggregate()
 
     def partial(self) -> pl.Expr:
         """A mergeable piece, from some rows that share the keys."""
@@ -83,14 +87,16 @@ class Sum(Term):
         return pl.when(rows.used).then(product).otherwise(0.0)
 
     def aggregate(self) -> pl.Expr:
-        return self.total(self.amount())
-
-    def total(self, amount: pl.Expr) -> pl.Expr:
         if not self.counts:
-            # `rolling` subtracts the rows that leave a window, which leaves dust where the sum is 0.
-            return pl.when((amount != 0).any()).then(amount.sum()).otherwise(0.0)
+            return self.amount().sum()
         # A Boolean sum wraps in silence at 2**32 rows. `len` raises there, and names the 64-bit Polars.
-        return pl.min_horizontal(amount.sum(), pl.len()).cast(pl.Int64)
+        return pl.min_horizontal(self.amount().sum(), pl.len()).cast(pl.Int64)
+
+    def in_any_context(self) -> pl.Expr:
+        if self.counts:
+            return self.aggregate()
+        # `rolling` subtracts the rows that leave a window, which leaves dust where the sum is 0.
+        return pl.when((self.amount() != 0).any()).then(self.aggregate()).otherwise(0.0)
 
     def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
         return pieces.sum()
@@ -113,7 +119,7 @@ class Outcome(Sum):
 
 @dataclass(frozen=True, eq=False)
 class Seen(Term):
-    """Whether there is any such row. Guards are made of these."""
+    """Whether there is any such row."""
 
     @property
     def keys(self) -> Sequence[pl.Expr]:
@@ -124,6 +130,30 @@ class Seen(Term):
 
     def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
         return pieces.any()
+
+
+@dataclass(frozen=True, eq=False)
+class Fault(Term):
+    """The position of a guard that some row fails, or null. All guards share this one aggregate."""
+
+    guards: list[pl.Expr] = field(default_factory=list, compare=False)
+
+    @property
+    def keys(self) -> Sequence[pl.Expr]:
+        return ()
+
+    def of_row(self) -> pl.Expr:
+        """The first guard that each row fails, so a later guard need not exclude an earlier one's rows."""
+        position = pl.lit(None, pl.UInt16)
+        for i, bad in reversed(list(enumerate(self.guards))):
+            position = pl.when(bad).then(pl.lit(i, pl.UInt16)).otherwise(position)
+        return position
+
+    def aggregate(self) -> pl.Expr:
+        return self.of_row().min()
+
+    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
+        return pieces.min()
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from plmetrics.kernels.choosing import resolution
-from plmetrics.kernels.ranking import ArraySteps, running_totals
+from plmetrics.kernels.ranking import ArraySteps
+from plmetrics.kernels.running import running_totals
 from plmetrics.kernels.segments import Array, Segments
 
 
@@ -18,7 +19,7 @@ def at_edges(groups: Segments, score: Array, tp: Array, fp: Array, *, shares: Ar
     scores that the bin ends in, and after them.
     """
     lengths, scores, found, missed = running_totals(
-        groups, score, tp, fp, flagged=(True, True), descending=descending, start=True
+        groups, score, tp, fp, sides=[(0, True), (1, True)], descending=descending, start=True
     )
     steps = Segments.of_lengths(lengths)
     total = found + missed

@@ -8,8 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from plmetrics.kernels.ordering import order, ordinal, sort
+from plmetrics.kernels.ordering import Ordinal, between_ties, in_order, sort
 from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.threads import in_pieces, parallel_map
 
 
 class Steps(Protocol):
@@ -68,61 +69,58 @@ def near_one(groups: Segments, weight: Array) -> Array:
 
 def steps(groups: Segments, score: Array, positive: Array, weight: Array | None, *, descending: bool) -> ArraySteps:
     """One step for each distinct score that a positive row has."""
-    keys = ordinal(score, descending=descending)
-    # With the label in the low bit, a block of tied scores sorts as its negatives, then its positives.
-    keys <<= 1
-    keys |= positive
+    ordinal = Ordinal(score, descending=descending)
     if weight is None and len(groups) == 1:
+        # The label travels in the low bit, so nothing needs fetching from all over memory afterwards.
+        keys = ordinal.keys(positive)
         sort(keys)
-    else:
-        rows = order(keys, groups)
-        keys = keys.take(rows)
-        weight = None if weight is None else weight.take(rows)
-    label = np.bitwise_and(keys, 1, dtype=np.uint8, casting="unsafe").view(bool)
-    hits = np.flatnonzero(label)
-    hit_groups = groups.take(hits)
-    hit_keys = keys.take(hits)
-    ties = hit_groups.runs(hit_keys)
-    step_groups = hit_groups.take(ties.offsets[:-1])
-    tied = len(ties) < len(hits)
-    first = hits.take(ties.offsets[:-1]) if tied else hits
-    begin = _block_starts(groups, keys, first, hit_keys.take(ties.offsets[:-1]) if tied else hit_keys)
-    if weight is None:
-        tp = (ties.offsets[1:] - step_groups.each(hit_groups.offsets[:-1])).astype(np.float64)
-        tp_before = step_groups.previous(tp)
-        fp = first - tp_before
-        fp -= step_groups.each(groups.offsets[:-1])
-        fp_before = fp if begin is first else fp - (first - begin)
-        positives = hit_groups.lengths.astype(np.float64)
-        return ArraySteps(step_groups, tp, fp, tp_before, fp_before, positives, groups.lengths - positives)
-    gained = hit_groups.cumsum(weight.take(hits))
-    lost = groups.cumsum(np.where(label, 0.0, weight))
-    tp = gained.take(ties.offsets[1:] - 1)
-    fp = lost.take(first)
-    fp_before = fp if begin is first else groups.previous(lost).take(begin)
-    return ArraySteps(
-        step_groups,
-        tp,
-        fp,
-        step_groups.previous(tp),
-        fp_before,
-        _last(hit_groups, gained),
-        _last(groups, lost),
-    )
+        return _joined(parallel_map(lambda piece: _counted(keys[piece]), between_ties(keys, 1), rows=len(keys)))
+    # One fetch serves both label and weight, since a negative row's weight has a minus sign.
+    signed = np.empty(len(score), dtype=np.int64 if weight is None else np.float64)
+
+    def sign(piece: slice) -> None:
+        np.multiply(2 * positive[piece].view(np.int8) - 1, 1 if weight is None else weight[piece], out=signed[piece])
+
+    in_pieces(sign, len(score))
+    return _joined(in_order(ordinal.keys(), groups, lambda part, rows, fresh: _summed(part, signed.take(rows), fresh)))
 
 
-def _block_starts(groups: Segments, keys: Array, first: Array, first_keys: Array) -> Array:
-    """Where each step's tied scores begin: at its first positive, unless negatives share the score."""
-    shared = np.flatnonzero(keys.take(first - 1) == first_keys - 1)
-    if not len(shared):
-        return first
-    begin = first.copy()
-    if len(groups) == 1:
-        begin[shared] = np.searchsorted(keys, first_keys[shared] - 1)
+def _counted(keys: Array) -> ArraySteps:
+    """From one group's sorted keys. A block of tied scores holds its negatives, then its positives."""
+    first = np.flatnonzero(np.bitwise_and(keys, 1, dtype=np.uint8, casting="unsafe").view(bool))
+    hit_keys, positives = keys.take(first), len(first)
+    running = np.arange(positives + 1, dtype=np.float64)
+    if (hit_keys[1:] == hit_keys[:-1]).any():
+        ties = Segments.one(positives).runs(hit_keys).offsets
+        first, hit_keys, running = first.take(ties[:-1]), hit_keys.take(ties[:-1]), running.take(ties)
+    fp_before = fp = first - running[:-1]
+    if len(shared := np.flatnonzero(keys.take(first - 1) == hit_keys - 1)):
+        fp_before = fp.copy()
+        fp_before[shared] -= first[shared] - np.searchsorted(keys, hit_keys[shared] - 1)
+    totals = np.array([[positives], [len(keys) - positives]], dtype=np.float64)
+    return ArraySteps(Segments.one(len(fp)), running[1:], fp, running[:-1], fp_before, *totals)
+
+
+def _summed(groups: Segments, signed: Array, fresh: Array) -> ArraySteps:
+    """From signed weights in score order, where `fresh` marks the start of each block of tied scores."""
+    hits = np.flatnonzero(signed > 0)
+    hit_groups = step_groups = groups.take(hits)
+    tp = gained = hit_groups.cumsum(signed.take(hits))
+    lost = groups.cumsum(np.maximum(-signed, 0))
+    if fresh.all():
+        fp_before = fp = lost.take(hits)
     else:
-        blocks = groups.runs(keys >> 1).offsets
-        begin[shared] = blocks[np.searchsorted(blocks, first[shared], side="right") - 1]
-    return begin
+        blocks = Segments.of_edges(fresh).offsets
+        hits_before = (
+            np.searchsorted(hits, blocks) if len(blocks) < len(hits) else np.append(0, np.cumsum(signed > 0))[blocks]
+        )
+        gaining = np.flatnonzero(np.diff(hits_before))
+        step_groups = groups.take(blocks[gaining])
+        tp = gained.take(hits_before[gaining + 1] - 1)
+        fp, fp_before = lost.take(blocks[gaining + 1] - 1), groups.previous(lost).take(blocks[gaining])
+    tp, fp, fp_before = (np.asarray(total, dtype=np.float64) for total in (tp, fp, fp_before))
+    totals = _last(hit_groups, gained), _last(groups, lost)
+    return ArraySteps(step_groups, tp, fp, step_groups.previous(tp), fp_before, *totals)
 
 
 def _last(groups: Segments, running: Array) -> Array:
@@ -133,27 +131,20 @@ def _last(groups: Segments, running: Array) -> Array:
     return totals
 
 
-def running_totals(
-    groups: Segments, score: Array, *amounts: Array, flagged: Sequence[bool], descending: bool, start: bool
-) -> list[Array]:
-    """With each distinct score as the threshold, the sum of each amount on its side of it.
+def _joined(parts: Sequence[ArraySteps]) -> ArraySteps:
+    """The steps of one long group, from those of its consecutive pieces."""
+    if len(parts) == 1:
+        return parts[0]
+    gained, lost = np.cumsum([(0, 0), *((part.positives[0], part.negatives[0]) for part in parts)], axis=0).T
+    ends = np.cumsum([0, *(len(part.tp) for part in parts)]).tolist()
+    columns = np.empty((4, ends[-1]))
 
-    Returns the number of thresholds in each group, the thresholds, and one array per amount. With
-    `start`, each group begins with an infinite threshold that flags nothing.
-    """
-    rows = order(ordinal(score, descending=descending), groups)
-    score = score.take(rows)
-    ties = groups.runs(score)
-    cutoffs = groups.take(ties.offsets[:-1])
-    last = ties.offsets[1:] - 1 if len(ties) < len(score) else slice(None)
-    # Adding 0.0 shows the tie of -0.0 and 0.0 as 0.0, whichever came last.
-    columns = [np.add(score[last], 0.0, dtype=np.float64)]
-    firsts: list[Any] = [np.inf if descending else -np.inf]
-    for amount, side in zip(amounts, flagged, strict=True):
-        ordered = amount.take(rows)
-        ordered = ordered.astype(np.int64) if ordered.dtype == bool else ordered
-        columns.append((groups.cumsum(ordered) if side else groups.sum_after(ordered))[last])
-        firsts.append(groups.sum(ordered) if start and not side else 0)
-    if start:
-        columns = [np.insert(c, cutoffs.offsets[:-1], first) for c, first in zip(columns, firsts, strict=True)]
-    return [cutoffs.lengths + start, *columns]
+    def write(k: int) -> None:
+        part, (tp, fp, tp_before, fp_before) = parts[k], columns[:, ends[k] : ends[k + 1]]
+        np.add(part.tp, gained[k], out=tp)
+        np.add(part.fp, lost[k], out=fp)
+        np.add(part.tp_before, gained[k], out=tp_before)
+        np.add(part.fp_before, lost[k], out=fp_before)
+
+    parallel_map(write, range(len(parts)), rows=ends[-1])
+    return ArraySteps(Segments.one(ends[-1]), columns[0], columns[1], columns[2], columns[3], gained[-1:], lost[-1:])

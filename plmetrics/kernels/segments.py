@@ -30,6 +30,15 @@ class Segments:
         np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
         return cls(offsets)
 
+    @classmethod
+    def of_edges(cls, fresh: Array) -> Segments:
+        """A group starts at each row that is marked."""
+        return cls(np.flatnonzero(np.append(fresh, True)))
+
+    @classmethod
+    def one(cls, rows: int) -> Segments:
+        return cls(np.array([0, rows]))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -94,6 +103,9 @@ class Segments:
 
     def sum_after(self, values: Array) -> Array:
         """For each row, the sum of the rows after it in its group."""
+        if values.dtype.kind != "f":
+            remaining: Array = self.each(self.sum(values)) - self.cumsum(values)
+            return remaining
         mirrored = Segments(self.rows - self.offsets[::-1])
         return mirrored.previous(mirrored.cumsum(values[::-1]))[::-1]
 

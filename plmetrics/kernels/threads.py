@@ -40,14 +40,23 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], *, rows: int) -
         with np.errstate(all="ignore"):
             return function(item)
 
-    threads = min(thread_count(), len(items))
-    if threads < 2 or rows < PARALLEL_ROWS:
+    threads = min(thread_count(), len(items)) if rows >= PARALLEL_ROWS else 1
+    if threads < 2:
         return [quietly(item) for item in items]
     from concurrent.futures import ThreadPoolExecutor
 
     # A pool per call leaves no thread behind for a later fork to trip over.
     with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", True)) as pool:
         return list(pool.map(quietly, items))
+
+
+def pieces(rows: int) -> list[slice]:
+    """Slices that fit the processor's cache. There is always one."""
+    return [slice(start, min(start + PARALLEL_ROWS, rows)) for start in range(0, max(rows, 1), PARALLEL_ROWS)]
+
+
+def in_pieces(function: Callable[[slice], R], rows: int) -> list[R]:
+    return parallel_map(function, pieces(rows), rows=rows)
 
 
 def in_batches(kernel: Callable[..., Sequence[Array]], groups: Segments, *columns: Array | None) -> list[Array]:
@@ -58,4 +67,6 @@ def in_batches(kernel: Callable[..., Sequence[Array]], groups: Segments, *column
         return kernel(part, *(None if column is None else column[rows] for column in columns))
 
     results = parallel_map(run, list(groups.batches()), rows=groups.rows)
-    return [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in zip(*results, strict=True)]
+    if len(results) == 1:
+        return list(results[0])
+    return parallel_map(np.concatenate, list(zip(*results, strict=True)), rows=sum(r[-1].size for r in results))

@@ -1,0 +1,98 @@
+"""Running totals of any amounts, with each distinct score as the threshold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from plmetrics.kernels.ordering import Ordinal, between_ties, in_order, sort
+from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.threads import parallel_map
+
+
+@dataclass
+class _Piece:
+    """Consecutive rows in score order."""
+
+    groups: Segments
+    last: Array | slice
+    """The rows that end a tie."""
+    thresholds: Array
+    amounts: list[Array]
+
+
+def running_totals(
+    groups: Segments, score: Array, *amounts: Array, sides: Sequence[tuple[int, bool]], descending: bool, start: bool
+) -> list[Array]:
+    """The number of thresholds in each group, the thresholds, and a column of totals for each side.
+
+    A side is the position of an amount, and whether to sum it over the flagged rows or over the others.
+    With `start`, each group begins with an infinite threshold that flags nothing.
+    """
+    parts = _sorted_pieces(groups, score, amounts, descending)
+    first = [np.inf if descending else -np.inf]
+    if len(parts) == 1:
+        (part,) = parts
+        cutoffs = groups if isinstance(part.last, slice) else groups.take(part.last)
+        columns = [part.thresholds, *(_within(part, *side) for side in sides)]
+        if start:
+            firsts = first + [0 if flagged else groups.sum(part.amounts[i]) for i, flagged in sides]
+            columns = [np.insert(c, cutoffs.offsets[:-1], f) for c, f in zip(columns, firsts, strict=True)]
+        return [cutoffs.lengths + start, *columns]
+    # One long group: each piece adds its own running sums to those of the pieces before or after it.
+    sums = np.transpose(parallel_map(lambda p: [a.sum() for a in p.amounts], parts, rows=groups.rows))
+    dtypes = [np.dtype(np.float64), *(np.result_type(amounts[i].dtype, np.int64) for i, _ in sides)]
+    across = Segments.one(len(parts))
+    bases = [across.previous(across.cumsum(sums[i])) if flagged else across.sum_after(sums[i]) for i, flagged in sides]
+    ends = (Segments.of_lengths(np.array([len(part.thresholds) for part in parts])).offsets + start).tolist()
+    columns = [np.empty(ends[-1], dtype) for dtype in dtypes]
+    for column, value in zip(columns, first + [0 if f else sums[i].sum() for i, f in sides], strict=True):
+        column[:start] = value
+
+    def write(k: int) -> None:
+        columns[0][ends[k] : ends[k + 1]] = parts[k].thresholds
+        for column, side, base in zip(columns[1:], sides, bases, strict=True):
+            np.add(_within(parts[k], *side), base[k].astype(column.dtype), out=column[ends[k] : ends[k + 1]])
+
+    parallel_map(write, range(len(parts)), rows=groups.rows)
+    return [np.array(ends[-1:]), *columns]
+
+
+def _within(part: _Piece, amount: int, flagged: bool) -> Array:
+    values = part.amounts[amount]
+    values = values.astype(np.int64) if values.dtype == bool else values
+    return (part.groups.cumsum(values) if flagged else part.groups.sum_after(values))[part.last]
+
+
+def _sorted_pieces(groups: Segments, score: Array, amounts: Sequence[Array], descending: bool) -> list[_Piece]:
+    ordinal, bits = Ordinal(score, descending=descending), len(amounts)
+
+    def gathered(part: Segments, rows: Array, fresh: Array) -> _Piece:
+        last = _ends(fresh[1:])
+        return _Piece(part, last, _threshold(score.take(rows[last])), [amount.take(rows) for amount in amounts])
+
+    if len(groups) != 1 or any(amount.dtype != bool for amount in amounts) or ordinal.bits + bits > 64:
+        return in_order(ordinal.keys(), groups, gathered)
+    # Counts fit in the low bits of the keys, so nothing needs fetching from all over memory afterwards.
+    keys = ordinal.keys(*amounts)
+    sort(keys)
+
+    def decoded(piece: slice) -> _Piece:
+        scores = keys[piece] >> bits
+        last = _ends(scores[1:] != scores[:-1])
+        flags = [(keys[piece] & (1 << bit)) != 0 for bit in reversed(range(bits))]
+        return _Piece(Segments.one(len(scores)), last, _threshold(ordinal.values(scores[last])), flags)
+
+    return parallel_map(decoded, between_ties(keys, bits), rows=len(keys))
+
+
+def _ends(differs_from_next: Array) -> Array | slice:
+    return slice(None) if differs_from_next.all() else np.flatnonzero(np.append(differs_from_next, True))
+
+
+def _threshold(scores: Array) -> Array:
+    # Adding 0.0 shows the tie of -0.0 and 0.0 as 0.0, whichever came last.
+    thresholds: Array = np.add(scores, 0.0, dtype=np.float64)
+    return thresholds
