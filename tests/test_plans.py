@@ -156,6 +156,47 @@ class TestStreaming:
         self.check(pl.scan_parquet(path), "regression", names, by, weight)
 
 
+# Nodes that pass rows on, a few at a time, without keeping them.
+PASS_ROWS_ON = {"multi-scan[parquet]", "select", "with-columns", "filter"}
+FLAT_MEMORY = {
+    "binary": lambda e, _, **o: e.binary("y", "s", metrics=["precision", "mcc", "log_loss"], weight="w", **o),
+    "regression": lambda e, _, **o: e.regression("y", "s", metrics=["rmse", "r2", "pearson"], weight="w", **o),
+    "cutoffs": lambda e, _, **o: e.cutoffs("y", "s", thresholds=np.arange(100) / 100, **o),
+    "stability": lambda e, saved, **o: e.stability("s", reference=pm.Reference.load(saved), **o),
+}
+
+
+def first_to_keep_rows(plan):
+    """The kinds of node at which the scanned rows stop flowing. Later nodes see only what these give out."""
+    graph = physical(plan)
+    labels = dict(re.findall(r'^(\d+) \[label="(.*)', graph, re.MULTILINE))
+    kinds = {node: re.match(r'[^\\"]*', label)[0] for node, label in labels.items()}
+    edges = re.findall(r"^(\d+) -> (\d+)", graph, re.MULTILINE)
+
+    def stops(node):
+        if kinds[node] not in PASS_ROWS_ON:
+            return {kinds[node]}
+        return set().union(*(stops(after) for before, after in edges if before == node))
+
+    return set().union(*(stops(node) for node, kind in kinds.items() if kind == "multi-scan[parquet]"))
+
+
+@pytest.mark.parametrize("by", [None, "g"])
+@pytest.mark.parametrize("job", FLAT_MEMORY)
+def test_rows_are_reduced_to_cells_before_anything_holds_them(log, path, tmp_path, job, by):
+    saved = tmp_path / "reference.json"
+    log.eval.reference("s").save(saved)
+    kinds = first_to_keep_rows(FLAT_MEMORY[job](pl.scan_parquet(path).eval, saved, by=by))
+    assert kinds == {"group-by"} or (by is None and kinds == {"reduce"})
+
+
+def test_rows_that_are_held_before_they_are_reduced_do_show_as_such(path):
+    scan = pl.scan_parquet(path)
+    assert first_to_keep_rows(scan.eval.binary("y", "s", metrics=["roc_auc"], by="g")) == {"in-memory-map"}
+    assert first_to_keep_rows(scan.eval.cutoffs("y", "s", by="g")) == {"in-memory-map"}
+    assert first_to_keep_rows(scan.sort("s").group_by("g").agg(pl.col("y").first())) == {"sort"}
+
+
 def test_a_plan_that_holds_the_rows_does_show_as_such(path):
     assert "in-memory-map" in physical(pl.scan_parquet(path).group_by("g").agg(pl.col("s").rank().sum()))
 
