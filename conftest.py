@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import plmetrics as pm
+import plmetrics.api
 from plmetrics.core.registry import BUILT_IN, REGISTRY
 
 settings.register_profile(

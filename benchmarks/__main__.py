@@ -1,14 +1,23 @@
 """Run the benchmarks, and print their tables as Markdown. Times are in seconds."""
 
 import argparse
+from pathlib import Path
 
-from benchmarks import memory, peers, workflow
+from benchmarks import cliffs, memory, peers, workflow
 from benchmarks.harness import machine
 
+PARTS = {
+    "peers": lambda given: peers.report(given.rows, given.chart),
+    "memory": lambda given: memory.report(10 * given.rows),
+    "cliffs": lambda given: cliffs.report(given.rows),
+    "workflow": lambda given: workflow.report(given.rows),
+}
+
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("--rows", type=int, default=10_000_000, help="the usual size of a job")
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
+parser.add_argument("--rows", type=int, default=10_000_000, help="the usual size; some jobs take ten times it")
+parser.add_argument("--chart", type=Path, help="where to draw the ratios, as SVG or PNG")
 arguments = parser.parse_args()
 print(machine(*peers.PEERS))
-peers.report(arguments.rows)
-workflow.report(arguments.rows)
-memory.report(10 * arguments.rows)
+for part in arguments.only:
+    PARTS[part](arguments)

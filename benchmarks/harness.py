@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -30,7 +31,7 @@ def make_log(rows: int, groups: int = 100, *, positives: float = 0.2, seed: int 
     )
 
 
-def best_time(run: Callable[[], object], repeats: int = 5, budget: float = 6.0) -> float:
+def best_time(run: Callable[[], object], repeats: int = 5, budget: float = 3.0) -> float:
     """The least of several runs, in seconds. Call `run` once before, to warm it up."""
     times: list[float] = []
     while len(times) < repeats and (len(times) < 1 or sum(times) < budget):
@@ -41,11 +42,19 @@ def best_time(run: Callable[[], object], repeats: int = 5, budget: float = 6.0) 
     return min(times)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A Markdown table, printed as its rows arrive."""
+def warm_time(run: Callable[[], object], repeats: int = 3) -> float:
+    run()
+    return best_time(run, repeats, budget=2.0)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Sequence[Any]]:
+    """Print a Markdown table as its rows arrive, and return them."""
     print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    printed = []
     for row in rows:
         print(f"| {' | '.join(map(_cell, row))} |", flush=True)
+        printed.append(row)
+    return printed
 
 
 def _cell(value: object) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import polars as pl
 
 import plmetrics as pm
-from benchmarks.harness import best_time, make_log, print_table
+from benchmarks.harness import make_log, print_table, warm_time
 
 
 def report(rows: int) -> None:
@@ -23,10 +23,7 @@ def report(rows: int) -> None:
         ),
         "`gains`": lambda: log.gains("y", "s", by="g"),
     }
-    times = {}
-    for name, run in jobs.items():
-        run()
-        times[name] = best_time(run, repeats=2)
+    times = {name: warm_time(run) for name, run in jobs.items()}
     print_table(
         ["100 groups", "seconds", "times `cutoffs`"], [(n, t, t / times["`cutoffs`"]) for n, t in times.items()]
     )

@@ -6,7 +6,7 @@ import inspect
 import math
 from pathlib import Path
 
-import plmetrics  # noqa: F401  (importing it fills the registry)
+import plmetrics.api  # noqa: F401  (importing it fills the registry)
 from plmetrics.core.registry import BUILT_IN, ROW_WISE, Definition
 
 PAGE = Path(__file__).with_name("metrics.md")

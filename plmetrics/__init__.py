@@ -1,149 +1,31 @@
 """Evaluate and monitor predictive models inside Polars query plans."""
 
+import importlib as _importlib
 import typing as _typing
 
-from plmetrics.core.reference import Reference
-from plmetrics.core.registry import suggestion as _suggestion
-from plmetrics.core.spec import metric
-from plmetrics.metrics.agreement import accuracy, balanced_accuracy, cohen_kappa, error_rate, mcc
-from plmetrics.metrics.calibration import calibration_error
-from plmetrics.metrics.clustering import adjusted_rand, normalized_mutual_info, v_measure
-from plmetrics.metrics.counts import (
-    confusion_counts,
-    false_negatives,
-    false_positives,
-    true_negatives,
-    true_positives,
-)
-from plmetrics.metrics.curves import auc
-from plmetrics.metrics.custom import define_metric
-from plmetrics.metrics.drift import stability_band, stability_index
-from plmetrics.metrics.money import detection_cost, profit
-from plmetrics.metrics.probability import brier, log_loss
-from plmetrics.metrics.ranking import (
-    average_precision,
-    gini,
-    ks,
-    lift_at,
-    pr_auc_trapezoid,
-    recall_at_fpr,
-    recall_at_precision,
-    roc_auc,
-    roc_grade,
-)
-from plmetrics.metrics.rates import (
-    f1,
-    fbeta,
-    fnr,
-    fpr,
-    npv,
-    precision,
-    recall,
-    specificity,
-    tnr,
-    tpr,
-    youden_j,
-)
-from plmetrics.metrics.regression import (
-    bias,
-    mae,
-    mape,
-    max_error,
-    median_absolute_error,
-    median_squared_error,
-    mse,
-    pearson,
-    pinball,
-    r2,
-    residual,
-    residual_standard_error,
-    rmse,
-    smape,
-    spearman,
-    sse,
-    wape,
-)
-from plmetrics.namespace import Eval
-from plmetrics.namespace import install as _install
-from plmetrics.splits import cv, folds, holdout, kfold, leave_one_out, out_of_time
+import polars as _pl
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "Eval",
-    "Reference",
-    "accuracy",
-    "adjusted_rand",
-    "auc",
-    "average_precision",
-    "balanced_accuracy",
-    "bias",
-    "brier",
-    "calibration_error",
-    "cohen_kappa",
-    "confusion_counts",
-    "cv",
-    "define_metric",
-    "detection_cost",
-    "error_rate",
-    "f1",
-    "false_negatives",
-    "false_positives",
-    "fbeta",
-    "fnr",
-    "folds",
-    "fpr",
-    "gini",
-    "holdout",
-    "kfold",
-    "ks",
-    "leave_one_out",
-    "lift_at",
-    "log_loss",
-    "mae",
-    "mape",
-    "max_error",
-    "mcc",
-    "median_absolute_error",
-    "median_squared_error",
-    "metric",
-    "mse",
-    "normalized_mutual_info",
-    "npv",
-    "out_of_time",
-    "pearson",
-    "pinball",
-    "pr_auc_trapezoid",
-    "precision",
-    "profit",
-    "r2",
-    "recall",
-    "recall_at_fpr",
-    "recall_at_precision",
-    "residual",
-    "residual_standard_error",
-    "rmse",
-    "roc_auc",
-    "roc_grade",
-    "smape",
-    "spearman",
-    "specificity",
-    "sse",
-    "stability_band",
-    "stability_index",
-    "tnr",
-    "tpr",
-    "true_negatives",
-    "true_positives",
-    "v_measure",
-    "wape",
-    "youden_j",
-]
-
-_install()
-
-if not _typing.TYPE_CHECKING:
-
+if _typing.TYPE_CHECKING:
+    from plmetrics.api import *  # noqa: F403
+else:
+    # Loading the rest on first use keeps the import light.
     def __getattr__(name: str) -> object:
-        hint = "" if name.startswith("_") else f" {_suggestion(name, __all__)}"
-        raise AttributeError(f"plmetrics has no {name!r}.{hint}")
+        if name.startswith("_") and name != "__all__":
+            raise AttributeError(name)
+        api = _importlib.import_module("plmetrics.api")
+        if name == "__all__" or name in api.__all__:
+            return globals().setdefault(name, getattr(api, name))
+        from plmetrics.core.registry import suggestion
+
+        raise AttributeError(f"plmetrics has no {name!r}. {suggestion(name, api.__all__)}")
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__"]
+
+    # Polars' own registration caches the namespace on the frame. That would go stale after `extend` or any
+    # other change in place, and the reference cycle would keep a large frame alive.
+    _pl.DataFrame.eval = _pl.LazyFrame.eval = property(
+        lambda frame: __getattr__("Eval")(frame), doc="Evaluation tables. See `plmetrics.Eval`."
+    )

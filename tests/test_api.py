@@ -76,7 +76,7 @@ def test_everything_public_is_listed_once_and_documented():
 
 
 def test_the_import_is_light():
-    script = "import sys, plmetrics; print(*{name.partition('.')[0] for name in sys.modules})"
+    script = "import sys, plmetrics; plmetrics.Eval; print(*{name.partition('.')[0] for name in sys.modules})"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "polars" in loaded
     assert {"pyarrow", "sqlglot", "pandas", "typer", "rich"} & set(loaded) == set()

@@ -34,7 +34,8 @@ def per_group(kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype:
     weight = {} if rows.weight is None else {"weight": rows.weight}
     # `maintain_order=False` streams, but takes minutes where this takes seconds on a million groups.
     lists = record({"used": rows.used, **columns, **weight}).implode()
-    return lists.map_batches(call, dtype, is_elementwise=True)
+    # Without `first`, Polars combines the result with other aggregates one group at a time.
+    return lists.map_batches(call, dtype, is_elementwise=True).first()
 
 
 def as_array(values: pl.Series) -> Array:

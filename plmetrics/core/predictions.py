@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TypeAlias
 
 import polars as pl
@@ -119,10 +119,10 @@ class Predictions:
         rows = self.sample.rows.among(self.positive if actual else ~self.positive)
         return self.sample.read(Outcome(rows, value, flag=self.flagged, flagged=flagged))
 
-    @property
+    @cached_property
     def counts(self) -> Counts:
         """The positive class against the negative."""
-        return Counts(self.outcome)
+        return Counts(cache(self.outcome))
 
     @cached_property
     def pair(self) -> list[Column]:

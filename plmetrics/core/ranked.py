@@ -65,7 +65,7 @@ class Ranked(Term):
         totals = pl.struct((bound(name).cast(pl.Float64) / unit).cum_sum() for name in ("tp", "fp"))
         curve = ordered.list.eval(totals.filter(bound("score").ne_missing(bound("score").shift(-1))))
         values = {str(i): formula(_ExpressionSteps()) for i, formula in enumerate(self.formulas)}
-        return curve.list.agg(record(values))
+        return curve.list.agg(record(values)).first()
 
 
 class _ExpressionSteps:

@@ -53,7 +53,8 @@ class Term:
 def identity(value: object) -> Hashable:
     """A key that is equal for equal terms. An expression's own `==` builds another expression."""
     if isinstance(value, pl.Expr):
-        return value.meta
+        # On its own, `meta` raises when it is compared with anything else.
+        return "expression", value.meta
     if isinstance(value, tuple | list):
         return tuple(map(identity, value))
     if is_dataclass(value):

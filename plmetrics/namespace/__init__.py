@@ -57,13 +57,3 @@ class Eval(
 
     def __init__(self, frame: Any) -> None:
         super().__init__(frame)
-
-
-def install() -> None:
-    """Add `eval` to Polars' frames.
-
-    Polars' own registration caches the namespace on the frame. That would go stale after `extend` or
-    any other change in place, and the reference cycle would keep a large frame alive.
-    """
-    for frame_type in (pl.DataFrame, pl.LazyFrame):
-        frame_type.eval = property(Eval, doc=Eval.__doc__)  # type: ignore[union-attr]
