@@ -192,7 +192,7 @@ def test_rows_are_reduced_to_cells_before_anything_holds_them(log, path, tmp_pat
 
 def test_rows_that_are_held_before_they_are_reduced_do_show_as_such(path):
     scan = pl.scan_parquet(path)
-    assert first_to_keep_rows(scan.eval.binary("y", "s", metrics=["roc_auc"], by="g")) == {"in-memory-map"}
+    assert first_to_keep_rows(scan.group_by("g").agg(pm.roc_auc("y", "s"))) == {"in-memory-map"}
     assert first_to_keep_rows(scan.eval.cutoffs("y", "s", by="g")) == {"in-memory-map"}
     assert first_to_keep_rows(scan.sort("s").group_by("g").agg(pl.col("y").first())) == {"sort"}
 

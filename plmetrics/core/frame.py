@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, KeysView, Mapping, Sequence, Set
+from dataclasses import replace
 from datetime import timedelta
 from typing import TypeAlias
 
@@ -13,7 +14,7 @@ from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import aliased
 from plmetrics.core.registry import Call, naming
 from plmetrics.core.sample import Sample
-from plmetrics.core.terms import identity
+from plmetrics.core.terms import Outcome, Term, identity
 from plmetrics.core.time import check_duration, slice_start
 
 By: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
@@ -153,7 +154,14 @@ class Grouped:
             columns = [pl.col(key) for key in keys]
             gathered = self.reduce(pieces, {name: t.merge(pl.col(name), columns) for name, t in terms.items()})
         else:
-            gathered = self.reduce(rows, ledger.aggregates())
+            rows, terms = _share_flags(rows, terms)
+            streaming = {name: term.aggregate() for name, term in terms.items() if term.streams}
+            holding = {name: term.aggregate() for name, term in terms.items() if not term.streams}
+            if self.keys and holding and len(streaming) > 2:
+                # Beside a term that holds the rows, Polars sums each of the others several times more slowly.
+                gathered = self.beside(self.reduce(rows, holding), self.reduce(rows, streaming))
+            else:
+                gathered = self.reduce(rows, streaming | holding)
         return self.ordered(checked(gathered, ledger))
 
     def beside(self, rows: pl.LazyFrame, per_group: pl.LazyFrame) -> pl.LazyFrame:
@@ -193,6 +201,17 @@ class Grouped:
     def key_columns(self) -> list[pl.Expr]:
         """The keys of a finished table."""
         return [named(name) for name in self.names.values()]
+
+
+def _share_flags(rows: pl.LazyFrame, terms: Mapping[str, Term]) -> tuple[pl.LazyFrame, dict[str, Term]]:
+    """Compare the scores with each threshold once, not once for each count."""
+    flags = {identity(term.flag): term.flag for term in terms.values() if isinstance(term, Outcome)}
+    names = {key: f"__flag{i}" for i, key in enumerate(flags)}
+    shared = {
+        name: replace(term, flag=pl.col(names[identity(term.flag)])) if isinstance(term, Outcome) else term
+        for name, term in terms.items()
+    }
+    return rows.with_columns(flag.alias(names[key]) for key, flag in flags.items()) if flags else rows, shared
 
 
 def checked(terms: pl.LazyFrame, ledger: Ledger) -> pl.LazyFrame:

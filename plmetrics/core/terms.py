@@ -33,6 +33,11 @@ class Term:
         """What rows must share to be summed without changing the term, or None if they must be kept."""
         return None
 
+    @property
+    def streams(self) -> bool:
+        """Whether `aggregate` runs without holding the rows."""
+        return self.keys == ()
+
     def aggregate(self) -> pl.Expr:
         """The term, from a group's rows."""
         raise TypeError(f"{type(self).__name__} is not a quantity that can be aggregated.")
@@ -181,6 +186,10 @@ class Comoment(Term):
 
     x: pl.Expr
     y: pl.Expr
+
+    @property
+    def streams(self) -> bool:
+        return True
 
     def aggregate(self) -> pl.Expr:
         rows = self.rows
