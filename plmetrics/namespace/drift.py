@@ -9,6 +9,7 @@ from plmetrics.core.bins import EPSILON
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.frame import By, Every, Grouped
 from plmetrics.core.reference import Reference
+from plmetrics.inference.settings import WeightKind
 from plmetrics.namespace.base import Base, Frame
 from plmetrics.tables import stability as tables
 from plmetrics.tables.stability import Against
@@ -66,10 +67,12 @@ class Drift(Base[Frame]):
         time: IntoColumn | None = None,
         every: Every = None,
         weight: IntoColumn | None = None,
+        weight_kind: WeightKind = "sampling",
     ) -> Frame:
-        """A row per group and column: `column n n_reference stability_index band`.
+        """A row per group and column: `column n n_reference stability_index band p_value expected_index`.
 
-        The index is null for a group that has no rows, or no reference.
+        `p_value` tests whether both sides have one distribution, and `expected_index` is the mean index if
+        they do. All are null for a group that has no rows, or no reference.
 
         Parameters
         ----------
@@ -82,6 +85,8 @@ class Drift(Base[Frame]):
             What stands in for a zero share.
         bins, edges, special, max_levels
             As for `reference`, with the same defaults. A `pm.Reference` takes none of them.
+        weight_kind
+            `"sampling"` weights count by their effective size, and `"frequency"` weights as repeated rows.
 
         Examples
         --------
@@ -91,7 +96,7 @@ class Drift(Base[Frame]):
         """
         data = Grouped("stability", self._frame, by, time, every)
         given = BinOptions(bins, edges, special, max_levels)
-        comparison = tables.Comparison(data, by, columns, reference, weight, epsilon, given)
+        comparison = tables.Comparison(data, by, columns, reference, weight, epsilon, given, weight_kind)
         return self._result(comparison.plan(Finish.summary, eager=self._eager))
 
     def stability_bins(
@@ -112,7 +117,7 @@ class Drift(Base[Frame]):
         """A row per group, column and bin, whose contributions sum to the index of `stability`.
 
         The columns are `column bin kind lower upper n n_reference share share_reference contribution`.
-        The options are those of `stability`.
+        The options are those of `stability`, without `weight_kind`.
 
         Examples
         --------

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import polars as pl
 
-from plmetrics.core import segment_keys
+from plmetrics.core import options, segment_keys
 from plmetrics.core.binning import Binning, BinOptions
 from plmetrics.core.bins import BINS, Baseline, Profile, check_epsilon
 from plmetrics.core.columns import Column, IntoColumn
@@ -22,6 +22,7 @@ from plmetrics.core.scales import column_scale, common_scale
 from plmetrics.core.sources import as_frame
 from plmetrics.core.tally import Weights, tally
 from plmetrics.core.time import slice_start
+from plmetrics.inference.settings import WeightKind
 from plmetrics.tables.stability_finish import Finish
 
 Against: TypeAlias = Reference | pl.DataFrame | pl.LazyFrame | pl.Expr | Literal["first", "previous"]
@@ -121,12 +122,14 @@ class Comparison:
         weight: IntoColumn | None,
         epsilon: float,
         given: BinOptions,
+        weight_kind: WeightKind = "sampling",
     ) -> None:
         self.data = data
         self.side = side = Side(data, columns, weight)
         self.source = None if isinstance(against, Reference) else _source(side, by, against, weight)
         with naming(data.table):
             self.epsilon = check_epsilon(epsilon)
+            self.frequency = options.one_of("weight_kind", weight_kind, get_args(WeightKind)) == "frequency"
             if self.source is None:
                 baseline = baseline_of(against)
                 self.frozen = _frozen(side, baseline, given)
@@ -162,7 +165,7 @@ class Comparison:
         return table(self._finish(blank), tallies).collect_schema()
 
     def _finish(self, profiles: Mapping[str, Profile]) -> Finish:
-        return Finish(self.data.keys, profiles, self.epsilon, bool(self.side.weights.source))
+        return Finish(self.data.keys, profiles, self.epsilon, bool(self.side.weights.source), self.frequency)
 
     def _run(self, table: Table) -> pl.DataFrame:
         result = pl.concat([collect(plan) for plan in self._passes(table)])

@@ -11,6 +11,7 @@ from plmetrics.core.bins import KIND, SEGMENT, TALLY, Profile, contribution
 from plmetrics.core.plan import ratio
 from plmetrics.core.scales import ORDERED, written
 from plmetrics.core.tally import numbered
+from plmetrics.inference.homogeneity import chance
 from plmetrics.metrics.drift import stability_band
 
 _FROZEN = {name: f"{name}_reference" for name in TALLY}
@@ -24,11 +25,22 @@ class Finish:
     profiles: Mapping[str, Profile]
     epsilon: float
     weighted: bool
+    frequency: bool = False
 
     def summary(self, tallies: pl.LazyFrame) -> pl.LazyFrame:
         """A row per group and column."""
-        sums = self._paired(tallies).group_by(*self.keys, "column")
-        table = sums.agg(pl.col("n", "n_reference", "weight", "contribution").sum())
+        # Sparse bins are pooled with their neighbours, so their order matters.
+        sums = self._paired(tallies).sort("kind_order", "level", "bin").group_by(*self.keys, "column")
+        bins = pl.struct(
+            "weight",
+            "weight_reference",
+            "squares",
+            "squares_reference",
+            kept=pl.col("kind").eq_missing("level") & (pl.col("n_reference") > 0),
+            other=pl.col("kind").eq_missing("other"),
+        )
+        table = sums.agg(pl.col("n", "n_reference", "weight", "contribution").sum(), bins=bins)
+        table = table.with_columns(chance=chance(pl.col("bins"), self.epsilon, frequency=self.frequency))
         compared = pl.col("n_reference") > 0
         table = table.with_columns(stability_index=pl.when(compared & (pl.col("n") > 0)).then("contribution"))
         return table.sort(*self.keys, "column").select(
@@ -38,6 +50,7 @@ class Finish:
             "n_reference",
             "stability_index",
             stability_band("stability_index").alias("band"),
+            pl.col("chance").struct.field("p_value", "expected_index"),
             *([pl.col("weight").alias("weight_sum")] if self.weighted else []),
         )
 
