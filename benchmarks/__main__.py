@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import cliffs, memory, peers, workflow
+from benchmarks import cliffs, intervals, memory, peers, workflow
 from benchmarks.harness import machine
 
 PARTS = {
@@ -11,6 +11,7 @@ PARTS = {
     "memory": lambda given: memory.report(10 * given.rows),
     "cliffs": lambda given: cliffs.report(given.rows),
     "workflow": lambda given: workflow.report(given.rows),
+    "intervals": lambda given: intervals.report(given.rows),
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -17,7 +17,7 @@ SNAPSHOT = Path(__file__).with_name("api_snapshot.txt")
 LOG = pl.DataFrame({"y": [1, 0, 1, 0], "p": [1, 1, 0, 0], "s": [0.9, 0.6, 0.4, 0.1], "w": [1, 2, 1, 2]})
 # A table is called with those of these that it takes. A new required argument needs a value here.
 ARGUMENTS = {"y_true": "y", "y_pred": "p", "y_score": "s", "columns": "s", "reference": LOG, "metric": "f1"}
-ARGUMENTS |= {"split": "w", "fold": "w"}
+ARGUMENTS |= {"split": "w", "fold": "w", "baseline": "s", "challengers": "p", "by": "w"}
 
 
 def signature(name, function):
@@ -79,4 +79,4 @@ def test_the_import_is_light():
     script = "import sys, plmetrics; plmetrics.Eval; print(*{name.partition('.')[0] for name in sys.modules})"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "polars" in loaded
-    assert {"pyarrow", "sqlglot", "pandas", "typer", "rich"} & set(loaded) == set()
+    assert {"pyarrow", "sqlglot", "pandas", "scipy", "typer", "rich"} & set(loaded) == set()

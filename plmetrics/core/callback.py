@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -68,16 +69,39 @@ def as_lists(groups: Segments, columns: Mapping[str, Array | pl.Series]) -> pl.S
 
 
 @dataclass(frozen=True, eq=False)
-class Ordered(Term):
+class Computed(Term, ABC):
+    """A term that a kernel computes from some columns of the rows."""
+
+    @property
+    @abstractmethod
+    def result(self) -> pl.DataType: ...
+
+    @abstractmethod
+    def columns(self) -> dict[str, pl.Expr]: ...
+
+    @abstractmethod
+    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+        """One value per group. `columns` also has `weight`, if there is one."""
+
+    def aggregate(self) -> pl.Expr:
+        return per_group(self.kernel, self.rows, self.columns(), self.result)
+
+
+@dataclass(frozen=True, eq=False)
+class Ordered(Computed):
     """`statistic(groups, weight, *values)`, for what needs the rows in order: a median, for one."""
 
     statistic: Callable[..., Array]
     values: Sequence[pl.Expr]
 
-    def aggregate(self) -> pl.Expr:
-        def kernel(groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
-            arrays = [sortable(columns[str(i)]) for i in range(len(self.values))]
-            (result,) = in_batches(lambda *batch: [self.statistic(*batch)], groups, weights(columns), *arrays)
-            return pl.Series(result, dtype=pl.Float64, nan_to_null=True)
+    @property
+    def result(self) -> pl.DataType:
+        return pl.Float64()
 
-        return per_group(kernel, self.rows, {str(i): v for i, v in enumerate(self.values)}, pl.Float64())
+    def columns(self) -> dict[str, pl.Expr]:
+        return {str(i): value for i, value in enumerate(self.values)}
+
+    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+        arrays = [sortable(columns[name]) for name in self.columns()]
+        (result,) = in_batches(lambda *batch: [self.statistic(*batch)], groups, weights(columns), *arrays)
+        return pl.Series(result, dtype=pl.Float64, nan_to_null=True)

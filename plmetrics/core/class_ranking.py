@@ -9,12 +9,11 @@ from itertools import permutations
 import numpy as np
 import polars as pl
 
-from plmetrics.core.callback import as_lists, per_group, weights
+from plmetrics.core.callback import Computed, as_lists, weights
 from plmetrics.core.class_scores import ClassScores
 from plmetrics.core.plan import bound, ratio, undefined_as_null
 from plmetrics.core.ranked import Ranked, RankFormula, read_ranked
 from plmetrics.core.sample import Sample
-from plmetrics.core.terms import Term
 from plmetrics.kernels.class_rankings import Scheme, rankings
 from plmetrics.kernels.ranking import near_one, steps
 from plmetrics.kernels.segments import Array, Segments
@@ -25,7 +24,7 @@ MAX_PAIRED_CLASSES = 100
 
 
 @dataclass(frozen=True, eq=False)
-class RankedClasses(Term):
+class RankedClasses(Computed):
     """A list with each ranking's `positives` and `negatives`, and the value of each formula on it."""
 
     position: pl.Expr
@@ -41,11 +40,11 @@ class RankedClasses(Term):
     def columns(self) -> dict[str, pl.Expr]:
         return {"position": self.position, "scores": self.scores}
 
-    def aggregate(self) -> pl.Expr:
-        dtype = pl.List(pl.Struct(dict.fromkeys(self.fields, pl.Float64)))
-        return per_group(self._kernel, self.rows, self.columns(), dtype)
+    @property
+    def result(self) -> pl.DataType:
+        return pl.List(pl.Struct(dict.fromkeys(self.fields, pl.Float64)))
 
-    def _kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
         def finish(part: Segments, position: Array, scores: Array, weight: Array | None) -> list[Array]:
             weight = None if weight is None else near_one(part, weight)
             results = []
@@ -99,7 +98,7 @@ def _natively(sample: Sample, term: RankedClasses, count: int, formula: RankForm
 
     def result(j: int, among: pl.Expr, pooled: tuple[tuple[pl.Expr, pl.Expr], ...] = ()) -> pl.Expr:
         value = read_ranked(
-            sample, Ranked(sample.rows.among(among), *sides[j], term.descending, True, pooled=pooled), formula
+            sample.ledger, Ranked(sample.rows.among(among), *sides[j], term.descending, True, pooled=pooled), formula
         )
         positives = sample.total if pooled else sample.sum(among=sides[j][0])
         return pl.struct(positives=positives, negatives=sample.sum(among=among & ~sides[j][0]), value=value)

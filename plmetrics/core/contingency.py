@@ -7,16 +7,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from plmetrics.core.callback import as_lists, per_group, weights
-from plmetrics.core.terms import Rows, Sum, Term
+from plmetrics.core.callback import Computed, as_lists, weights
+from plmetrics.core.terms import Rows, Sum
 from plmetrics.kernels.classes import cross_tabulate
 from plmetrics.kernels.segments import Segments
 
-_CELLS = pl.List(pl.Struct(dict.fromkeys(("cell", "row", "column"), pl.Float64)))
-
 
 @dataclass(frozen=True, eq=False)
-class Contingency(Term):
+class Contingency(Computed):
     """A list with the weight of each `cell` that has any, and the totals of its `row` and `column`."""
 
     first: pl.Expr
@@ -32,9 +30,13 @@ class Contingency(Term):
     def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
         return Contingency(Rows(pieces > 0, pieces.cast(pl.Float64)), *keys).aggregate()
 
-    def aggregate(self) -> pl.Expr:
-        def kernel(groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
-            first, second = (columns[side].to_physical().rank("dense").fill_null(0) for side in ("first", "second"))
-            return as_lists(*cross_tabulate(groups, first.to_numpy(), second.to_numpy(), weights(columns)))
+    @property
+    def result(self) -> pl.DataType:
+        return pl.List(pl.Struct(dict.fromkeys(("cell", "row", "column"), pl.Float64)))
 
-        return per_group(kernel, self.rows, {"first": self.first, "second": self.second}, _CELLS)
+    def columns(self) -> dict[str, pl.Expr]:
+        return {"first": self.first, "second": self.second}
+
+    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+        first, second = (columns[side].rank("dense").fill_null(0).to_numpy() for side in ("first", "second"))
+        return as_lists(*cross_tabulate(groups, first, second, weights(columns)))

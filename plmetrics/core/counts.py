@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from plmetrics.core.callback import as_lists, per_group, weights
+from plmetrics.core.callback import Computed, as_lists, weights
 from plmetrics.core.labels import Label, label_series
 from plmetrics.core.plan import bound
-from plmetrics.core.terms import Rows, Sum, Term
+from plmetrics.core.terms import Rows, Sum
 from plmetrics.kernels.classes import class_counts
 from plmetrics.kernels.segments import Segments
 
@@ -51,7 +51,7 @@ class Counts:
 
 
 @dataclass(frozen=True, eq=False)
-class ClassCounts(Term):
+class ClassCounts(Computed):
     """A list of each class's `label`, `tp`, `fp`, `fn` and `tn`.
 
     It holds the declared `labels` in their order or, with none, the group's own in ascending order.
@@ -73,15 +73,14 @@ class ClassCounts(Term):
         cells = Rows(pieces > 0, pieces.cast(pl.Float64))
         return ClassCounts(cells, keys[0], keys[1], self.dtype, self.labels).aggregate()
 
-    def aggregate(self) -> pl.Expr:
-        pair = {"actual": self.actual, "predicted": self.predicted}
-        return per_group(self._count, self.rows, pair, self._result)
+    def columns(self) -> dict[str, pl.Expr]:
+        return {"actual": self.actual, "predicted": self.predicted}
 
     @property
-    def _result(self) -> pl.DataType:
+    def result(self) -> pl.DataType:
         return pl.List(pl.Struct({"label": self.dtype, **dict.fromkeys(CELLS, pl.Float64)}))
 
-    def _count(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
         pair = columns["actual"], columns["predicted"]
         if self.labels is None:
             levels = pl.concat([column.unique() for column in pair]).unique().sort()
@@ -98,7 +97,7 @@ class ClassCounts(Term):
         label = levels.gather(codes)
         # Arrow has no 128-bit integers and forgets an Enum's levels, so those cross as text.
         portable = label.cast(pl.String) if isinstance(self.dtype, pl.Enum | pl.Int128 | pl.UInt128) else label
-        return as_lists(listed, {"label": portable, **counts}).cast(self._result)
+        return as_lists(listed, {"label": portable, **counts}).cast(self.result)
 
 
 EACH_CLASS = Counts(bound)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, KeysView, Mapping, Sequence, Set
 from dataclasses import replace
 from datetime import timedelta
+from functools import reduce
 from typing import TypeAlias
 
 import polars as pl
@@ -146,23 +147,30 @@ class Grouped:
         terms, rows = ledger.terms, self.frame
         if ledger.constants:
             rows = self.beside(rows, self.gather(ledger.earlier).select(*self.keys, **ledger.constants))
-        keyed = {identity(term.keys): term.keys for term in terms.values() if term.keys != ()}
-        if len(keyed) == 1 and (cell := next(iter(keyed.values()))):
-            # Summing the rows that share the terms' keys first lets the scan stream.
-            keys = {f"__cell{i}": key for i, key in enumerate(cell)}
-            pieces = self.reduce(rows, {name: term.partial() for name, term in terms.items()}, **keys)
-            columns = [pl.col(key) for key in keys]
-            gathered = self.reduce(pieces, {name: t.merge(pl.col(name), columns) for name, t in terms.items()})
-        else:
-            rows, terms = _share_flags(rows, terms)
-            streaming = {name: term.aggregate() for name, term in terms.items() if term.streams}
-            holding = {name: term.aggregate() for name, term in terms.items() if not term.streams}
-            if self.keys and holding and len(streaming) > 2:
-                # Beside a term that holds the rows, Polars sums each of the others several times more slowly.
-                gathered = self.beside(self.reduce(rows, holding), self.reduce(rows, streaming))
-            else:
-                gathered = self.reduce(rows, streaming | holding)
-        return self.ordered(checked(gathered, ledger))
+        passes: dict[Hashable, dict[str, Term]] = {}
+        for name, term in terms.items():
+            passes.setdefault("streams" if term.streams else identity(term.keys), {})[name] = term
+        # Sums join another pass to save a scan, but beside held rows Polars takes far longer over each.
+        if len(passes) > 1 and (plain := passes.get("streams")):
+            cells = [key for key in passes if key not in ("streams", None)]
+            if cells and all(term.keys == () for term in plain.values()):
+                passes[cells[0]] |= passes.pop("streams")
+            elif None in passes and (not self.keys or len(plain) <= 2):
+                passes[None] |= passes.pop("streams")
+        gathered = checked(reduce(self.beside, (self._pass(rows, part) for part in passes.values())), ledger)
+        for name, value in ledger.derived.items():
+            gathered = gathered.with_columns(value.alias(name))
+        return self.ordered(gathered)
+
+    def _pass(self, rows: pl.LazyFrame, terms: Mapping[str, Term]) -> pl.LazyFrame:
+        rows, terms = _share_flags(rows, terms)
+        if not (cell := next(iter(terms.values())).keys):
+            return self.reduce(rows, {name: term.aggregate() for name, term in terms.items()})
+        # Summing the rows that share the terms' keys first lets the scan stream.
+        keys = {f"__cell{i}": key for i, key in enumerate(cell)}
+        pieces = self.reduce(rows, {name: term.partial() for name, term in terms.items()}, **keys)
+        columns = [pl.col(key) for key in keys]
+        return self.reduce(pieces, {name: term.merge(pl.col(name), columns) for name, term in terms.items()})
 
     def beside(self, rows: pl.LazyFrame, per_group: pl.LazyFrame) -> pl.LazyFrame:
         """Each row with its group's columns. The rows' order is not kept."""

@@ -17,10 +17,13 @@ T = TypeVar("T", bound=Term)
 class Ledger:
     """Records the terms that formulas ask for, and hands back a reference to each.
 
-    `refer` turns a term's name into that reference: a column of the aggregated table, by default.
+    `refer` turns a term's name into that reference: a column of the aggregated table, by default. A `bare`
+    ledger is not asked for the terms that only check a formula's rounding.
     """
 
-    def __init__(self, refer: Callable[[str], pl.Expr] = pl.col) -> None:
+    def __init__(self, refer: Callable[[str], pl.Expr] = pl.col, *, bare: bool = False) -> None:
+        self.bare = bare
+        self.derived: dict[str, pl.Expr] = {}
         self.refer = refer
         self.terms: dict[str, Term] = {}
         self.guards: dict[Hashable, str] = {}
@@ -38,6 +41,12 @@ class Ledger:
         same = (name for name, other in self.constants.items() if other.meta.eq(value))
         name = next(same, f"__constant{len(self.constants)}")
         self.constants[name] = value
+        return pl.col(name)
+
+    def derive(self, value: pl.Expr) -> pl.Expr:
+        """A column that a table adds to the gathered terms, for a value that is costly and read several times."""
+        name = f"__derived{len(self.derived)}"
+        self.derived[name] = value
         return pl.col(name)
 
     def name(self, term: Term) -> str:

@@ -117,7 +117,7 @@ class Predictions:
         """The count of a cell (`"tp"`, say), or the sum of `value` over its rows."""
         actual, flagged = CELLS[cell]
         rows = self.sample.rows.among(self.positive if actual else ~self.positive)
-        return self.sample.read(Outcome(rows, value, flag=self.flagged, flagged=flagged))
+        return self.sample.read(Outcome(rows, value, flag=self.flagged, flagged=flagged, actual=actual))
 
     @cached_property
     def counts(self) -> Counts:

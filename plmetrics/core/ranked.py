@@ -8,10 +8,11 @@ from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from plmetrics.core.callback import as_array, per_group, sortable, weights
+from plmetrics.core.callback import Computed, as_array, sortable, weights
+from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import bound, record, undefined_as_null
 from plmetrics.core.sample import Sample
-from plmetrics.core.terms import Sum, Term
+from plmetrics.core.terms import Sum
 from plmetrics.kernels.ranking import Steps, near_one, steps
 from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import in_batches
@@ -21,7 +22,7 @@ RankFormula: TypeAlias = Callable[[Steps], Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Ranked(Term):
+class Ranked(Computed):
     """A struct with the value of each formula. Two identical callbacks would sort twice."""
 
     positive: pl.Expr
@@ -35,13 +36,14 @@ class Ranked(Term):
     def columns(self) -> dict[str, pl.Expr]:
         return {"score": self.score, "positive": self.positive}
 
-    def aggregate(self) -> pl.Expr:
-        if self.native:
-            return self._natively()
-        dtype = pl.Struct({str(i): pl.Float64 for i in range(len(self.formulas))})
-        return per_group(self._kernel, self.rows, self.columns(), dtype)
+    @property
+    def result(self) -> pl.DataType:
+        return pl.Struct({str(i): pl.Float64 for i in range(len(self.formulas))})
 
-    def _kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+    def aggregate(self) -> pl.Expr:
+        return self._natively() if self.native else super().aggregate()
+
+    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
         def finish(part: Segments, score: Array, positive: Array, weight: Array | None) -> list[Array]:
             weight = None if weight is None else near_one(part, weight)
             curve = steps(part, score, positive, weight, descending=self.descending)
@@ -95,8 +97,8 @@ def score_to_rank(sample: Sample, role: str = "y_score") -> pl.Expr:
     return pl.lit(0.0) if sample.trivial else score
 
 
-def read_ranked(sample: Sample, term: Ranked, formula: RankFormula) -> pl.Expr:
-    """The formula's value, from the sort that the sample's ledger already has for these rows, if any."""
-    shared = sample.ledger.shared(term)
+def read_ranked(ledger: Ledger, term: Ranked, formula: RankFormula) -> pl.Expr:
+    """The formula's value, from the sort that the ledger already has for these rows, if any."""
+    shared = ledger.shared(term)
     shared.formulas.append(formula)
-    return undefined_as_null(sample.read(shared).struct.field(str(len(shared.formulas) - 1)))
+    return undefined_as_null(ledger.read(shared).struct.field(str(len(shared.formulas) - 1)))

@@ -22,6 +22,7 @@ P = ParamSpec("P")
 
 Task: TypeAlias = Literal["classification", "ranking", "probability", "regression", "clustering", "curve", "drift"]
 Direction: TypeAlias = Literal["higher", "lower", "zero"] | None
+Interval: TypeAlias = Literal["delong", "mcnemar", "bootstrap"] | None
 Bounds: TypeAlias = tuple[float, float]
 Check: TypeAlias = Callable[[str, Any], Any]
 
@@ -105,6 +106,7 @@ class Definition:
     module: str = field(repr=False)
     version: int | None = None
     """None for a built-in metric."""
+    interval: Interval = None
 
     @cached_property
     def options(self) -> list[str]:
@@ -177,6 +179,18 @@ def define(task: Task, direction: Direction, bounds: Bounds) -> Callable[[Callab
     def decorate(build: Callable[P, Call]) -> Callable[P, pl.Expr]:
         described = inspect.signature(build), inspect.getdoc(build) or "", build.__module__
         return register(Definition(build.__name__, task, direction, bounds, build, *described))
+
+    return decorate
+
+
+def tested_by(interval: Interval) -> Callable[[Callable[P, pl.Expr]], Callable[P, pl.Expr]]:
+    """Name a metric's own method of inference, where its terms alone would suggest another.
+
+    `"bootstrap"` is for a formula that is not smooth. `"delong"` is for the AUC, stretched to the metric's range.
+    """
+
+    def decorate(metric: Callable[P, pl.Expr]) -> Callable[P, pl.Expr]:
+        return register(replace(REGISTRY[metric.__name__], interval=interval))
 
     return decorate
 

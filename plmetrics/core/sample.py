@@ -142,7 +142,7 @@ class Sample:
         """Σ w (x − mean x)², which is exactly 0 for a constant, and null if overflow or rounding destroys it."""
         width, spread = self.max(value) - self.min(value), self.comoment(value, value)
         sound = spread.is_finite()
-        if self.rows.weight is not None:
+        if self.rows.weight is not None and not self.ledger.bare:
             # The streaming form is centred on the unweighted mean, which lopsided weights leave far behind.
             plain = Rows(self.rows.used)
             centre = self.read(Sum(plain, value)) / self.read(Sum(plain))

@@ -114,6 +114,8 @@ class Outcome(Sum):
 
     flag: pl.Expr
     flagged: bool
+    actual: bool
+    """Which class its rows are of."""
 
     def amount(self) -> pl.Expr:
         return self._amount(self.rows.among(self.flag if self.flagged else ~self.flag))

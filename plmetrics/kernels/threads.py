@@ -33,7 +33,8 @@ def thread_count() -> int:
 def parallel_map(function: Callable[[T], R], items: Sequence[T], *, rows: int) -> list[R]:
     """`function` of each item, on threads if the `rows` of work repay them.
 
-    NumPy's warnings are off: 0/0 is how a formula says "undefined".
+    NumPy's warnings are off: 0/0 is how a formula says "undefined". `function` must not call Polars, whose
+    own threads may all be waiting in callbacks for this very work.
     """
 
     def quietly(item: T) -> R:

@@ -15,7 +15,7 @@ from plmetrics.core.counts import EACH_CLASS, ClassCounts, Counts
 from plmetrics.core.labels import Label, is_text, label_series
 from plmetrics.core.plan import bound, ratio
 from plmetrics.core.predictions import Decision, Predictions, Threshold
-from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family
+from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, tested_by
 
 
 def _agreement(
@@ -57,6 +57,7 @@ def _agreement(
 agreement = Family("classification", _agreement)
 
 
+@tested_by("mcnemar")
 @agreement("higher", UNIT)
 def accuracy(p: Predictions) -> pl.Expr:
     """The share of rows that are predicted correctly.
@@ -70,6 +71,7 @@ def accuracy(p: Predictions) -> pl.Expr:
     return ratio(p.right, p.right + p.wrong)
 
 
+@tested_by("mcnemar")
 @agreement("lower", UNIT)
 def error_rate(p: Predictions) -> pl.Expr:
     """The share of rows that are predicted wrongly: 1 − accuracy.

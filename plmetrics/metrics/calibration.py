@@ -12,7 +12,7 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.callback import Ordered
 from plmetrics.core.plan import ratio
-from plmetrics.core.registry import UNIT
+from plmetrics.core.registry import UNIT, tested_by
 from plmetrics.core.strategy import Strategy, check_strategy, stored_bits, unit_edges
 from plmetrics.kernels.binning import quantile_gap
 from plmetrics.kernels.segments import Array, Segments
@@ -32,6 +32,7 @@ class _QuantileGap:
         return quantile_gap(groups, weight, confidence, gap, bins=self.bins)
 
 
+@tested_by("bootstrap")
 @probability("lower", UNIT, checks={"bins": partial(options.whole, low=1, high=MAX_BINS), "strategy": check_strategy})
 def calibration_error(f: Forecast, *, bins: int = 10, strategy: Strategy = "uniform") -> pl.Expr:
     """The expected calibration error: Σ over bins of the bin's share × |observed rate − mean probability|.

@@ -16,7 +16,7 @@ from plmetrics.core.columns import IntoColumn
 from plmetrics.core.labels import Label, positive
 from plmetrics.core.predictions import is_flagged
 from plmetrics.core.ranked import Ranked, RankFormula, Route, read_ranked, score_to_rank
-from plmetrics.core.registry import NON_NEGATIVE, SIGNED_UNIT, UNIT, Call, Family, rowwise
+from plmetrics.core.registry import NON_NEGATIVE, SIGNED_UNIT, UNIT, Call, Family, rowwise, tested_by
 from plmetrics.core.sample import Sample
 from plmetrics.kernels.class_rankings import Scheme
 from plmetrics.kernels.ranking import Steps
@@ -78,7 +78,9 @@ def _ranking(
                 native=native,
             )
         is_positive = positive(sample, "y_true", scoring.pos_label)
-        return read_ranked(sample, Ranked(sample.rows, is_positive, score_to_rank(sample), descending, native), formula)
+        return read_ranked(
+            sample.ledger, Ranked(sample.rows, is_positive, score_to_rank(sample), descending, native), formula
+        )
 
     return Call({"y_true": y_true, "y_score": y_score, "weight": weight, "where": where}, value)
 
@@ -96,6 +98,7 @@ def _area(c: Steps) -> Any:
     return _share(c, c.sum((c.tp - c.tp_before) * beaten), c.positives * c.negatives)
 
 
+@tested_by("delong")
 @ranking("higher", UNIT)
 def roc_auc(c: Steps) -> Any:
     """The area under the ROC curve: the chance that a positive outscores a negative, ties counting half.
@@ -111,6 +114,7 @@ def roc_auc(c: Steps) -> Any:
     return _area(c)
 
 
+@tested_by("delong")
 @ranking("higher", SIGNED_UNIT)
 def gini(c: Steps) -> Any:
     """2 × AUC − 1, also called Somers' D or the accuracy ratio. Null unless both classes occur.

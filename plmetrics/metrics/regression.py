@@ -13,7 +13,7 @@ from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import Errors
 from plmetrics.core.plan import ratio, undefined_as_null
 from plmetrics.core.ranked import score_to_rank
-from plmetrics.core.registry import ANY, NON_NEGATIVE, SIGNED_UNIT, Call, Family, rowwise
+from plmetrics.core.registry import ANY, NON_NEGATIVE, SIGNED_UNIT, Call, Family, rowwise, tested_by
 from plmetrics.kernels.order_statistics import median, rank_correlation
 
 
@@ -136,6 +136,7 @@ def median_squared_error(e: Errors) -> pl.Expr:
     return e.ordered(median, e.absolute**2)
 
 
+@tested_by("bootstrap")
 @regression("lower", NON_NEGATIVE)
 def max_error(e: Errors) -> pl.Expr:
     """The largest |e|.

@@ -8,6 +8,7 @@ import polars as pl
 
 from plmetrics.namespace.base import Frame
 from plmetrics.namespace.classes import Classes
+from plmetrics.namespace.comparisons import Comparisons
 from plmetrics.namespace.decisions import Decisions
 from plmetrics.namespace.diagnostics import Diagnostics
 from plmetrics.namespace.drift import Drift
@@ -21,6 +22,7 @@ class Eval(
     Classes[Frame],
     Thresholds[Frame],
     Drift[Frame],
+    Comparisons[Frame],
     Diagnostics[Frame],
     Decisions[Frame],
     Experiments[Frame],
@@ -36,6 +38,20 @@ class Eval(
         value is a slice.
     weight
         Each row's weight.
+
+    The summaries, `per_class`, `compare` and `worst_segments` also take these:
+
+    ci
+        A confidence level, such as 0.95. It adds `NAME_low` and `NAME_high`.
+    ci_method
+        `"auto"` takes a closed form where there is a good one. `"bootstrap"` always resamples. `"delong"` is
+        the plain symmetric interval of an AUC.
+    resamples, seed
+        For the bootstrap.
+    weight_kind
+        `"sampling"` weights say how much a row matters, and `"frequency"` weights how often it occurred.
+    cluster
+        A column, such as the customer, whose rows are not independent of each other.
 
     In place of a column of scores or predictions, `{"name": column, ...}` evaluates several models and
     adds a `model` column.

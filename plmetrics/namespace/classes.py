@@ -9,6 +9,7 @@ from plmetrics.core.frame import By, Every, Grouped
 from plmetrics.core.labels import Label
 from plmetrics.core.predictions import Threshold
 from plmetrics.core.spec import Metrics
+from plmetrics.inference.settings import Method, Uncertainty, WeightKind
 from plmetrics.namespace.base import Base, Frame
 from plmetrics.tables import confusion
 from plmetrics.tables.models import Models
@@ -23,6 +24,12 @@ class Classes(Base[Frame]):
         labels: Iterable[Label] | None = None,
         zero_division: float | None = None,
         metrics: Metrics | None = None,
+        ci: float | None = None,
+        ci_method: Method = "auto",
+        resamples: int = 1000,
+        seed: int = 0,
+        weight_kind: WeightKind = "sampling",
+        cluster: IntoColumn | None = None,
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
@@ -49,7 +56,14 @@ class Classes(Base[Frame]):
         """
         data = Grouped("per_class", self._frame, by, time, every)
         plan = confusion.per_class(
-            data, y_true, y_pred, labels=labels, metrics=metrics, zero_division=zero_division, weight=weight
+            data,
+            y_true,
+            y_pred,
+            labels=labels,
+            metrics=metrics,
+            zero_division=zero_division,
+            uncertainty=Uncertainty.if_asked(ci, ci_method, resamples, seed, weight_kind, cluster),
+            weight=weight,
         )
         return self._result(plan)
 

@@ -38,6 +38,8 @@ class AcrossFolds(Base[Frame]):
         return self._across("metrics", exprs, options)
 
     def _across(self, table: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Frame:
+        if options.get("ci") is not None:
+            raise ValueError("across_folds: the spread over folds takes the place of ci=. Leave it out.")
         method = getattr(Summaries[pl.LazyFrame](self._frame), table)
         plan = across_folds(
             self._frame,

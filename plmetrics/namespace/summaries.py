@@ -12,6 +12,7 @@ from plmetrics.core.frame import By, Every, Grouped
 from plmetrics.core.labels import Label
 from plmetrics.core.predictions import Threshold
 from plmetrics.core.spec import Metrics
+from plmetrics.inference.settings import Method, Uncertainty, WeightKind
 from plmetrics.namespace.base import Base, Frame
 from plmetrics.tables import summary
 from plmetrics.tables.models import ClassModels, Models
@@ -47,6 +48,12 @@ class Summaries(Base[Frame]):
         lower_is_positive: bool = False,
         metrics: Metrics | None = None,
         baseline: bool = False,
+        ci: float | None = None,
+        ci_method: Method = "auto",
+        resamples: int = 1000,
+        seed: int = 0,
+        weight_kind: WeightKind = "sampling",
+        cluster: IntoColumn | None = None,
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
@@ -88,6 +95,7 @@ class Summaries(Base[Frame]):
             lower_is_positive=lower_is_positive,
             metrics=metrics,
             baseline=baseline,
+            uncertainty=Uncertainty.if_asked(ci, ci_method, resamples, seed, weight_kind, cluster),
             weight=weight,
         )
         return self._result(plan)
@@ -103,6 +111,12 @@ class Summaries(Base[Frame]):
         zero_division: float | None = None,
         metrics: Metrics | None = None,
         baseline: bool = False,
+        ci: float | None = None,
+        ci_method: Method = "auto",
+        resamples: int = 1000,
+        seed: int = 0,
+        weight_kind: WeightKind = "sampling",
+        cluster: IntoColumn | None = None,
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
@@ -141,6 +155,7 @@ class Summaries(Base[Frame]):
             zero_division=zero_division,
             metrics=metrics,
             baseline=baseline,
+            uncertainty=Uncertainty.if_asked(ci, ci_method, resamples, seed, weight_kind, cluster),
             weight=weight,
         )
         return self._result(plan)
@@ -152,6 +167,12 @@ class Summaries(Base[Frame]):
         *,
         metrics: Metrics | None = None,
         baseline: bool = False,
+        ci: float | None = None,
+        ci_method: Method = "auto",
+        resamples: int = 1000,
+        seed: int = 0,
+        weight_kind: WeightKind = "sampling",
+        cluster: IntoColumn | None = None,
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
@@ -176,4 +197,14 @@ class Summaries(Base[Frame]):
         (2, 0, 3.0, 2.0, 1.5)
         """
         data = Grouped("regression", self._frame, by, time, every)
-        return self._result(summary.regression(data, y_true, y_pred, metrics=metrics, baseline=baseline, weight=weight))
+        return self._result(
+            summary.regression(
+                data,
+                y_true,
+                y_pred,
+                metrics=metrics,
+                baseline=baseline,
+                uncertainty=Uncertainty.if_asked(ci, ci_method, resamples, seed, weight_kind, cluster),
+                weight=weight,
+            )
+        )

@@ -20,6 +20,9 @@ from plmetrics.core.predictions import Decision, Predictions, Threshold
 from plmetrics.core.registry import naming
 from plmetrics.core.spec import Metrics
 from plmetrics.core.terms import Sum
+from plmetrics.inference.choice import bound_columns
+from plmetrics.inference.settings import Uncertainty
+from plmetrics.tables.class_intervals import ClassIntervals
 from plmetrics.tables.models import Models, Table, per_model
 from plmetrics.tables.two_classes import absent_label_check
 
@@ -38,21 +41,34 @@ def per_class(
     labels: Iterable[Label] | None,
     metrics: Metrics | None,
     zero_division: float | None,
+    uncertainty: Uncertainty | None,
     weight: IntoColumn | None,
 ) -> pl.LazyFrame:
     specs = spec.chosen(map(spec.built_in, PER_CLASS) if metrics is None else metrics, ("classification",), "per_class")
     with naming("per_class"):
         decision = Decision.of(None, None, False, labels)
         check_average("binary", zero_division)
+        if uncertainty is not None and uncertainty.method == "delong":
+            raise ValueError("ci_method='delong' is for roc_auc, not for count metrics. Use 'auto'.")
 
     def table(y_pred: IntoColumn) -> Table:
         ledger = Ledger()
         sample = data.sample(ledger, y_true=y_true, y_pred=y_pred, weight=weight)
-        classes = Predictions(sample, decision).class_list()
-        frame = data.gather(ledger).select(*data.keys, __classes=classes).explode("__classes").unnest("__classes")
+        p = Predictions(sample, decision)
+        intervals = None if uncertainty is None else ClassIntervals(data, p, specs, uncertainty)
+        lists, whole = ({}, {}) if intervals is None else intervals.terms()
+        lists["__classes"] = p.class_list()
+        frame = data.gather(ledger).select(*data.keys, **lists, **whole).explode(list(lists)).unnest("__classes")
         counts = Counts(lambda cell: pl.col(cell).cast(pl.Int64 if weight is None else pl.Float64))
         columns = [("label", pl.col("label")), ("support", counts.cell("tp") + counts.cell("fn"))]
-        return frame, columns + [(m.column, of_counts(m, counts, "per_class", zero_division)) for m in specs]
+        for i, metric in enumerate(specs):
+            columns.append((metric.column, of_counts(metric, counts, "per_class", zero_division)))
+            if intervals is not None:
+                columns += bound_columns(metric.column, pl.col(intervals.name(i)))
+        if intervals is not None:
+            formulas = [of_counts(metric, Counts(pl.col), "per_class", zero_division) for metric in specs]
+            frame = intervals.add(frame, formulas, {"zero_division": zero_division})
+        return frame, columns
 
     return per_model(data, table, y_pred=y_pred)
 

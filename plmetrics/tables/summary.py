@@ -20,6 +20,8 @@ from plmetrics.core.registry import Call, Task, naming
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric, Metrics
 from plmetrics.core.terms import Rows, Sum
+from plmetrics.inference.choice import bound_columns, measure
+from plmetrics.inference.settings import Uncertainty
 from plmetrics.tables.models import ClassModels, Models, Table, per_model
 from plmetrics.tables.two_classes import gather_two_classes
 
@@ -71,6 +73,7 @@ def binary(
     lower_is_positive: bool,
     metrics: Metrics | None,
     baseline: bool,
+    uncertainty: Uncertainty | None,
     weight: IntoColumn | None,
 ) -> pl.LazyFrame:
     if y_score is None and y_pred is None:
@@ -97,7 +100,7 @@ def binary(
         shared = {"weight": weight, "pos_label": Default.POS_LABEL if label is None else label}
         calls = [_binary_call(m, y_true, y_score, y_pred, threshold, lower_is_positive, shared) for m in specs]
         ledger = Ledger()
-        values = metric_columns(data, ledger, specs, calls, baseline)
+        values = metric_columns(data, ledger, specs, calls, baseline, uncertainty)
         per_row = threshold if isinstance(threshold, str | pl.Expr) else None
         sample = data.sample(ledger, y_true=y_true, y_score=y_score, y_pred=y_pred, threshold=per_row, weight=weight)
         positives = ("n_positive", row_count(sample, positive(sample, "y_true", label)))
@@ -141,6 +144,7 @@ def multiclass(
     zero_division: float | None,
     metrics: Metrics | None,
     baseline: bool,
+    uncertainty: Uncertainty | None,
     weight: IntoColumn | None,
 ) -> pl.LazyFrame:
     if y_pred is None and y_score is None:
@@ -170,7 +174,9 @@ def multiclass(
         if y_pred is None:
             y_pred = _likeliest(y_true, y_score, classes, weight)
         specs = listed or [spec.built_in(name) for name in MULTICLASS + (() if y_score is None else MULTICLASS_SCORED)]
-        values = metric_columns(data, ledger, specs, [call(metric, y_pred, y_score) for metric in specs], baseline)
+        values = metric_columns(
+            data, ledger, specs, [call(metric, y_pred, y_score) for metric in specs], baseline, uncertainty
+        )
         return data.gather(ledger), [*counted, *values]
 
     return per_model(data, table, takes_classes=True, y_pred=y_pred, y_score=y_score)
@@ -203,6 +209,7 @@ def regression(
     *,
     metrics: Metrics | None,
     baseline: bool,
+    uncertainty: Uncertainty | None,
     weight: IntoColumn | None,
 ) -> pl.LazyFrame:
     specs = spec.chosen(map(spec.built_in, REGRESSION) if metrics is None else metrics, ("regression",), "regression")
@@ -210,7 +217,7 @@ def regression(
     def table(y_pred: IntoColumn) -> Table:
         ledger = Ledger()
         values = metric_columns(
-            data, ledger, specs, [spec.call(m, y_true, y_pred, weight=weight) for m in specs], baseline
+            data, ledger, specs, [spec.call(m, y_true, y_pred, weight=weight) for m in specs], baseline, uncertainty
         )
         sample = data.sample(ledger, y_true=y_true, y_pred=y_pred, weight=weight)
         target = sample.finite("y_true")
@@ -222,13 +229,22 @@ def regression(
 
 
 def metric_columns(
-    data: Grouped, ledger: Ledger, specs: Sequence[Metric], calls: Sequence[Call], baseline: bool
+    data: Grouped,
+    ledger: Ledger,
+    specs: Sequence[Metric],
+    calls: Sequence[Call],
+    baseline: bool,
+    uncertainty: Uncertainty | None,
 ) -> list[tuple[str, pl.Expr]]:
     with naming(data.table):
         options.switch("baseline", baseline)
     columns = []
     for metric, call in zip(specs, calls, strict=True):
-        columns.append((metric.column, data.evaluate(call, ledger)))
+        value = data.evaluate(call, ledger)
+        columns.append((metric.column, value))
+        if uncertainty is not None:
+            noise = measure(data, ledger, metric.definition, [call], uncertainty)
+            columns += bound_columns(metric.column, ledger.derive(noise.interval(value, metric.definition.bounds)))
         if baseline:
             columns.append((f"{metric.column}_baseline", data.evaluate(call, ledger, trivial=True)))
     return columns

@@ -1,0 +1,1 @@
+"""Uncertainty: standard errors, intervals and tests for any metric, from its terms."""

@@ -1,0 +1,89 @@
+"""One bootstrap for every metric. It re-weights rows or clusters, never their sums."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from plmetrics.core.callback import Computed
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.ranked import Ranked
+from plmetrics.core.terms import Rows, Sum
+from plmetrics.inference.bounds import percentiles
+from plmetrics.inference.estimand import NOISE, Estimand
+from plmetrics.inference.reweighing import Layout, Reweighed
+from plmetrics.inference.settings import Uncertainty
+from plmetrics.kernels.resampling import Draws
+from plmetrics.kernels.segments import Array, Segments
+
+
+def noise(estimand: Estimand, ledger: Ledger, settings: Uncertainty) -> pl.Expr:
+    layout = Layout(estimand, estimand.cluster)
+    return ledger.read(Resampled(Rows(estimand.rows.used), layout, settings.level, settings.resamples, settings.seed))
+
+
+@dataclass(frozen=True, eq=False)
+class Resampled(Computed):
+    """`NOISE`, with the bias-corrected percentiles as its own bounds."""
+
+    layout: Layout
+    level: float
+    resamples: int
+    seed: int
+
+    @property
+    def result(self) -> pl.DataType:
+        return NOISE
+
+    def columns(self) -> dict[str, pl.Expr]:
+        return self.layout.columns
+
+    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+        with np.errstate(all="ignore"):
+            found = [self._of_group(sample) for sample in self.layout.samples(groups, columns)]
+        return pl.DataFrame(found, schema=NOISE.to_schema(), orient="row").to_struct()
+
+    def _of_group(self, sample: Reweighed) -> tuple[float, ...]:
+        counts, unit = sample.counts, sample.units
+        sizes = counts if unit is None else np.ones(unit.max(initial=-1) + 1)
+        units, nothing = float(sizes.sum()), (np.nan,) * len(NOISE.fields)
+        # Wrong weights are refused by a guard, but only after this has run.
+        if not 2 <= units < 1e18 or (support := _support(sample)) < 1:
+            return nothing
+        draws = Draws(sizes, self.seed)
+
+        def block(number: int, which: range) -> tuple[Array, Array]:
+            """Scaling each resample back to the number of units keeps a total from varying with its size."""
+            drawn = draws.block(number, len(which))
+            factor = units / drawn.sum(axis=1)
+            if which.start == 0:
+                drawn[0], factor[0] = sizes, 1.0
+            return drawn if unit is None else drawn.take(unit, axis=1) * counts, np.nan_to_num(factor, posinf=0.0)
+
+        # The first weighting is the data itself.
+        values = sample.values(self.resamples + 1, block)
+        estimate = float(values[0])
+        defined = values[1:][np.isfinite(values[1:])]
+        if not np.isfinite(estimate) or 2 * len(defined) < self.resamples:
+            return nothing
+        se = float(defined.std(ddof=1) * np.sqrt(units / (units - 1)))
+        if np.ptp(defined) <= 1e-12 * np.abs(defined).max() + 1e-15 * self.layout.estimand.paired:
+            return 0.0, units - 1, support, np.nan, np.nan
+        return se, units - 1, support, *percentiles(defined, estimate, self.level, units)
+
+
+def _support(sample: Reweighed) -> float:
+    """The units that the value rests on: those that add to a sum or, in a ranking, those of the rarer class."""
+    counts, unit = sample.counts, sample.units
+    terms = sample.layout.estimand.terms
+    sides = [np.ones(len(counts), dtype=bool)]
+    if all(isinstance(term, Sum) for term in terms.values()):
+        sides = [np.any([sample.inputs(name)["amount"].to_numpy() != 0 for name in terms], axis=0) | (len(terms) == 1)]
+    for name, term in terms.items():
+        if isinstance(term, Ranked):
+            positive = sample.inputs(name)["positive"].fill_null(False).to_numpy()
+            sides = [side for side in (positive, ~positive) if side.any()]
+    return float(min(counts[side].sum() if unit is None else len(np.unique(unit[side])) for side in sides))

@@ -1,0 +1,96 @@
+"""From a value and its standard error to an interval or a p-value, as plain numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from plmetrics.core.registry import Bounds
+from plmetrics.kernels.segments import Array
+
+Shape: TypeAlias = Literal["natural", "logit", "symmetric", "own"]
+
+
+def critical(level: float, df: Array | float) -> Array:
+    """Student's two-sided critical value. An infinite `df` gives the normal one."""
+    from scipy import special
+
+    found: Array = special.stdtrit(df, (1 + level) / 2)
+    return found
+
+
+def upper_tail(statistic: Array, df: Array) -> Array:
+    from scipy import special
+
+    found: Array = special.stdtr(df, -statistic)
+    return found
+
+
+def sign_test(wins: Array, losses: Array) -> Array:
+    """The exact two-sided binomial test that the two are equally likely."""
+    from scipy import special
+
+    fewer, more = np.minimum(wins, losses), np.maximum(wins, losses)
+    found: Array = np.where(more > fewer, np.minimum(2 * special.betainc(more, fewer + 1, 0.5), 1.0), 1.0)
+    return found
+
+
+def percentiles(values: Array, estimate: float, level: float, units: float) -> tuple[float, float]:
+    """Bias-corrected percentiles, widened as Student's interval is for few units."""
+    from scipy import special
+
+    near = np.abs(values - estimate) <= 1e-12 * abs(estimate)
+    below = (np.sum((values < estimate) & ~near) + near.sum() / 2 + 0.5) / (len(values) + 1)
+    reach = float(critical(level, units - 1)) * math.sqrt(units / (units - 1))
+    low, high = np.quantile(values, special.ndtr(2 * special.ndtri(below) + np.array([-reach, reach])))
+    return float(low), float(high)
+
+
+def wilson(share: Array, n: Array, reach: Array) -> tuple[Array, Array]:
+    pull = reach**2 / n
+    centre, half = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return (centre - half) / (1 + pull), (centre + half) / (1 + pull)
+
+
+def interval(
+    value: Array, noise: dict[str, Array], level: float, bounds: Bounds, shape: Shape, *, never_empty: bool
+) -> tuple[Array, Array]:
+    """The bounds, which hold the value and stay in the metric's range.
+
+    The `"natural"` shape is Wilson's in a range with two ends, log-normal in one with one end, and otherwise
+    symmetric. With `never_empty`, a value that shows no variation gets a score-type bound.
+    """
+    se, reach = noise["se"], critical(level, noise["df"])
+    least, most = bounds
+    span = most - least
+    share = (value - least) / span
+    ends = value - reach * se, value + reach * se
+    if shape == "own":
+        ends = np.where(se > 0, noise["low"], value), np.where(se > 0, noise["high"], value)
+    elif shape != "symmetric" and math.isfinite(span):
+        if shape == "logit":
+            stretch = np.exp(reach * se / (span * share * (1 - share)))
+            shares = 1 / (1 + (1 - share) / share * stretch), 1 / (1 + (1 - share) / share / stretch)
+        else:
+            shares = wilson(share, share * (1 - share) * (span / se) ** 2, reach)
+        ends = _either((least + span * shares[0], least + span * shares[1]), ends, (share > 0) & (share < 1) & (se > 0))
+    elif shape != "symmetric" and (math.isfinite(least) or math.isfinite(most)):
+        end, side = (least, 1) if math.isfinite(least) else (most, -1)
+        gap = value - end
+        stretch = np.exp(side * reach * se / np.abs(gap))
+        ends = _either((end + gap / stretch, end + gap * stretch), ends, side * gap > 0)
+    if never_empty:
+        still = (se == 0) | (((value <= least) | (value >= most)) & (se < 1e-9 * min(span, 1)))
+        if math.isfinite(span):
+            shares = wilson(share, noise["support"], critical(level, np.inf))
+            ends = _either((least + span * shares[0], least + span * shares[1]), ends, still & (noise["support"] > 0))
+        ends = _either((noise["low"], noise["high"]), ends, still & (noise["low"] < noise["high"]))
+    known = np.isfinite(value) & np.isfinite(se)
+    low, high = np.minimum(np.maximum(ends[0], least), value), np.maximum(np.minimum(ends[1], most), value)
+    return np.where(known, low, np.nan), np.where(known, high, np.nan)
+
+
+def _either(first: tuple[Array, Array], second: tuple[Array, Array], condition: Array) -> tuple[Array, Array]:
+    return np.where(condition, first[0], second[0]), np.where(condition, first[1], second[1])

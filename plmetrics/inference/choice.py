@@ -1,0 +1,95 @@
+"""Which method measures a metric's noise, and the columns that follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from plmetrics.core.frame import Grouped
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.plan import record
+from plmetrics.core.registry import Bounds, Call, Definition
+from plmetrics.inference import bootstrap, bounds, delong, delta
+from plmetrics.inference.estimand import NOISE, Estimand
+from plmetrics.inference.settings import Uncertainty
+from plmetrics.kernels.segments import Array
+
+Name = Literal["delta", "delong", "bootstrap"]
+
+
+def numerically(
+    function: Callable[[dict[str, Array]], Sequence[Array]], inputs: Mapping[str, pl.Expr], outputs: Sequence[str]
+) -> pl.Expr:
+    """A struct of `outputs`, computed in NumPy from a table that is already small. NaN stands for null."""
+
+    def call(packed: pl.Series) -> pl.Series:
+        with np.errstate(all="ignore"):
+            found = function({name: column.to_numpy() for name, column in packed.struct.unnest().to_dict().items()})
+        return pl.DataFrame(dict(zip(outputs, found, strict=True)), nan_to_null=True).to_struct()
+
+    packed = record({name: value.cast(pl.Float64) for name, value in inputs.items()})
+    return packed.map_batches(call, pl.Struct(dict.fromkeys(outputs, pl.Float64)), is_elementwise=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """A `NOISE` column, and how it was measured."""
+
+    column: pl.Expr
+    method: Name
+    settings: Uncertainty
+
+    @property
+    def fields(self) -> dict[str, pl.Expr]:
+        return {field.name: self.column.struct.field(field.name) for field in NOISE.fields}
+
+    def interval(self, value: pl.Expr, limits: Bounds) -> pl.Expr:
+        """A struct of `low` and `high`."""
+        auto = self.settings.method == "auto"
+        shapes: dict[Name, bounds.Shape] = {
+            "delta": "natural",
+            "bootstrap": "own",
+            "delong": "logit" if auto else "symmetric",
+        }
+
+        def compute(given: dict[str, Array]) -> Sequence[Array]:
+            shape = shapes[self.method]
+            return bounds.interval(given["value"], given, self.settings.level, limits, shape, never_empty=auto)
+
+        return numerically(compute, {"value": value, **self.fields}, ("low", "high"))
+
+
+def require_number(table: str, name: str, formula: pl.Expr) -> None:
+    """`formula` reads plain sums."""
+    terms = pl.LazyFrame(schema=dict.fromkeys(formula.meta.root_names(), pl.Float64))
+    if terms.select(formula).collect_schema().dtypes()[0].is_nested():
+        raise ValueError(f"{table}: {name} is not one number, so it has no interval. List its parts instead.")
+
+
+def measure(
+    data: Grouped, ledger: Ledger, definition: Definition, calls: Sequence[Call], settings: Uncertainty
+) -> Noise:
+    """The noise of one call's metric, or of the second's minus the first's, as terms of `ledger`."""
+    estimand = Estimand.of(data, ledger, definition, calls, settings)
+    if delta.applies(estimand):
+        require_number(data.table, definition.name, estimand.formula)
+    if any(getattr(term, "pooled", ()) for term in estimand.terms.values()):
+        raise ValueError(f"{data.table}: a micro-averaged {definition.name} has an interval only with kernel='numpy'.")
+    if settings.method != "bootstrap" and delong.applies(estimand):
+        return Noise(ledger.derive(delong.noise(estimand, ledger)), "delong", settings)
+    if settings.method == "delong":
+        raise ValueError(
+            f"{data.table}: ci_method='delong' is for a two-class roc_auc or gini, not for {definition.name}. "
+            "Use 'auto', or list only those in metrics=."
+        )
+    if settings.method == "auto" and definition.interval != "bootstrap" and delta.applies(estimand):
+        return Noise(ledger.derive(delta.noise(estimand, ledger, settings.level)), "delta", settings)
+    return Noise(bootstrap.noise(estimand, ledger, settings), "bootstrap", settings)
+
+
+def bound_columns(name: str, interval: pl.Expr) -> list[tuple[str, pl.Expr]]:
+    return [(f"{name}_{end}", interval.struct.field(end)) for end in ("low", "high")]

@@ -1,0 +1,186 @@
+"""The delta method: a formula's variance from the sums of its terms' products, which stream and merge."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+import polars as pl
+
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.plan import record
+from plmetrics.core.terms import Comoment, Extreme, Outcome, Rows, Sum, Term
+from plmetrics.inference.bounds import critical
+from plmetrics.inference.estimand import NOISE, Estimand
+from plmetrics.kernels.segments import Array
+
+Pair = tuple[str, str]
+
+# The step of the numerical derivative, in standard deviations of the term.
+_STEP = 1e-3
+# A variance below this share of the parts that cancel in it is rounding.
+_DUST = 1e-13
+
+
+def applies(estimand: Estimand) -> bool:
+    """An `Extreme` serves only to tell whether a column is constant, unless the metric says otherwise."""
+    return all(isinstance(term, Sum | Comoment | Extreme) for term in estimand.terms.values())
+
+
+def noise(estimand: Estimand, ledger: Ledger, level: float) -> pl.Expr:
+    sums = {
+        name: _centred(estimand, term, ledger) if isinstance(term, Comoment) else term
+        for name, term in estimand.terms.items()
+        if isinstance(term, Sum | Comoment)
+    }
+    values = {name: ledger.read(estimand.repeated(sums.get(name, term))) for name, term in estimand.terms.items()}
+    pairs = list(combinations_with_replacement(sums, 2))
+    if estimand.cluster is not None:
+        repeated = tuple(estimand.repeated(term) for term in sums.values())
+        gathered = ledger.read(ClusterProducts(estimand.rows, estimand.cluster, repeated))
+        products = {pair: gathered.struct.field(str(i)) for i, pair in enumerate(pairs)}
+        units, support = gathered.struct.field("units"), gathered.struct.field("support")
+        return Linear(estimand.formula, level, counted=False).noise(values, products, units, support)
+    products = {
+        (a, b): ledger.read(estimand.repeated(_product(sums[a], sums[b])))
+        for a, b in pairs
+        if not _disjoint(sums[a], sums[b])
+    }
+    units = ledger.read(estimand.repeated(Sum(Rows(estimand.rows.used))))
+    counted = all(term.value is None for term in sums.values())
+    typical = typical_weight(estimand.rows, ledger) if counted else None
+    return Linear(estimand.formula, level, counted).noise(values, products, units, units, typical)
+
+
+def typical_weight(rows: Rows, ledger: Ledger) -> pl.Expr:
+    total = Sum(rows)
+    return pl.lit(1.0) if rows.weight is None else ledger.read(_product(total, total)) / ledger.read(total)
+
+
+def _centred(estimand: Estimand, term: Comoment, ledger: Ledger) -> Sum:
+    """The same quantity as a plain sum, around means from an earlier pass."""
+
+    def deviation(value: pl.Expr) -> pl.Expr:
+        total, weight = (ledger.earlier.read(estimand.repeated(Sum(term.rows, v))) for v in (value, None))
+        return value - ledger.constant(total / weight)
+
+    return Sum(term.rows, deviation(term.x) * deviation(term.y))
+
+
+def _disjoint(a: Sum, b: Sum) -> bool:
+    if not (isinstance(a, Outcome) and isinstance(b, Outcome)):
+        return False
+    return a.actual != b.actual or (a.flagged != b.flagged and a.flag.meta.eq(b.flag))
+
+
+def _product(a: Sum, b: Sum) -> Sum:
+    if a.counts and b.counts:
+        return a if a is b else Sum(Rows(a.amount() & b.amount()))
+    if a.counts or b.counts:
+        count, other = (a, b) if a.counts else (b, a)
+        plain = type(count) is type(other) is Sum and count.rows.used.meta.eq(other.rows.used)
+        return other if plain else Sum(Rows(count.amount()), other.amount())
+    return Sum(Rows(a.rows.used), a.amount() ** 2 if a is b else a.amount() * b.amount())
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterProducts(Term):
+    """The products of each pair of sums, taken cluster by cluster, with the number of clusters."""
+
+    cluster: pl.Expr
+    sums: Sequence[Term]
+
+    @property
+    def keys(self) -> Sequence[pl.Expr]:
+        return (self.cluster,)
+
+    def partial(self) -> pl.Expr:
+        read = pl.any_horizontal(term.amount() != 0 for term in self.sums if isinstance(term, Sum))
+        sums = {str(i): term.aggregate().cast(pl.Float64) for i, term in enumerate(self.sums)}
+        return record({"units": self.rows.used.any(), "support": read.any(), **sums})
+
+    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
+        sums = [pieces.struct.field(str(i)) for i in range(len(self.sums))]
+        products = {str(i): (a * b).sum() for i, (a, b) in enumerate(combinations_with_replacement(sums, 2))}
+        return record({name: pieces.struct.field(name).sum() for name in ("units", "support")} | products)
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """A formula over named sums. `counted` says that they are all counts of independent rows."""
+
+    formula: pl.Expr
+    level: float
+    counted: bool
+
+    def noise(
+        self,
+        values: Mapping[str, pl.Expr],
+        products: Mapping[Pair, pl.Expr],
+        units: pl.Expr,
+        support: pl.Expr,
+        typical: pl.Expr | None = None,
+    ) -> pl.Expr:
+        """`NOISE`, from each term's value and from the sum over units of each product that is not always 0."""
+        pairs, names = list(products), list(values)
+        sizes = {"units": units, "support": support, "typical": pl.lit(1.0) if typical is None else typical}
+        inputs = {**values, **{f"product {i}": products[pair] for i, pair in enumerate(pairs)}, **sizes}
+
+        def finish(packed: pl.Series) -> pl.Series:
+            given = {name: column.to_numpy() for name, column in packed.struct.unnest().to_dict().items()}
+            with np.errstate(all="ignore"):
+                sums = {pair: given[f"product {i}"] for i, pair in enumerate(pairs)}
+                found = self._finish({name: given[name] for name in names}, sums, *(given[name] for name in sizes))
+            return pl.DataFrame(found, schema=NOISE.to_schema()).to_struct()
+
+        packed = record({name: value.cast(pl.Float64) for name, value in inputs.items()})
+        return packed.map_batches(finish, NOISE, is_elementwise=True)
+
+    def _at(self, values: Mapping[str, Array], changes: Sequence[tuple[str, Array]]) -> Array:
+        """The formula with one term changed, as a row for each change."""
+        columns = {
+            name: np.concatenate([new if changed == name else value for changed, new in changes])
+            for name, value in values.items()
+        }
+        results = pl.DataFrame(columns, nan_to_null=True).select(self.formula.cast(pl.Float64))
+        return results.to_series().to_numpy().reshape(len(changes), -1)
+
+    def _finish(
+        self, values: Mapping[str, Array], products: Mapping[Pair, Array], units: Array, support: Array, typical: Array
+    ) -> dict[str, Array]:
+        steps = {a: _STEP * np.sqrt(square) for (a, b), square in products.items() if a == b}
+        moves = [(name, values[name] + k * step) for name, step in steps.items() for k in (1, -1, 2, -2)]
+        moved = self._at(values, moves).reshape(len(steps), 4, len(units))
+        slopes = {
+            name: np.where(step > 0, (8 * (up - down) - (far_up - far_down)) / (12 * step), 0.0)
+            for (name, step), (up, down, far_up, far_down) in zip(steps.items(), moved, strict=True)
+        }
+        parts = np.array([(1 + (a != b)) * slopes[a] * slopes[b] * total for (a, b), total in products.items()])
+        # The number of units is fixed, which narrows the interval of a total and leaves that of a rate alone.
+        variance = parts.sum(axis=0) - np.sum([slope * values[n] for n, slope in slopes.items()], axis=0) ** 2 / units
+        still = (variance <= _DUST * np.abs(parts).sum(axis=0)) | (variance <= (1e-11 * moved[0, 0]) ** 2)
+        variance = np.where(still, 0.0, variance if self.counted else variance * units / (units - 1))
+        low = high = np.full(len(units), np.nan)
+        if self.counted and still.any():
+            low, high = self._score_bounds(values, products, typical)
+        se = np.where(units >= 2, np.sqrt(variance), np.nan)
+        df = np.full(len(units), np.inf) if self.counted else units - 1
+        return {"se": se, "df": df, "support": support, "low": low, "high": high}
+
+    def _score_bounds(
+        self, values: Mapping[str, Array], products: Mapping[Pair, Array], typical: Array
+    ) -> tuple[Array, Array]:
+        """Where counts show no variation: z² rows more in an empty cell, or the same share fewer in a full one.
+
+        For a proportion, that is exactly Wilson's bound.
+        """
+        total = np.sum(list(values.values()), axis=0)
+        weight = np.where(total > 0, np.sum([products[name, name] for name in values], axis=0) / total, typical)
+        rows = critical(self.level, np.inf) ** 2 * weight
+        changes = [
+            (name, np.where(count > 0, count * (count / (count + rows)), rows)) for name, count in values.items()
+        ]
+        results = self._at(values, changes)
+        return np.fmin.reduce(results), np.fmax.reduce(results)

@@ -1,0 +1,132 @@
+"""`df.eval` methods that test a difference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+from plmetrics.core.columns import IntoColumn
+from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.labels import Label
+from plmetrics.core.predictions import Threshold
+from plmetrics.core.registry import naming
+from plmetrics.core.spec import Metric, Metrics
+from plmetrics.inference.multiple import Adjustment
+from plmetrics.inference.settings import Method, Uncertainty, WeightKind
+from plmetrics.namespace.base import Base, Frame
+from plmetrics.tables.any_task import Target
+from plmetrics.tables.comparison import Output, compare
+from plmetrics.tables.worst_segments import worst_segments
+
+
+class Comparisons(Base[Frame]):
+    def compare(
+        self,
+        y_true: IntoColumn,
+        baseline: Output,
+        challengers: IntoColumn | Sequence[IntoColumn] | Mapping[str, Output],
+        *,
+        metrics: Metrics = "roc_auc",
+        threshold: Threshold | Mapping[str, Threshold] = None,
+        pos_label: Label | None = None,
+        labels: Iterable[Label] | None = None,
+        average: Literal["macro", "micro", "weighted"] | None = None,
+        lower_is_positive: bool = False,
+        p_adjust: Adjustment = "holm",
+        ci: float = 0.95,
+        ci_method: Method = "auto",
+        resamples: int = 1000,
+        seed: int = 0,
+        weight_kind: WeightKind = "sampling",
+        cluster: IntoColumn | None = None,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """Whether each challenger differs from the baseline on the same rows, for each metric.
+
+        The columns are `model metric baseline value delta low high p_value p_adjusted method n n_missing`.
+        `delta` is the challenger's value minus the baseline's, and the p-value is two-sided. A row that is
+        missing for one model is left out for all.
+
+        Parameters
+        ----------
+        y_true, baseline
+            What happened, and the baseline's scores or predictions.
+        challengers
+            A column, a list of columns that are named after themselves, or `{"name": column, ...}`.
+        metrics
+            Metrics of any task.
+        threshold
+            For count metrics; 0.5 by default if the columns are floats in [0, 1]. A mapping gives one to each
+            challenger and to `"baseline"`.
+        pos_label, labels, average, lower_is_positive
+            Passed to each metric that takes them.
+        p_adjust
+            The correction over the whole table: `"holm"`, `"bh"` (Benjamini-Hochberg) or None.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [1, 0] * 4, "old": [1, 1, 0, 1, 0, 1, 0, 0], "new": [1, 0] * 4})
+        >>> df.eval.compare("y", "old", "new", metrics="accuracy").select("delta", "p_value", "method").row(0)
+        (0.75, 0.03125, 'mcnemar')
+        """
+        with naming("compare"):
+            settings = Uncertainty.of(ci, ci_method, resamples, seed, weight_kind, cluster)
+        data = Grouped("compare", self._frame, by, time, every)
+        target = Target.of(data, y_true, pos_label, labels, average, lower_is_positive, weight)
+        return self._result(compare(target, baseline, challengers, metrics, threshold, p_adjust, settings))
+
+    def worst_segments(
+        self,
+        y_true: IntoColumn,
+        y_pred: Output,
+        *,
+        by: By,
+        metric: str | Metric = "roc_auc",
+        threshold: Threshold = None,
+        pos_label: Label | None = None,
+        labels: Iterable[Label] | None = None,
+        average: Literal["macro", "micro", "weighted"] | None = None,
+        lower_is_positive: bool = False,
+        p_adjust: Adjustment = "holm",
+        ci: float = 0.95,
+        ci_method: Method = "auto",
+        resamples: int = 1000,
+        seed: int = 0,
+        weight_kind: WeightKind = "sampling",
+        cluster: IntoColumn | None = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """Each segment against all other rows of its time slice, with the surest shortfall first.
+
+        The columns are `n n_missing metric value rest delta low high p_value p_adjusted worse`. `delta` is the
+        segment's value minus the rest's, and the p-value is for its being worse. `worse` is whether
+        `p_adjusted` is below 1 − `ci`.
+
+        Parameters
+        ----------
+        y_true, y_pred
+            What happened, and the scores or predictions.
+        by
+            The columns whose values are the segments.
+        metric
+            A rate or a mean of any task.
+        threshold, pos_label, labels, average, lower_is_positive, p_adjust
+            As for `compare`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"g": ["a"] * 200 + ["b"] * 200 + ["c"] * 2, "y": 1})
+        >>> df = df.with_columns(p=pl.Series([1] * 190 + [0] * 70 + [1] * 141 + [0]))
+        >>> df.eval.worst_segments("y", "p", by="g", metric="accuracy").select("g", "value", "worse").rows()
+        [('b', 0.7, True), ('c', 0.5, False), ('a', 0.95, False)]
+        """
+        with naming("worst_segments"):
+            settings = Uncertainty.of(ci, ci_method, resamples, seed, weight_kind, cluster)
+        data, whole = (Grouped("worst_segments", self._frame, keys, time, every) for keys in (by, None))
+        target = Target.of(data, y_true, pos_label, labels, average, lower_is_positive, weight)
+        return self._result(worst_segments(target, whole, by, y_pred, metric, threshold, p_adjust, settings))

@@ -1,0 +1,134 @@
+"""Challengers against a baseline, on the same rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from plmetrics.core import options, spec
+from plmetrics.core.columns import IntoColumn, as_expression, one_by_one, present
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.plan import record
+from plmetrics.core.predictions import Threshold
+from plmetrics.core.registry import Call, Definition, naming
+from plmetrics.core.sample import Sample
+from plmetrics.core.spec import Metrics
+from plmetrics.inference import bounds
+from plmetrics.inference.choice import Noise, measure, numerically
+from plmetrics.inference.multiple import Adjustment, adjusted
+from plmetrics.inference.settings import Uncertainty
+from plmetrics.kernels.segments import Array
+from plmetrics.tables.any_task import TASKS, Target
+from plmetrics.tables.summary import sizes
+from plmetrics.tables.two_classes import gather_two_classes
+
+Output = IntoColumn | Sequence[IntoColumn]
+
+COLUMNS = (
+    "model",
+    "metric",
+    "baseline",
+    "value",
+    "delta",
+    "low",
+    "high",
+    "p_value",
+    "p_adjusted",
+    "method",
+    "n",
+    "n_missing",
+)
+BASELINE = "baseline"
+
+
+def compare(
+    target: Target,
+    baseline: Output,
+    challengers: IntoColumn | Sequence[IntoColumn] | Mapping[str, Output],
+    metrics: Metrics,
+    threshold: Threshold | Mapping[str, Threshold],
+    p_adjust: Adjustment,
+    settings: Uncertainty,
+) -> pl.LazyFrame:
+    data, ledger = target.data, Ledger()
+    specs = spec.chosen(metrics, TASKS, data.table)
+    with naming(data.table):
+        named = (
+            list(challengers.items()) if isinstance(challengers, Mapping) else data.expand("challengers", challengers)
+        )
+        for what, names in (("challengers", [n for n, _ in named]), ("metrics", [metric.column for metric in specs])):
+            if not all(isinstance(name, str) for name in options.listed(what, names)) or len(set(names)) < len(names):
+                raise ValueError(f"{what} need a text name each, but have {names!r}. Name them with alias.")
+        models = [(BASELINE, baseline), *named]
+        cuts = _thresholds(threshold, [name for name, _ in models])
+        p_adjusted = adjusted(pl.col("p_value"), p_adjust)
+    rows = []
+    for metric in specs:
+        calls = [target.call(metric, output, cut) for (_, output), cut in zip(models, cuts, strict=True)]
+        calls, sample = _on_shared_rows(target, calls, ledger)
+        first, *values = (data.evaluate(call, ledger) for call in calls)
+        counted = dict(sizes(sample)[:2])
+        for (name, _), call, value in zip(named, calls[1:], values, strict=True):
+            noise = measure(data, ledger, metric.definition, [calls[0], call], settings)
+            pair = {"baseline": first.cast(pl.Float64), "value": value.cast(pl.Float64)}
+            delta = pair["value"] - pair["baseline"]
+            # McNemar's test counts rows, so it cannot take sampling weights or clusters.
+            plain = settings.cluster is None and (settings.frequency or sample.rows.weight is None)
+            exact = plain and noise.method == "delta" and metric.definition.interval == "mcnemar"
+            test = ledger.derive(_test(delta, noise, metric.definition, exact))
+            found = {column: test.struct.field(column) for column in ("low", "high", "p_value")}
+            about = {"model": name, "metric": metric.column, "method": "mcnemar" if exact else noise.method}
+            rows.append(
+                (name, record({k: pl.lit(v) for k, v in about.items()} | pair | {"delta": delta} | found | counted))
+            )
+    ordered = [row for name, _ in named for model, row in rows if model == name]
+    labelled = data.sample(ledger, y_true=target.y_true, weight=target.weight)
+    gathered = gather_two_classes(data, labelled, target.pos_label, specs)
+    table = gathered.select(*data.keys, __rows=pl.concat_list(ordered)).explode("__rows").unnest("__rows")
+    return data.finish(table.with_columns(p_adjusted=p_adjusted), [(name, pl.col(name)) for name in COLUMNS])
+
+
+def _thresholds(threshold: Threshold | Mapping[str, Threshold], models: Sequence[str]) -> list[Threshold]:
+    if not isinstance(threshold, Mapping):
+        return [threshold] * len(models)
+    if set(threshold) != set(models) or BASELINE in models[1:]:
+        raise ValueError(f"a threshold for each model needs exactly the keys {list(models)!r}, each once.")
+    return [threshold[model] for model in models]
+
+
+def _on_shared_rows(target: Target, calls: Sequence[Call], ledger: Ledger) -> tuple[list[Call], Sample]:
+    """The calls on the rows that every model has, and a sample that counts those rows."""
+    data = target.data
+    every = {f"{role} of model {i}": source for i, call in enumerate(calls) for role, source in call.given().items()}
+    own = {role: source for role, source in calls[0].given().items() if role in ("weight", "where")}
+    needed = {role: source for role, source in every.items() if not role.startswith(("weight ", "where "))}
+    sample = data.sample(ledger, **one_by_one(needed), **own)
+    # The inputs' own expressions, because the frame's private columns cannot be named in another input.
+    complete = [
+        present(replace(sample.columns[role], expr=as_expression(role, source))) for role, source in needed.items()
+    ]
+    if "where" in own:
+        complete.append(as_expression("where", own["where"]))
+    shared = pl.all_horizontal(complete)
+    return [replace(call, inputs={**call.inputs, "where": shared}) for call in calls], sample
+
+
+def _test(delta: pl.Expr, noise: Noise, definition: Definition, exact: bool) -> pl.Expr:
+    """The difference's interval and two-sided p-value. Without variation, only no difference can be judged."""
+    widest = definition.bounds[1] - definition.bounds[0]
+
+    def compute(given: dict[str, Array]) -> Sequence[Array]:
+        gap, se, n = given["delta"], given["se"], given["support"]
+        same = (se == 0) & (np.abs(gap) <= 1e-15)
+        half = np.where((se > 0) | same, bounds.critical(noise.settings.level, given["df"]) * se, np.nan)
+        p = np.where(same, 1.0, np.where(se > 0, 2 * bounds.upper_tail(np.abs(gap) / se, given["df"]), np.nan))
+        if exact:
+            # A row's difference is −1, 0 or 1, so its mean and variance give the two discordant counts.
+            net, discordant = np.rint(n * gap), np.rint((n * se) ** 2 + n * gap**2)
+            p = np.where(np.isnan(discordant), np.nan, bounds.sign_test((discordant + net) / 2, (discordant - net) / 2))
+        return np.maximum(gap - half, -widest), np.minimum(gap + half, widest), p
+
+    return numerically(compute, {"delta": delta, **noise.fields}, ("low", "high", "p_value"))

@@ -1,0 +1,170 @@
+"""Segments against the rest of the data, ranked by the evidence that they are worse."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from plmetrics.core import spec
+from plmetrics.core.callback import Computed, as_lists
+from plmetrics.core.columns import as_expression
+from plmetrics.core.frame import By, Grouped
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.plan import raise_if
+from plmetrics.core.predictions import Threshold
+from plmetrics.core.registry import naming
+from plmetrics.core.spec import Metric
+from plmetrics.core.terms import Extreme, Rows, Sum
+from plmetrics.inference import bounds
+from plmetrics.inference.choice import measure, numerically
+from plmetrics.inference.estimand import Estimand
+from plmetrics.inference.multiple import Adjustment, adjusted
+from plmetrics.inference.reweighing import Layout, Reweighed
+from plmetrics.inference.settings import Uncertainty
+from plmetrics.kernels.segments import Array, Segments
+from plmetrics.tables.any_task import TASKS, Target
+from plmetrics.tables.summary import sizes
+from plmetrics.tables.two_classes import gather_two_classes
+
+MAX_SEGMENTS = 10_000
+"""The rest is computed anew for each segment, so the work is segments × rows."""
+
+COLUMNS = ("n", "n_missing", "metric", "value", "rest", "delta", "low", "high", "p_value", "p_adjusted", "worse")
+_CODE = "code"
+
+
+@dataclass(frozen=True, eq=False)
+class Rest(Computed):
+    """A list with each unit's code, and the metric on all rows but that unit's."""
+
+    layout: Layout
+
+    @property
+    def result(self) -> pl.DataType:
+        return pl.List(pl.Struct({_CODE: pl.UInt64, "rest": pl.Float64}))
+
+    def columns(self) -> dict[str, pl.Expr]:
+        return self.layout.columns
+
+    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+        samples = list(self.layout.samples(groups, columns))
+        codes = [sample.table["unit"].unique(maintain_order=True).to_numpy() for sample in samples]
+        with np.errstate(all="ignore"):
+            values = [_without_each(sample, len(code)) for sample, code in zip(samples, codes, strict=True)]
+        rest = pl.Series(np.concatenate([[], *values]), nan_to_null=True)
+        lists = Segments.of_lengths(np.array([len(code) for code in codes]))
+        return as_lists(lists, {_CODE: np.concatenate([np.empty(0, np.uint64), *codes]), "rest": rest})
+
+
+def _without_each(sample: Reweighed, count: int) -> Array:
+    if not 1 < count <= MAX_SEGMENTS:
+        return np.full(count, np.nan)
+    counts, units = sample.counts, sample.units
+    return sample.values(count, lambda _, left: (counts * (np.array(left)[:, None] != units), np.ones(len(left))))
+
+
+def worst_segments(
+    target: Target,
+    whole: Grouped,
+    by: By,
+    output: object,
+    metric: str | Metric,
+    threshold: Threshold,
+    p_adjust: Adjustment,
+    settings: Uncertainty,
+) -> pl.LazyFrame:
+    """`whole` is the same frame and time slices, without the segments."""
+    data = target.data
+    (chosen,) = spec.chosen([metric], TASKS, data.table)
+    definition = chosen.definition
+    with naming(data.table):
+        if not data.segments:
+            raise ValueError("by= is empty. Name the columns whose values are the segments.")
+        if definition.direction is None:
+            raise ValueError(f"{chosen.name} has no better or worse direction. Choose a metric that has one.")
+        p_adjusted = adjusted(pl.col("p_value"), p_adjust)
+        keys = [as_expression("by", source).alias(str(i)) for i, (_, source) in enumerate(data.expand("by", by))]
+    code = pl.struct(keys).hash()
+    call = target.call(chosen, output, threshold)
+    level = replace(settings, level=0.95)
+
+    ledger = Ledger()
+    value = data.evaluate(call, ledger)
+    noise = measure(data, ledger, definition, [call], level)
+    _refuse_totals(Estimand.of(data, ledger, definition, [call], level), data.table)
+    interval = ledger.derive(noise.interval(value, definition.bounds))
+    sample = data.sample(ledger, **call.given())
+    columns = dict(sizes(sample)[:2]) | {
+        _CODE: ledger.read(Extreme(Rows(sample.complete | ~sample.complete), data.column("by", code).expr, True)),
+        "size": ledger.read(Sum(sample.rows if settings.frequency else Rows(sample.rows.used))).cast(pl.Float64),
+        "value": value.cast(pl.Float64),
+        "own_low": interval.struct.field("low"),
+        "own_high": interval.struct.field("high"),
+        "se": noise.fields["se"].fill_nan(None),
+        "df": noise.fields["df"],
+    }
+    segments = gather_two_classes(data, sample, target.pos_label, [chosen]).select(*data.keys, **columns)
+
+    ledger = Ledger()
+    whole.evaluate(call, ledger)
+    overall = measure(whole, ledger, definition, [call], level).fields["se"]
+    estimand = Estimand.of(whole, ledger, definition, [call], level)
+    rest = ledger.read(Rest(Rows(estimand.rows.used), Layout(estimand, whole.column("by", code).expr)))
+    slices = [] if data.time is None else [data.time]
+    others = whole.gather(ledger).select(*(pl.col(whole.keys).alias(key) for key in slices), overall=overall, rest=rest)
+    others = others.explode("rest").unnest("rest")
+
+    def in_slice(total: pl.Expr) -> pl.Expr:
+        return total.over(slices) if slices else total
+
+    too_many = f"{data.table}: there are over {MAX_SEGMENTS:,} segments. Use coarser ones, or filter the data."
+    table = segments.filter(raise_if(in_slice(pl.len()) > MAX_SEGMENTS, too_many))
+    table = table.join(others, on=[*slices, _CODE], how="left", nulls_equal=True, maintain_order="left")
+    size, weighed = pl.col("size"), (pl.col("size") * pl.col("se")) ** 2
+    given = {name: pl.col(name) for name in ("value", "rest", "own_low", "own_high", "se", "df", "overall", "size")}
+    table = table.with_columns(total=in_slice(size.sum()), elsewhere=in_slice(weighed.sum()) - weighed)
+    given |= {"total": pl.col("total"), "elsewhere": pl.col("elsewhere")}
+    outputs = ("low", "high", "p_value", "evidence")
+    test = numerically(lambda arrays: _test(arrays, definition.direction, settings.level), given, outputs)
+    table = (
+        table.with_columns(test=test, delta=pl.col("value") - pl.col("rest"), metric=pl.lit(chosen.column))
+        .unnest("test")
+        .with_columns(p_adjusted=p_adjusted)
+        .with_columns(worse=pl.col("p_adjusted") < 1 - settings.level)
+        .sort(pl.col("evidence").round_sig_figs(10), descending=True, nulls_last=True, maintain_order=True)
+    )
+    return data.finish(table, [(name, pl.col(name)) for name in COLUMNS])
+
+
+def _refuse_totals(estimand: Estimand, table: str) -> None:
+    """A total doubles with the rows, so any small segment would look worse than the rest, or better."""
+    if all(isinstance(term, Sum) for term in estimand.terms.values()):
+        sums = pl.DataFrame(
+            {name: [1e6 * (i + 2) ** 0.5, 2e6 * (i + 2) ** 0.5] for i, name in enumerate(estimand.terms)}
+        )
+        once, twice = sums.select(estimand.formula).to_series().fill_null(0)
+        if abs(twice - once) > 1e-3 * abs(once):
+            raise ValueError(
+                f"{table}: {estimand.definition.name} is a total, which grows with the rows. Use a rate or a mean."
+            )
+
+
+def _test(given: dict[str, Array], direction: str | None, level: float) -> Sequence[Array]:
+    """A segment's standard error is the largest of three, since a small one can look certain by luck."""
+    value, rest, size, others = given["value"], given["rest"], given["size"], given["total"] - given["size"]
+    per_row = given["overall"] * np.sqrt(given["total"])
+    toward_rest = np.where(rest > value, given["own_high"] - value, value - given["own_low"])
+    own = np.maximum(given["se"], toward_rest / bounds.critical(0.95, given["df"]))
+    own = np.maximum(own, per_row / np.sqrt(size))
+    se = np.hypot(own, np.fmax(per_row / np.sqrt(others), np.sqrt(given["elsewhere"]) / others))
+    gap = value - rest
+    shortfall = np.abs(value) - np.abs(rest) if direction == "zero" else -gap if direction == "higher" else gap
+    evidence = np.where(shortfall == 0, 0.0 * se, shortfall / se)
+    p = bounds.upper_tail(evidence, given["df"])
+    half = bounds.critical(level, given["df"]) * se
+    # Ranking by the p-value allows for few degrees of freedom, until it underflows.
+    rank = np.where(p > 0, -np.log(p), 1000 + evidence)
+    return gap - half, gap + half, np.minimum(2 * p, 1.0) if direction == "zero" else p, rank
