@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from plmetrics.core.columns import IntoColumn
@@ -48,7 +48,8 @@ class Comparisons(Base[Frame]):
 
         The columns are `model metric baseline value delta low high p_value p_adjusted method n n_missing`.
         `delta` is the challenger's value minus the baseline's, and the p-value is two-sided. A row that is
-        missing for one model is left out for all.
+        missing for one model is left out for all. A difference that shows no variation from row to row has
+        null bounds and, but for McNemar's test, a null p-value, unless it is 0: then the p-value is 1.
 
         Parameters
         ----------
@@ -114,7 +115,7 @@ class Comparisons(Base[Frame]):
         by
             The columns whose values are the segments.
         metric
-            A rate or a mean of any task.
+            A metric of any task. Totals and `max_error` grow with the rows, and are refused.
         threshold, pos_label, labels, average, lower_is_positive, p_adjust
             As for `compare`.
 
@@ -127,6 +128,8 @@ class Comparisons(Base[Frame]):
         """
         with naming("worst_segments"):
             settings = Uncertainty.of(ci, ci_method, resamples, seed, weight_kind, cluster)
+        # The keys are read twice.
+        by = list(by) if isinstance(by, Iterator) else by
         data, whole = (Grouped("worst_segments", self._frame, keys, time, every) for keys in (by, None))
         target = Target.of(data, y_true, pos_label, labels, average, lower_is_positive, weight)
         return self._result(worst_segments(target, whole, by, y_pred, metric, threshold, p_adjust, settings))

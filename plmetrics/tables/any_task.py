@@ -46,7 +46,14 @@ class Target:
 
     def call(self, metric: Metric, output: object, threshold: Threshold) -> Call:
         """To a count metric, a float column holds scores unless `labels` or `average` says that it holds classes."""
-        takes = metric.definition.options
+        takes, role = metric.definition.options, metric.definition.arguments[-1]
+        if not isinstance(output, list | tuple):
+            self.data.column(role, output)
+        elif role != "y_score":
+            raise TypeError(
+                f"{self.data.table}: a list of columns is one model's class scores, which {metric.name} does not "
+                "take. Pass one column of predictions."
+            )
         cut: Threshold | Default = threshold
         if "threshold" in takes and threshold is None:
             dtype = self.data.column("y_pred", output).dtype

@@ -59,6 +59,11 @@ def compare(
         named = (
             list(challengers.items()) if isinstance(challengers, Mapping) else data.expand("challengers", challengers)
         )
+        if not named:
+            raise ValueError("challengers is empty. Give at least one model to compare with the baseline.")
+        listed_scores = isinstance(baseline, list | tuple) and not isinstance(challengers, Mapping)
+        if listed_scores and not all(data.column("challengers", column).dtype.is_nested() for _, column in named):
+            raise ValueError("baseline is a list of class scores, so give challengers as {'name': [columns], ...}.")
         for what, names in (("challengers", [n for n, _ in named]), ("metrics", [metric.column for metric in specs])):
             if not all(isinstance(name, str) for name in options.listed(what, names)) or len(set(names)) < len(names):
                 raise ValueError(f"{what} need a text name each, but have {names!r}. Name them with alias.")

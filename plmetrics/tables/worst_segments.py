@@ -78,6 +78,8 @@ def worst_segments(
 ) -> pl.LazyFrame:
     """`whole` is the same frame and time slices, without the segments."""
     data = target.data
+    if isinstance(metric, list | tuple):
+        raise TypeError(f"{data.table}: metric takes one metric, not a list. Make one call for each.")
     (chosen,) = spec.chosen([metric], TASKS, data.table)
     definition = chosen.definition
     with naming(data.table):
@@ -140,15 +142,19 @@ def worst_segments(
 
 
 def _refuse_totals(estimand: Estimand, table: str) -> None:
-    """A total doubles with the rows, so any small segment would look worse than the rest, or better."""
-    if all(isinstance(term, Sum) for term in estimand.terms.values()):
+    """A total doubles with the rows, so any small segment would look worse than the rest, or better.
+
+    A maximum grows with them too.
+    """
+    if all(isinstance(term, Sum | Extreme) for term in estimand.terms.values()):
         sums = pl.DataFrame(
             {name: [1e6 * (i + 2) ** 0.5, 2e6 * (i + 2) ** 0.5] for i, name in enumerate(estimand.terms)}
         )
         once, twice = sums.select(estimand.formula).to_series().fill_null(0)
         if abs(twice - once) > 1e-3 * abs(once):
+            kind = "a total" if all(isinstance(term, Sum) for term in estimand.terms.values()) else "an extreme"
             raise ValueError(
-                f"{table}: {estimand.definition.name} is a total, which grows with the rows. Use a rate or a mean."
+                f"{table}: {estimand.definition.name} is {kind}, which grows with the rows. Use a rate or a mean."
             )
 
 
