@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core.callback import Computed
+from plmetrics.core.class_ranking import RankedClasses
+from plmetrics.core.counts import ClassCounts
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.ranked import Ranked
 from plmetrics.core.terms import Rows, Sum
@@ -76,14 +78,32 @@ class Resampled(Computed):
 
 
 def _support(sample: Reweighed) -> float:
-    """The units that the value rests on: those that add to a sum or, in a ranking, those of the rarer class."""
+    """The units that the value rests on: those that add to a sum or, in a ranking, those of the rarest class.
+
+    An average over classes is as noisy as if each class had their harmonic mean size.
+    """
     counts, unit = sample.counts, sample.units
     terms = sample.layout.estimand.terms
-    sides = [np.ones(len(counts), dtype=bool)]
-    if all(isinstance(term, Sum) for term in terms.values()):
-        sides = [np.any([sample.inputs(name)["amount"].to_numpy() != 0 for name in terms], axis=0) | (len(terms) == 1)]
+
+    def size(rows: Array) -> float:
+        return float(counts[rows].sum() if unit is None else len(np.unique(unit[rows])))
+
+    def class_sizes(labels: pl.Series) -> Array:
+        codes = labels.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+        if unit is None:
+            sizes = np.bincount(codes, counts)
+        else:
+            sizes = np.bincount(np.unique(np.stack([codes, unit]), axis=1)[0])
+        present: Array = sizes[sizes > 0]
+        return present
+
+    if len(terms) > 1 and all(isinstance(term, Sum) for term in terms.values()):
+        return size(np.any([sample.inputs(name)["amount"].to_numpy() != 0 for name in terms], axis=0))
+    found = [size(np.ones(len(counts), dtype=bool))]
     for name, term in terms.items():
-        if isinstance(term, Ranked):
-            positive = sample.inputs(name)["positive"].fill_null(False).to_numpy()
-            sides = [side for side in (positive, ~positive) if side.any()]
-    return float(min(counts[side].sum() if unit is None else len(np.unique(unit[side])) for side in sides))
+        if isinstance(term, Ranked | RankedClasses):
+            found.append(class_sizes(sample.inputs(name)["positive" if isinstance(term, Ranked) else "position"]).min())
+        elif isinstance(term, ClassCounts):
+            sizes = class_sizes(sample.inputs(name)["actual"])
+            found.append(len(sizes) ** 2 / (1 / sizes).sum())
+    return float(min(found))

@@ -29,7 +29,9 @@ def applies(estimand: Estimand) -> bool:
 def noise(estimand: Estimand, ledger: Ledger) -> pl.Expr:
     terms = [term for term in estimand.terms.values() if isinstance(term, Ranked)]
     low, high = estimand.definition.bounds
-    if estimand.paired or estimand.cluster is not None or estimand.rows.weight is not None:
+    # A ranking's steps rescale their weights, so they cannot tell how many rows a frequency stands for.
+    weighted = estimand.rows.weight is not None or estimand.repeats is not None
+    if estimand.paired or estimand.cluster is not None or weighted:
         # A model that is compared with itself has one term.
         pair = [terms[0], terms[-1]] if estimand.paired else terms
         scores = [term.score for term in pair]
@@ -38,7 +40,7 @@ def noise(estimand: Estimand, ledger: Ledger) -> pl.Expr:
         variance, df, support = (found.struct.field(name) for name in ("variance", "df", "support"))
     else:
         # This reads the sort that the value itself comes from.
-        term = replace(terms[0], rows=estimand.repeated(terms[0]).rows, formulas=[])
+        term = replace(terms[0], formulas=[])
         variance, support = (read_ranked(ledger, term, formula) for formula in (_variance, _rarer_class))
         df = pl.lit(math.inf)
     se = pl.when(support >= 2).then(variance.sqrt() * (high - low))
@@ -63,7 +65,7 @@ def _variance(c: Steps) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Placements(Computed):
-    """The variance from each row's own placement, which sampling weights, clusters and pairs all need."""
+    """The variance from each row's own placement, which weights, clusters and pairs all need."""
 
     positive: pl.Expr
     scores: Sequence[pl.Expr]

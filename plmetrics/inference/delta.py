@@ -165,7 +165,9 @@ class Linear:
         low = high = np.full(len(units), np.nan)
         if self.counted and still.any():
             low, high = self._score_bounds(values, products, typical)
-        se = np.where(units >= 2, np.sqrt(variance), np.nan)
+        # Squares that have left the range of floats say nothing about the noise.
+        sound = [(values[name] == 0) | ((step > 1e-140) & np.isfinite(step)) for name, step in steps.items()]
+        se = np.where((units >= 2) & np.all(sound, axis=0), np.sqrt(variance), np.nan)
         df = np.full(len(units), np.inf) if self.counted else units - 1
         return {"se": se, "df": df, "support": support, "low": low, "high": high}
 
@@ -182,5 +184,6 @@ class Linear:
         changes = [
             (name, np.where(count > 0, count * (count / (count + rows)), rows)) for name, count in values.items()
         ]
-        results = self._at(values, changes)
+        # The counts as they are give the other end, where a formula reads only one.
+        results = self._at(values, [*changes, next(iter(values.items()))])
         return np.fmin.reduce(results), np.fmax.reduce(results)

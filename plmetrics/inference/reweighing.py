@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +11,7 @@ import polars as pl
 
 from plmetrics.core.callback import Computed, as_array, sortable, weights
 from plmetrics.core.ranked import Ranked
-from plmetrics.core.terms import Comoment, Extreme, Sum, Term, identity
+from plmetrics.core.terms import Comoment, Extreme, Rows, Sum, Term, identity
 from plmetrics.inference.estimand import Estimand
 from plmetrics.kernels.resampling import Ranking
 from plmetrics.kernels.segments import Array, Segments
@@ -28,7 +28,9 @@ def _per_row(term: Term) -> dict[str, pl.Expr]:
     """What a term needs of each row. Rows that it does not use are blank, so that they can be merged."""
     rows = term.rows
     if isinstance(term, Sum):
-        return {"amount": term.amount()}
+        # The weight stays apart: rounding would let its scale decide which products tie, and so the rows' order.
+        weight = {} if rows.weight is None else {"weight": rows.mask(rows.weight)}
+        return {"amount": replace(term, rows=Rows(rows.used)).amount(), **weight}
     if isinstance(term, Extreme):
         return {"value": rows.mask(term.value)}
     if isinstance(term, Comoment):
@@ -126,7 +128,7 @@ def _prepare(term: Term, inputs: Mapping[str, pl.Series]) -> Reweigh:
         return inputs[role].cast(pl.Float64).fill_null(blank).to_numpy()
 
     if isinstance(term, Sum):
-        amount = number("amount")
+        amount = number("amount") * (number("weight") if "weight" in inputs else 1.0)
         return lambda times: _sums(times, amount)
     if isinstance(term, Extreme):
         sign = 1 if term.largest else -1
