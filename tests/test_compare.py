@@ -290,3 +290,9 @@ def test_inputs_may_be_named_like_outputs(df):
 def test_refusals(df, options, message):
     with pytest.raises(ValueError, match=message):
         df.eval.compare(**{"y_true": "label", "baseline": "score", "challengers": "score_2"} | options)
+
+
+def test_mcnemar_refuses_frequencies_that_are_not_whole():
+    df = pl.DataFrame({"y": 1, "a": [1, 0, 1], "b": [1, 1, 0], "w": [20.0, 5.4, 0.4]})
+    with pytest.raises(ValueError, match="not whole"):
+        df.eval.compare("y", "a", "b", metrics="accuracy", weight="w", weight_kind="frequency")

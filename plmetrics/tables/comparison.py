@@ -83,6 +83,9 @@ def compare(
             # McNemar's test counts rows, so it cannot take sampling weights or clusters.
             plain = settings.cluster is None and (settings.frequency or sample.rows.weight is None)
             exact = plain and noise.method == "delta" and metric.definition.interval == "mcnemar"
+            if exact and (times := sample.rows.weight) is not None:
+                cause = "has a frequency that is not whole, and McNemar's test counts rows"
+                sample.refuse("weight", times != times.floor(), cause, "Use weight_kind='sampling'.")
             test = ledger.derive(_test(delta, noise, metric.definition, exact))
             found = {column: test.struct.field(column) for column in ("low", "high", "p_value")}
             about = {"model": name, "metric": metric.column, "method": "mcnemar" if exact else noise.method}
