@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import cliffs, coverage, intervals, memory, peers, workflow
+from benchmarks import cliffs, coverage, intervals, memory, peers, sql, workflow
 from benchmarks.harness import machine
 
 PARTS = {
@@ -12,6 +12,7 @@ PARTS = {
     "cliffs": lambda given: cliffs.report(given.rows),
     "workflow": lambda given: workflow.report(given.rows),
     "intervals": lambda given: intervals.report(given.rows),
+    "sql": lambda given: sql.report(given.rows),
     "coverage": lambda given: coverage.report(given.rows),
 }
 

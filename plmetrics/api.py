@@ -61,6 +61,7 @@ from plmetrics.metrics.regression import (
     wape,
 )
 from plmetrics.namespace import Eval
+from plmetrics.query import sql
 from plmetrics.splits import cv, folds, holdout, kfold, leave_one_out, out_of_time
 
 __all__ = [
@@ -122,6 +123,7 @@ __all__ = [
     "smape",
     "spearman",
     "specificity",
+    "sql",
     "sse",
     "stability_band",
     "stability_index",

@@ -1,0 +1,160 @@
+"""A SELECT's clauses with every alias, ordinal and named window written out."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from itertools import chain, combinations, product
+
+from sqlglot import exp
+
+from plmetrics.query.functions import in_aggregate, is_aggregate, metric_name, row_wise_name
+from plmetrics.query.names import Scope, is_bare, is_star, match, quoted, unknown
+from plmetrics.query.syntax import Node, SQLError, meaning, own_nodes, text_of
+
+MAX_GROUPING_SETS = 256
+MAX_NODES = 20_000
+"""In one expression, once its aliases are written out."""
+
+
+def resolve_names(select: exp.Select, scope: Scope) -> None:
+    """Spell each column exactly, and put an alias's expression in its place where SQL reads the name as that."""
+    _inline_windows(select)
+    aliases: dict[str, Node] = {}
+
+    keys: set[Hashable] = set()
+
+    def resolve(root: Node, alias_first: bool = False) -> None:
+        for node in own_nodes(root):
+            if not isinstance(node, exp.Column) or (isinstance(node.this, exp.Star) and not node.table):
+                continue
+            alias = match(node.this, aliases) if is_bare(node) else None
+            if alias and scope.has(node) and (not alias_first or in_aggregate(node) or _is_among(node, keys, scope)):
+                alias = None
+            if alias is None:
+                scope.resolve(node, aliases)
+            else:
+                node.replace(exp.Paren(this=aliases[alias].copy()))
+                if sum(1 for _ in (root.parent or root).walk()) > MAX_NODES:
+                    raise SQLError("sql: the aliases expand too far. Split the query into steps with WITH.")
+
+    for join in select.args.get("joins") or ():
+        if on := join.args.get("on"):
+            resolve(on)
+    for projection in list(select.expressions):
+        resolve(projection)
+        if isinstance(projection, exp.Alias):
+            aliases.setdefault(projection.alias, projection.this)
+    for clause in ("where", "group"):
+        if select.args.get(clause):
+            resolve(select.args[clause])
+    group = select.args.get("group")
+    keys.update(meaning(node) for node in (group.expressions if group else ()))
+    for clause in ("having", "qualify", "distinct"):
+        if select.args.get(clause):
+            resolve(select.args[clause], alias_first=True)
+    outputs = [p.alias_or_name for p in select.expressions if isinstance(p, exp.Alias | exp.Column) and not is_star(p)]
+    for ordered in select.args["order"].expressions if select.args.get("order") else ():
+        name = match(ordered.this.this, outputs) if is_bare(ordered.this) else None
+        if name is not None:
+            ordered.set("this", exp.Column(this=quoted(name)))
+        elif not is_all(ordered.this):
+            resolve(ordered, alias_first=True)
+
+
+def _is_among(node: exp.Column, keys: set[Hashable], scope: Scope) -> bool:
+    own = node.copy()
+    try:
+        scope.resolve(own)
+    except SQLError:
+        return False
+    return meaning(own) in keys
+
+
+def is_all(node: Node) -> bool:
+    return is_bare(node) and not node.this.quoted and node.name.upper() == "ALL"
+
+
+def _inline_windows(select: exp.Select) -> None:
+    defined = {window.name: window for window in select.args.get("windows") or ()}
+    select.set("windows", None)
+    for node in [*defined.values(), *own_nodes(select)]:
+        if isinstance(node, exp.Window) and (name := node.args.get("alias")):
+            if (found := match(name, defined)) is None:
+                raise unknown("window", name.name, defined)
+            node.set("alias", None)
+            for part in ("partition_by", "order", "spec"):
+                if not node.args.get(part) and (value := defined[found].args.get(part)):
+                    node.set(part, [item.copy() for item in value] if isinstance(value, list) else value.copy())
+
+
+def output_name(projection: Node) -> str:
+    """Its alias or, as in Polars, the name of the first thing that it reads. A metric gives its own name."""
+    if isinstance(projection, exp.Alias):
+        return projection.alias
+    for node in own_nodes(projection):
+        if name := metric_name(node) or row_wise_name(node):
+            return name
+        if isinstance(node, exp.Column | exp.Star):
+            return "len" if isinstance(node, exp.Star) else node.name
+    return "literal"
+
+
+def at_position(node: Node, projections: list[Node], clause: str) -> int | None:
+    """The projection that an ordinal stands for."""
+    if not (isinstance(node, exp.Literal) and not node.is_string and node.name.isdecimal()):
+        return None
+    if not 1 <= int(node.name) <= len(projections):
+        raise SQLError(f"sql: {clause} {node.name} is not from 1 to {len(projections)}, the number of columns.")
+    return int(node.name) - 1
+
+
+def grouping_sets(group: exp.Group | None, projections: list[Node]) -> list[list[Node]]:
+    """The keys of each grouping. A plain GROUP BY has one."""
+    if group is None:
+        return [[]]
+    if group.args.get("totals"):
+        raise SQLError("sql: WITH TOTALS is not supported. Use ROLLUP.")
+    if group.args.get("all") and not group.expressions:
+        return [[p.copy() for p in projections if _is_key(p)]]
+
+    def keys(node: Node) -> list[Node]:
+        node = node.unnest() if isinstance(node, exp.Paren) else node
+        if isinstance(node, exp.Tuple):
+            return [key for item in node.expressions for key in keys(item)]
+        position = at_position(node, projections, "GROUP BY")
+        return [(node if position is None else projections[position]).copy()]
+
+    def sets(node: Node) -> list[list[Node]]:
+        if isinstance(node, exp.GroupingSets):
+            return [found for item in node.expressions for found in sets(item)]
+        if not isinstance(node, exp.Rollup | exp.Cube):
+            return [keys(node)]
+        if not node.expressions:
+            raise SQLError(f"sql: WITH {node.key.upper()} is not supported. Write GROUP BY {node.key.upper()} (a, b).")
+        parts = [keys(item) for item in node.expressions]
+        sizes = range(len(parts), -1, -1)
+        if isinstance(node, exp.Rollup):
+            return [list(chain(*parts[:size])) for size in sizes]
+        _limit(2 ** len(parts))
+        return [list(chain(*chosen)) for size in sizes for chosen in combinations(parts, size)]
+
+    found: list[list[Node]] = [[]]
+    for part in ("expressions", "grouping_sets", "rollup", "cube"):
+        for element in map(sets, group.args.get(part) or ()):
+            _limit(len(found) * len(element))
+            found = [a + b for a, b in product(found, element)]
+    for key in chain(*found):
+        if any(is_aggregate(node) or isinstance(node, exp.Window) for node in own_nodes(key)):
+            raise SQLError(f"sql: GROUP BY cannot hold an aggregate or a window, but has {text_of(key)}.")
+    return found
+
+
+def _is_key(projection: Node) -> bool:
+    nodes = own_nodes(projection)
+    reduces = any(is_aggregate(node) or isinstance(node, exp.Window) for node in nodes)
+    return not reduces and any(isinstance(node, exp.Column) for node in nodes)
+
+
+def _limit(sets: int) -> None:
+    if sets > MAX_GROUPING_SETS:
+        raise SQLError(f"sql: GROUP BY has over {MAX_GROUPING_SETS} grouping sets. List the ones that you need.")

@@ -1,0 +1,192 @@
+"""A query as one lazy plan: its tables, CTEs and subqueries, from the inside out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+from sqlglot import exp
+
+from plmetrics.core import options
+from plmetrics.core.reference import Reference
+from plmetrics.core.registry import naming
+from plmetrics.core.sources import as_frame
+from plmetrics.query.clauses import is_all, resolve_names
+from plmetrics.query.engine import Engine
+from plmetrics.query.functions import is_ours
+from plmetrics.query.names import Scope, is_bare, match, quoted, unknown
+from plmetrics.query.params import Params
+from plmetrics.query.stages import Stages
+from plmetrics.query.syntax import Node, SQLError, own_nodes, parse, text_of
+
+MAX_SELECTS = 300
+"""Counting a CTE once for each use, since the plan holds it that often."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Table:
+    frame: pl.LazyFrame
+    selects: int = 0
+
+
+Tables = Mapping[str, _Table]
+
+
+def compile_query(
+    text: str,
+    tables: Mapping[str, Any] | None,
+    frames: Mapping[str, Any],
+    params: Mapping[str, Any] | Sequence[Any] | None,
+    references: Mapping[str, Reference] | None,
+    allow_file_reads: bool,
+) -> pl.LazyFrame:
+    query = parse(text)
+    with naming("sql"):
+        options.switch("allow_file_reads", allow_file_reads)
+        for option, given in (("tables", tables), ("references", references)):
+            if not isinstance(given, Mapping | None) or not all(isinstance(name, str) for name in given or ()):
+                raise TypeError(f"{option} must be a mapping whose keys are names.")
+        if twice := frames.keys() & (tables or {}).keys():
+            raise ValueError(f"the table {twice.pop()!r} is given both in tables= and as a keyword. Drop one.")
+    known = {}
+    for name, source in {**(tables or {}), **frames}.items():
+        with naming(f"sql: table {name!r}"):
+            known[name] = _Table(as_frame(source).lazy())
+    values = Params(params)
+    values.check(query)
+    try:
+        plan = _Compiler(Engine(values), references or {}, allow_file_reads).query(query, known)
+    except RecursionError:
+        raise SQLError("sql: the query is nested too deeply. Split it into steps with WITH.") from None
+    plan.collect_schema()
+    return plan
+
+
+class _Compiler:
+    def __init__(self, engine: Engine, references: Mapping[str, Reference], allow_file_reads: bool) -> None:
+        self.engine, self.references, self.allow_file_reads = engine, references, allow_file_reads
+        self.selects = 0
+
+    def query(self, node: Node, tables: Tables) -> pl.LazyFrame:
+        tables = self._with(node, tables)
+        if isinstance(node, exp.Select):
+            self._prepare(node, tables, None)
+            ours = any(map(is_ours, own_nodes(node)))
+            return Stages(self.engine, self.references).run(node) if ours else self.engine.run(node)
+        if isinstance(node, exp.Values):
+            return self.engine.run(exp.Values(expressions=node.expressions))
+        if not isinstance(node, exp.SetOperation | exp.Subquery):
+            raise SQLError(f"sql: {text_of(node)} is not supported as a table.")
+        first = self.query(node.this, tables)
+        if isinstance(node, exp.Subquery):
+            rest = {clause: node.args.get(clause) for clause in ("order", "limit", "offset")}
+            if not any(rest.values()):
+                return first
+            node = exp.Select(**{**self.engine.everything(first).args, **rest})
+        else:
+            node.set("this", self.engine.everything(first))
+            node.set("expression", self.engine.everything(self.query(node.expression, tables)))
+        for ordered in node.args["order"].expressions if node.args.get("order") else ():
+            for name in own_nodes(ordered):
+                if is_ours(name):
+                    raise SQLError(f"sql: {name.name} cannot order a union. Select it, and order by its name.")
+                if is_bare(name) and not is_all(name):
+                    columns = first.collect_schema().names()
+                    if (found := match(name.this, columns)) is None:
+                        raise unknown("column", name.name, columns)
+                    name.set("this", quoted(found))
+        return self.engine.run(node)
+
+    def _with(self, node: Node, tables: Tables) -> Tables:
+        if not (ctes := node.args.get("with_")):
+            return tables
+        if ctes.args.get("recursive"):
+            raise SQLError("sql: WITH RECURSIVE is not supported.")
+        node.set("with_", None)
+        for cte in ctes.expressions:
+            before = self.selects
+            frame = _renamed(self.query(cte.this, tables), cte)
+            hidden = match(cte.args["alias"].this, tables)
+            tables = {
+                **{name: t for name, t in tables.items() if name != hidden},
+                cte.alias: _Table(frame, self.selects - before),
+            }
+            self.selects = before
+        return tables
+
+    def _count(self, selects: int) -> None:
+        self.selects += selects
+        if self.selects > MAX_SELECTS:
+            raise SQLError(f"sql: the query has over {MAX_SELECTS} SELECTs, counting each use of a CTE. Split it up.")
+
+    def _prepare(self, select: exp.Select, tables: Tables, outer: Scope | None) -> None:
+        """Point the SELECT's sources at registered frames, and spell its names exactly."""
+        self._count(1)
+        if select.args.get("laterals"):
+            raise SQLError("sql: LATERAL is not supported.")
+        joins = select.args.get("joins") or []
+        sources: dict[str, Sequence[str]] = {}
+        merged: set[str] = set()
+        for holder in [select.args["from_"], *joins] if select.args.get("from_") else []:
+            alias, frame = self._source(holder.this, tables)
+            if alias in sources:
+                raise SQLError(f"sql: two tables are called {alias!r}. Give one another name with AS.")
+            columns = frame.collect_schema().names()
+            holder.set("this", exp.table_(self.engine.register(frame), alias=quoted(alias)))
+            for name in holder.args.get("using") or ():
+                identifier = name if isinstance(name, exp.Identifier) else name.this
+                if (found := match(identifier, columns)) is None:
+                    raise unknown("column", name.name, columns)
+                identifier.replace(quoted(found))
+                merged.add(found)
+            if holder.text("method").upper() == "NATURAL" or holder.text("kind").upper() in ("SEMI", "ANTI"):
+                merged.update(name for name in columns if any(name in others for others in sources.values()))
+            sources[alias] = columns
+        scope = Scope(sources, merged, outer)
+        for inner in own_nodes(select)[1:]:
+            if isinstance(inner, exp.Query):
+                self._subquery(inner, tables, scope)
+        resolve_names(select, scope)
+
+    def _subquery(self, node: Node, tables: Tables, scope: Scope) -> None:
+        """A plain one stays in the text, where it may read the outer query's columns."""
+        inner = node.this if isinstance(node, exp.Subquery) else node
+        if isinstance(inner, exp.Select) and not any(map(is_ours, own_nodes(inner))):
+            self._prepare(inner, self._with(inner, tables), scope)
+        else:
+            inner.replace(self.engine.everything(self.query(inner.copy(), tables)))
+
+    def _source(self, node: Node, tables: Tables) -> tuple[str, pl.LazyFrame]:
+        extras = [
+            part for part in ("sample", "pivots", "joins", "db", "when", "version", "hints") if node.args.get(part)
+        ]
+        if extras:
+            raise SQLError(f"sql: {text_of(node)} is not supported as a table ({extras[0].upper()}).")
+        name = f"__source{self.selects}_{id(node)}"
+        if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
+            if (found := match(node.this, tables)) is None:
+                raise unknown("table", node.name, tables)
+            self._count(tables[found].selects)
+            name, frame = found, tables[found].frame
+        elif isinstance(node, exp.Table):
+            if not self.allow_file_reads:
+                raise SQLError(
+                    f"sql: {text_of(node.this)} would read a file, which is off. Pass the data as a table, or pass "
+                    "allow_file_reads=True."
+                )
+            frame = self.engine.run(exp.select("*").from_(exp.Table(this=node.this.copy())), reads_files=True)
+        else:
+            frame = self.query(node, tables)
+        return node.alias or name, _renamed(frame, node)
+
+
+def _renamed(frame: pl.LazyFrame, node: Node) -> pl.LazyFrame:
+    """The columns under the names of `AS t (a, b)`, if there are any."""
+    if not (names := node.alias_column_names):
+        return frame
+    old = frame.collect_schema().names()
+    if len(names) > len(old):
+        raise SQLError(f"sql: {node.alias!r} is given {len(names)} column names, but has {len(old)} columns.")
+    return frame.rename(dict(zip(old, names, strict=False)))

@@ -1,0 +1,187 @@
+"""Recognising calls in a query, and turning a metric's call into its expression."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import polars as pl
+from sqlglot import exp
+
+import plmetrics.metrics
+import plmetrics.splits  # noqa: F401  (these two fill the registry)
+from plmetrics.core.options import nearest
+from plmetrics.core.reference import Reference
+from plmetrics.core.registry import REGISTRY, ROW_WISE
+from plmetrics.query.engine import refusal
+from plmetrics.query.names import unknown
+from plmetrics.query.params import Params
+from plmetrics.query.syntax import Node, SQLError, column, own_nodes, text_of
+
+WRAPPERS = exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls
+_NOT_CONSTANT = object()
+
+
+def _find(node: Node, known: Mapping[str, object]) -> str | None:
+    if not isinstance(node, exp.Anonymous):
+        return None
+    return node.name if node.name in known else next((n for n in known if n.lower() == node.name.lower()), None)
+
+
+def metric_name(node: Node) -> str | None:
+    return _find(node, REGISTRY)
+
+
+def row_wise_name(node: Node) -> str | None:
+    return None if metric_name(node) else _find(node, ROW_WISE)
+
+
+def is_ours(node: Node) -> bool:
+    return bool(metric_name(node) or row_wise_name(node))
+
+
+def is_grouping(node: Node) -> bool:
+    return isinstance(node, exp.Anonymous) and node.name.upper() in ("GROUPING", "GROUPING_ID")
+
+
+def called(node: Node) -> Node:
+    """The call inside FILTER and its like."""
+    while isinstance(node, WRAPPERS):
+        node = node.this
+    return node
+
+
+def is_aggregate(node: Node) -> bool:
+    """A whole call that reduces a group. One with OVER does not."""
+    if isinstance(node.parent, (exp.Window, *WRAPPERS)) and node.arg_key == "this":
+        return False
+    call = called(node)
+    if not isinstance(call, exp.Anonymous) or not call.expressions:
+        return False
+    if metric_name(call) or isinstance(node, exp.WithinGroup):
+        return True
+    if row_wise_name(call) or is_grouping(call):
+        return False
+    rest = [text_of(argument) if isinstance(argument, exp.Literal) else "x" for argument in call.expressions[1:]]
+    return _reduces(text_of(exp.Anonymous(this=call.this, expressions=[column("x"), *map(exp.var, rest)])))
+
+
+@cache
+def _reduces(call: str) -> bool:
+    """Polars knows which of its functions aggregate, so there is no list of them here."""
+    try:
+        return pl.sql_expr(call).meta.is_scalar()
+    except pl.exceptions.PolarsError as error:
+        if "unsupported function" in str(error):
+            raise refusal(error) from None
+        return False
+
+
+def in_aggregate(node: Node) -> bool:
+    parent = node.parent
+    while parent is not None and not isinstance(parent, exp.Query):
+        if is_aggregate(parent):
+            return True
+        parent = parent.parent
+    return False
+
+
+def refuse_nesting(root: Node) -> None:
+    for node in own_nodes(root):
+        if metric_name(node) or is_aggregate(node):
+            for inner in own_nodes(node):
+                nested = metric_name(inner) or (is_aggregate(inner) and is_aggregate(node))
+                if nested and inner is not node and inner is not called(node):
+                    raise SQLError(
+                        f"sql: nested metrics and aggregates are not supported: {called(inner).name} is inside "
+                        f"{called(node).name}. Compute the inner one in a subquery."
+                    )
+
+
+class Calls:
+    """Builds our functions' expressions. `evaluate` gives any scalar SQL expression as a column."""
+
+    def __init__(
+        self, params: Params, references: Mapping[str, Reference], evaluate: Callable[[Node], pl.Expr]
+    ) -> None:
+        self.params, self.references, self.evaluate = params, references, evaluate
+
+    def row_wise(self, node: Node, name: str) -> pl.Expr:
+        function = ROW_WISE[name]
+        return function(**self._arguments(node, name, inspect.signature(function)))
+
+    def metric(self, node: Node) -> pl.Expr:
+        """From a call, with its FILTER if it has one."""
+        conditions = []
+        while isinstance(node, WRAPPERS):
+            if not isinstance(node, exp.Filter):
+                raise SQLError(f"sql: {text_of(node)} is not supported. A metric takes only FILTER and OVER.")
+            conditions.append(self.evaluate(node.expression.this))
+            node = node.this
+        definition = REGISTRY[metric_name(node) or ""]
+        given = self._arguments(node, definition.name, definition.signature)
+        if conditions:
+            own = [given["where"]] if given.get("where") is not None else []
+            given["where"] = pl.all_horizontal(*conditions, *own) if len(conditions + own) > 1 else conditions[0]
+        call = definition.call(**given)
+        for role, source in call.given().items():
+            if isinstance(source, str):
+                raise SQLError(
+                    f"sql: {definition.name}: {role} is the text {source!r}. For a column, leave out the single quotes."
+                )
+        return call.expression()
+
+    def _arguments(self, node: Node, name: str, signature: inspect.Signature) -> dict[str, Any]:
+        parameters = signature.parameters
+        inputs = [p.name for p in parameters.values() if p.kind is not p.KEYWORD_ONLY]
+        given: dict[str, Any] = {}
+        for position, argument in enumerate(node.expressions):
+            if isinstance(
+                argument, exp.Distinct | exp.Order | exp.Limit | exp.Star | exp.IgnoreNulls | exp.RespectNulls
+            ):
+                raise SQLError(f"sql: {name} does not support {argument.key.upper()} among its arguments.")
+            if isinstance(argument, exp.Kwarg):
+                option = next((p for p in parameters if p.lower() == argument.this.name.lower()), argument.this.name)
+                if option not in parameters:
+                    raise SQLError(f"sql: {name} has no option {option!r}. {nearest(option, parameters)}")
+                argument = argument.expression
+            elif position < len(inputs) and not isinstance(node.expressions[max(position - 1, 0)], exp.Kwarg):
+                option = inputs[position]
+            else:
+                raise SQLError(f"sql: {name} takes ({', '.join(inputs)}). Name any other argument, as in weight => w.")
+            if option in given:
+                raise SQLError(f"sql: {name} is given {option} twice.")
+            given[option] = self._value(argument, option, is_input=option in inputs)
+        if absent := [p.name for p in parameters.values() if p.default is p.empty and p.name not in given]:
+            raise SQLError(f"sql: {name} needs {absent[0]}, as in {absent[0]} => value.")
+        return given
+
+    def _value(self, node: Node, option: str, *, is_input: bool) -> Any:
+        constant = self._constant(node)
+        if option == "reference":
+            if isinstance(constant, str) and constant in self.references:
+                return self.references[constant]
+            raise unknown("reference", constant if isinstance(constant, str) else text_of(node), self.references)
+        if constant is not _NOT_CONSTANT and not is_input:
+            return constant
+        if isinstance(node, exp.Array) and option == "y_score":
+            return [self.evaluate(item) for item in node.expressions]
+        return self.evaluate(node)
+
+    def _constant(self, node: Node) -> Any:
+        """A literal as a Python value. Polars SQL would make 0.5 a Decimal."""
+        if isinstance(node, exp.Placeholder):
+            return self.params.values[node.name]
+        if isinstance(node, exp.Literal):
+            return node.name if node.is_string else int(node.name) if node.name.isdecimal() else float(node.name)
+        if isinstance(node, exp.Boolean | exp.Null):
+            return node.to_py()
+        if isinstance(node, exp.Array | exp.Tuple):
+            items = [self._constant(item) for item in node.expressions]
+            return _NOT_CONSTANT if any(item is _NOT_CONSTANT for item in items) else items
+        inner = self._constant(node.this) if isinstance(node, exp.Paren | exp.Neg) else _NOT_CONSTANT
+        if isinstance(node, exp.Neg):
+            return -inner if isinstance(inner, int | float) else _NOT_CONSTANT
+        return inner

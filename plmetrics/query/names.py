@@ -1,0 +1,82 @@
+"""Matching the names in a query to tables, columns and aliases."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from plmetrics.core.options import nearest
+from plmetrics.query.syntax import Node, SQLError
+
+
+def match(name: exp.Identifier, known: Collection[str]) -> str | None:
+    """The name itself or, if it is not quoted, the only one that differs from it in letter case alone."""
+    if name.name in known:
+        return name.name
+    alike = [] if name.quoted else sorted({other for other in known if other.casefold() == name.name.casefold()})
+    if len(alike) > 1:
+        raise SQLError(f"sql: {name.name!r} could be any of {alike}. Write one exactly, in double quotes.")
+    return alike[0] if alike else None
+
+
+def unknown(kind: str, name: str, known: Collection[str]) -> SQLError:
+    return SQLError(f"sql: there is no {kind} {name!r}. {nearest(name, known) if known else 'None was passed.'}")
+
+
+def quoted(name: str) -> exp.Identifier:
+    return exp.to_identifier(name, quoted=True)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The columns of each source of a SELECT. `merged` are those that USING or NATURAL makes one."""
+
+    sources: Mapping[str, Sequence[str]]
+    merged: Collection[str] = ()
+    outer: Scope | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for names in self.sources.values() for name in names]
+
+    def has(self, node: exp.Column) -> bool:
+        return isinstance(node.this, exp.Identifier) and match(node.this, self.columns) is not None
+
+    def resolve(self, node: exp.Column, aliases: Collection[str] = ()) -> None:
+        """Spell the column exactly. Among several sources it is qualified, so one column has one spelling."""
+        first, *rest = [part for part in node.parts if isinstance(part, exp.Identifier)]
+        source = match(first, self.sources) if len(node.parts) > 1 else None
+        if source is not None and not rest:
+            node.set("table", quoted(source))
+            return
+        name = match(rest[0], self.sources[source]) if source is not None else match(first, self.columns)
+        if name is None:
+            if self.outer is not None and source is None:
+                self.outer.resolve(node, [*aliases, *self.columns])
+                return
+            if source is None and rest:
+                raise unknown("table", first.name, self.sources)
+            known = [*self.columns, *aliases] if source is None else self.sources[source]
+            raise unknown("column", (first if source is None else rest[0]).name, dict.fromkeys(known))
+        if len(node.parts) > 1 + (source is not None):
+            # A field of a struct.
+            (first if source is None else rest[0]).replace(quoted(name))
+            return
+        if source is None and name not in self.merged:
+            source, *others = [alias for alias, names in self.sources.items() if name in names]
+            if others:
+                raise SQLError(
+                    f"sql: {name!r} is in both {source!r} and {others[0]!r}. Qualify it, as {source}.{name}."
+                )
+        node.set("this", quoted(name))
+        node.set("table", None if source is None else quoted(source))
+
+
+def is_star(node: Node) -> bool:
+    return isinstance(node, exp.Star) or (isinstance(node, exp.Column) and isinstance(node.this, exp.Star))
+
+
+def is_bare(node: Node) -> bool:
+    return isinstance(node, exp.Column) and not node.table and isinstance(node.this, exp.Identifier)

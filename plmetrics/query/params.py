@@ -1,0 +1,78 @@
+"""Binding values to placeholders, as nodes of the tree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sqlglot import exp
+
+from plmetrics.core.options import nearest
+from plmetrics.query.syntax import Node, SQLError
+
+
+class Params:
+    def __init__(self, given: Mapping[str, Any] | Sequence[Any] | None) -> None:
+        if isinstance(given, str | bytes) or not isinstance(given, Mapping | Sequence | None):
+            raise TypeError(f"sql: params must be a mapping or a list, not {type(given).__name__}.")
+        listed = given.items() if isinstance(given, Mapping) else enumerate(given or (), 1)
+        self.values = {str(name): value for name, value in listed}
+        self.positional = not isinstance(given, Mapping)
+
+    def check(self, query: Node) -> None:
+        used = {node.name for node in query.find_all(exp.Placeholder)}
+        for name in sorted(used - self.values.keys()):
+            hint = nearest(name, self.values) if self.values and not self.positional else "Pass it in params=."
+            raise SQLError(f"sql: the parameter {name!r} has no value. {hint}")
+        if self.positional and len(self.values) > len(used):
+            raise SQLError(f"sql: params has {len(self.values)} values, but the query has {len(used)} placeholders.")
+
+    def bind(self, root: Node, as_table: Callable[[pl.LazyFrame], Node]) -> Node:
+        """`root` with a node for each value. `as_table` gives a query that selects a frame."""
+        holder = exp.Paren(this=root)
+        for node in list(holder.find_all(exp.Placeholder)):
+            value, parent = self.values[node.name], node.parent
+            if isinstance(parent, exp.In) and node.arg_key != "this" and _is_list(value):
+                items = [_node(item, as_table) for item in value]
+                if not items and parent.expressions in ([], [node]):
+                    parent.replace(exp.false())
+                parent.set("field", None)
+                parent.set("expressions", [e for e in parent.expressions if e is not node] + items)
+            else:
+                node.replace(_node(value, as_table))
+        bound: Node = holder.this
+        return bound.pop()
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple | set | frozenset | range | np.ndarray | pl.Series)
+
+
+def _node(value: Any, as_table: Callable[[pl.LazyFrame], Node]) -> Node:
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    if value is None or isinstance(value, bool):
+        return exp.convert(value)
+    if isinstance(value, str):
+        return exp.Literal.string(value)
+    if isinstance(value, int) or (isinstance(value, Decimal) and value.is_finite()):
+        number = exp.Literal(this=f"{abs(value):{'d' if isinstance(value, int) else 'f'}}", is_string=False)
+        return exp.Paren(this=exp.Neg(this=number)) if value < 0 else number
+    if isinstance(value, float):
+        return exp.cast(exp.Literal.string("NaN" if math.isnan(value) else repr(value)), "DOUBLE")
+    if isinstance(value, date) and getattr(value, "tzinfo", None) is None:
+        return exp.cast(exp.Literal.string(str(value)), "TIMESTAMP" if isinstance(value, datetime) else "DATE")
+    if _is_list(value):
+        return exp.Array(expressions=[_node(item, as_table) for item in value])
+    # What SQL has no literal for, such as an instant in a time zone, is read from a table of one cell.
+    try:
+        cell = pl.select(value=pl.lit(value)) if not isinstance(value, pl.Expr | Mapping) else None
+    except TypeError:
+        cell = None
+    if cell is None:
+        raise TypeError(f"sql: a parameter of type {type(value).__name__} is not a value that SQL can hold.")
+    return exp.Subquery(this=as_table(cell.lazy()))
