@@ -16,7 +16,7 @@ from plmetrics.kernels.segments import Array, Segments
 def _poisson_table() -> Array:
     """Poisson(1) for each 16-bit number. Looking it up is ten times faster than NumPy's sampler."""
     cumulative = np.cumsum([math.exp(-1) / math.factorial(k) for k in range(12)])
-    return np.searchsorted(cumulative, (np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float64)
+    return np.searchsorted(cumulative, (np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.uint8)
 
 
 class Draws:
@@ -31,7 +31,7 @@ class Draws:
         rng = np.random.default_rng([self.seed, number])
         size = resamples * len(self.counts)
         bits = rng.bit_generator.random_raw((size + 3) // 4).astype("<u8", copy=False).view("<u2")[:size]
-        draws: Array = _poisson_table().take(bits).reshape(resamples, -1)
+        draws: Array = _poisson_table().take(bits).astype(np.float64).reshape(resamples, -1)
         if len(self._repeated):
             draws[:, self._repeated] = rng.poisson(self.counts[self._repeated], (resamples, len(self._repeated)))
         return draws
