@@ -268,3 +268,9 @@ def test_intervals_of_counts_stream(tmp_path, by, route):
     assert "in-memory-map" not in graph
     assert "implode" not in graph
     assert_frame_equal(plan.collect(engine="streaming"), plan.collect(engine="in-memory"))
+
+
+def test_a_two_class_brier_interval_stays_below_one():
+    df = pl.DataFrame({"y": [1, 1, 0], "s": [0.0, 0.05, 0.6]})
+    value, high = df.eval.binary("y", "s", metrics="brier", ci=0.95).select("brier", "brier_high").row(0)
+    assert value < high <= 1

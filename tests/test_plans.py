@@ -221,13 +221,13 @@ def test_only_the_numpy_kernel_leaves_python_in_the_plan(log, name, kernel, call
     ids=["agg", "over", "three metrics in a table"],
 )
 def test_the_numpy_kernel_sees_each_group_once_and_many_at_a_time(monkeypatch, engine, query):
-    sizes, kernel = [], Ranked._kernel
+    sizes, kernel = [], Ranked.kernel
 
     def counted(self, groups, columns):
         sizes.append(len(groups))
         return kernel(self, groups, columns)
 
-    monkeypatch.setattr(Ranked, "_kernel", counted)
+    monkeypatch.setattr(Ranked, "kernel", counted)
     row = pl.int_range(20_000, eager=True)
     got = query(pl.LazyFrame({"g": row // 2, "y": row % 2, "s": row})).collect(engine=engine)
     assert set(got["roc_auc"]) == {1.0}
@@ -265,3 +265,15 @@ def test_one_thread_gives_the_same_tables(log, path, tmp_path):
     subprocess.run([sys.executable, "-c", script, __file__, path, tmp_path], env=environment, check=True, timeout=120)
     for i, table in enumerate(TABLES.values()):
         assert_frame_equal(pl.read_parquet(tmp_path / f"{i}.parquet"), table(log.eval, by="g"))
+
+
+def test_a_table_that_reads_the_data_twice_holds_no_rows_in_between(path):
+    scan = pl.scan_parquet(path)
+    plans = [
+        scan.eval.regression("y", "s", metrics="r2", ci=0.95, by="g"),
+        scan.eval.binary("y", "s", metrics="brier", baseline=True, by="g"),
+    ]
+    for plan in plans:
+        graph = plan.show_graph(plan_stage="physical", engine="streaming", raw_output=True)
+        assert "multiplexer" not in graph
+        assert "in-memory-map" not in graph

@@ -12,7 +12,7 @@ import polars as pl
 
 from plmetrics.core.columns import Column, IntoColumn, as_expression, named, one_by_one, require, title
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.plan import aliased
+from plmetrics.core.plan import aliased, collect
 from plmetrics.core.registry import Call, naming
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Outcome, Term, identity
@@ -146,7 +146,9 @@ class Grouped:
         """The ledger's terms, one row per group in key order, with the guards checked."""
         terms, rows = ledger.terms, self.frame
         if ledger.constants:
-            rows = self.beside(rows, self.gather(ledger.earlier).select(*self.keys, **ledger.constants))
+            earlier = self.gather(ledger.earlier).select(*self.keys, **ledger.constants)
+            # In one plan, Polars would share the scan by keeping every row until the earlier pass ends.
+            rows = self.beside(rows, pl.defer(lambda: collect(earlier), schema=earlier.collect_schema()))
         passes: dict[Hashable, dict[str, Term]] = {}
         for name, term in terms.items():
             passes.setdefault("streams" if term.streams else identity(term.keys), {})[name] = term
@@ -176,7 +178,7 @@ class Grouped:
         """Each row with its group's columns. The rows' order is not kept."""
         if not self.keys:
             return rows.join(per_group, how="cross")
-        return rows.join(per_group, on=self.keys, how="left", nulls_equal=True)
+        return rows.join(per_group, on=self.keys, how="left", nulls_equal=True, build_side="force_right")
 
     def ordered(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         return frame.sort(self.keys, maintain_order=True) if self.keys else frame

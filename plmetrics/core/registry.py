@@ -107,6 +107,8 @@ class Definition:
     version: int | None = None
     """None for a built-in metric."""
     interval: Interval = None
+    two_class_bounds: Bounds | None = None
+    """A narrower range that holds for a single score."""
 
     @cached_property
     def options(self) -> list[str]:
@@ -183,16 +185,23 @@ def define(task: Task, direction: Direction, bounds: Bounds) -> Callable[[Callab
     return decorate
 
 
+def _refined(**fields: Any) -> Callable[[Callable[P, pl.Expr]], Callable[P, pl.Expr]]:
+    def decorate(metric: Callable[P, pl.Expr]) -> Callable[P, pl.Expr]:
+        return register(replace(REGISTRY[metric.__name__], **fields))
+
+    return decorate
+
+
 def tested_by(interval: Interval) -> Callable[[Callable[P, pl.Expr]], Callable[P, pl.Expr]]:
     """Name a metric's own method of inference, where its terms alone would suggest another.
 
     `"bootstrap"` is for a formula that is not smooth. `"delong"` is for the AUC, stretched to the metric's range.
     """
+    return _refined(interval=interval)
 
-    def decorate(metric: Callable[P, pl.Expr]) -> Callable[P, pl.Expr]:
-        return register(replace(REGISTRY[metric.__name__], interval=interval))
 
-    return decorate
+def for_two_classes(bounds: Bounds) -> Callable[[Callable[P, pl.Expr]], Callable[P, pl.Expr]]:
+    return _refined(two_class_bounds=bounds)
 
 
 def alias(metric: Callable[P, pl.Expr], name: str) -> Callable[P, pl.Expr]:

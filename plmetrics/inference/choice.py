@@ -42,12 +42,14 @@ class Noise:
     column: pl.Expr
     method: Name
     settings: Uncertainty
+    limits: Bounds
+    """The metric's range."""
 
     @property
     def fields(self) -> dict[str, pl.Expr]:
         return {field.name: self.column.struct.field(field.name) for field in NOISE.fields}
 
-    def interval(self, value: pl.Expr, limits: Bounds) -> pl.Expr:
+    def interval(self, value: pl.Expr) -> pl.Expr:
         """A struct of `low` and `high`."""
         auto = self.settings.method == "auto"
         shapes: dict[Name, bounds.Shape] = {
@@ -58,7 +60,7 @@ class Noise:
 
         def compute(given: dict[str, Array]) -> Sequence[Array]:
             shape = shapes[self.method]
-            return bounds.interval(given["value"], given, self.settings.level, limits, shape, never_empty=auto)
+            return bounds.interval(given["value"], given, self.settings.level, self.limits, shape, never_empty=auto)
 
         return numerically(compute, {"value": value, **self.fields}, ("low", "high"))
 
@@ -75,20 +77,23 @@ def measure(
 ) -> Noise:
     """The noise of one call's metric, or of the second's minus the first's, as terms of `ledger`."""
     estimand = Estimand.of(data, ledger, definition, calls, settings)
+    score = data.columns(calls[0].given()).get("y_score")
+    single = score is not None and not score.dtype.is_nested()
+    limits = (definition.two_class_bounds if single else None) or definition.bounds
     if delta.applies(estimand):
         require_number(data.table, definition.name, estimand.formula)
     if any(getattr(term, "pooled", ()) for term in estimand.terms.values()):
         raise ValueError(f"{data.table}: a micro-averaged {definition.name} has an interval only with kernel='numpy'.")
     if settings.method != "bootstrap" and delong.applies(estimand):
-        return Noise(ledger.derive(delong.noise(estimand, ledger)), "delong", settings)
+        return Noise(ledger.derive(delong.noise(estimand, ledger)), "delong", settings, limits)
     if settings.method == "delong":
         raise ValueError(
             f"{data.table}: ci_method='delong' is for a two-class roc_auc or gini, not for {definition.name}. "
             "Use 'auto', or list only those in metrics=."
         )
     if settings.method == "auto" and definition.interval != "bootstrap" and delta.applies(estimand):
-        return Noise(ledger.derive(delta.noise(estimand, ledger, settings.level)), "delta", settings)
-    return Noise(bootstrap.noise(estimand, ledger, settings), "bootstrap", settings)
+        return Noise(ledger.derive(delta.noise(estimand, ledger, settings.level)), "delta", settings, limits)
+    return Noise(bootstrap.noise(estimand, ledger, settings), "bootstrap", settings, limits)
 
 
 def bound_columns(name: str, interval: pl.Expr) -> list[tuple[str, pl.Expr]]:

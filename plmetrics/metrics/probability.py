@@ -15,7 +15,7 @@ from plmetrics.core.columns import IntoColumn
 from plmetrics.core.counts import ClassCounts
 from plmetrics.core.labels import Label, positive
 from plmetrics.core.plan import bound, ratio
-from plmetrics.core.registry import NON_NEGATIVE, Call, Family
+from plmetrics.core.registry import NON_NEGATIVE, UNIT, Call, Family, for_two_classes
 from plmetrics.core.sample import NOT_LOGITS, Sample, outside_unit_interval
 
 
@@ -112,6 +112,7 @@ def log_loss(f: Forecast, *, eps: float = 2**-52) -> pl.Expr:
     return f.sample.mean(-f.of_actual.clip(float(eps), 1.0 - eps).log())
 
 
+@for_two_classes(UNIT)
 @probability("lower", (0.0, 2.0))
 def brier(f: Forecast) -> pl.Expr:
     """The mean of (probability − outcome)², which is at most 1. For K classes it is summed over them, up to 2.

@@ -66,9 +66,9 @@ class ClassIntervals:
                 {c: pl.col(c) for c in cells}, squares, pl.col(_UNITS), pl.col(_UNITS), pl.col(_TYPICAL)
             )
             classes = classes.with_columns(noise.alias(self.name(i)))
-            intervals[self.name(i)] = Noise(pl.col(self.name(i)), "delta", self.settings).interval(
-                formula, metric.definition.bounds
-            )
+            intervals[self.name(i)] = Noise(
+                pl.col(self.name(i)), "delta", self.settings, metric.definition.bounds
+            ).interval(formula)
         return classes.with_columns(**intervals)
 
     def _from_rows(self, classes: pl.LazyFrame, shared: Mapping[str, object]) -> pl.LazyFrame:
@@ -84,6 +84,6 @@ class ClassIntervals:
         for i, metric in enumerate(self.specs):
             call = spec.call(metric, *sides, weight=rows.weight, **shared)
             noise = measure(each, ledger, metric.definition, [call], settings)
-            intervals[self.name(i)] = noise.interval(each.evaluate(call, ledger), metric.definition.bounds)
+            intervals[self.name(i)] = noise.interval(each.evaluate(call, ledger))
         found = each.finish(each.gather(ledger), list(intervals.items())).rename({_LABEL: "label"})
         return classes.join(found, on=[*keys, "label"], how="left", nulls_equal=True, maintain_order="left")

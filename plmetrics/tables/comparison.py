@@ -13,7 +13,7 @@ from plmetrics.core.columns import IntoColumn, as_expression, one_by_one, presen
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
 from plmetrics.core.predictions import Threshold
-from plmetrics.core.registry import Call, Definition, naming
+from plmetrics.core.registry import Call, naming
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metrics
 from plmetrics.inference import bounds
@@ -86,7 +86,7 @@ def compare(
             if exact and (times := sample.rows.weight) is not None:
                 cause = "has a frequency that is not whole, and McNemar's test counts rows"
                 sample.refuse("weight", times != times.floor(), cause, "Use weight_kind='sampling'.")
-            test = ledger.derive(_test(delta, noise, metric.definition, exact))
+            test = ledger.derive(_test(delta, noise, exact))
             found = {column: test.struct.field(column) for column in ("low", "high", "p_value")}
             about = {"model": name, "metric": metric.column, "method": "mcnemar" if exact else noise.method}
             rows.append(
@@ -124,9 +124,9 @@ def _on_shared_rows(target: Target, calls: Sequence[Call], ledger: Ledger) -> tu
     return [replace(call, inputs={**call.inputs, "where": shared}) for call in calls], sample
 
 
-def _test(delta: pl.Expr, noise: Noise, definition: Definition, exact: bool) -> pl.Expr:
+def _test(delta: pl.Expr, noise: Noise, exact: bool) -> pl.Expr:
     """The difference's interval and two-sided p-value. Without variation, only no difference can be judged."""
-    widest = definition.bounds[1] - definition.bounds[0]
+    widest = noise.limits[1] - noise.limits[0]
 
     def compute(given: dict[str, Array]) -> Sequence[Array]:
         gap, se, n = given["delta"], given["se"], given["support"]

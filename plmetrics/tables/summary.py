@@ -244,7 +244,7 @@ def metric_columns(
         columns.append((metric.column, value))
         if uncertainty is not None:
             noise = measure(data, ledger, metric.definition, [call], uncertainty)
-            columns += bound_columns(metric.column, ledger.derive(noise.interval(value, metric.definition.bounds)))
+            columns += bound_columns(metric.column, ledger.derive(noise.interval(value)))
         if baseline:
             columns.append((f"{metric.column}_baseline", data.evaluate(call, ledger, trivial=True)))
     return columns

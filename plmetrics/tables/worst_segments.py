@@ -97,7 +97,7 @@ def worst_segments(
     value = data.evaluate(call, ledger)
     noise = measure(data, ledger, definition, [call], level)
     _refuse_totals(Estimand.of(data, ledger, definition, [call], level), data.table)
-    interval = ledger.derive(noise.interval(value, definition.bounds))
+    interval = ledger.derive(noise.interval(value))
     sample = data.sample(ledger, **call.given())
     columns = dict(sizes(sample)[:2]) | {
         _CODE: ledger.read(Extreme(Rows(sample.complete | ~sample.complete), data.column("by", code).expr, True)),
