@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from contextlib import suppress
 from itertools import chain, combinations, product
 
 from sqlglot import exp
@@ -33,7 +34,7 @@ def resolve_names(select: exp.Select, scope: Scope) -> None:
             if alias is None:
                 scope.resolve(node, aliases)
             else:
-                node.replace(exp.Paren(this=aliases[alias].copy()))
+                node.replace(exp.Paren(this=aliases[alias].copy())).meta["from_alias"] = True
                 if sum(1 for _ in (root.parent or root).walk()) > MAX_NODES:
                     raise SQLError("sql: the aliases expand too far. Split the query into steps with WITH.")
 
@@ -42,32 +43,80 @@ def resolve_names(select: exp.Select, scope: Scope) -> None:
             resolve(on)
     for projection in list(select.expressions):
         resolve(projection)
+        if is_star(projection):
+            _unqualify_changes(projection)
         if isinstance(projection, exp.Alias):
             aliases.setdefault(projection.alias, projection.this)
     for clause in ("where", "group"):
         if select.args.get(clause):
             resolve(select.args[clause])
     group = select.args.get("group")
-    keys.update(meaning(node) for node in (group.expressions if group else ()))
-    for clause in ("having", "qualify", "distinct"):
+    keys.update(map(meaning, _keys(group, select.expressions)))
+    # A column comes before an alias of the same name, unless grouping has put the column out of reach.
+    grouped = bool(group) or any(map(is_aggregate, own_nodes(select)))
+    for clause in ("having", "qualify"):
         if select.args.get(clause):
-            resolve(select.args[clause], alias_first=True)
+            resolve(select.args[clause], alias_first=grouped)
     outputs = [p.alias_or_name for p in select.expressions if isinstance(p, exp.Alias | exp.Column) and not is_star(p)]
+    for key in list(distinct_on(select)):
+        if is_bare(key) and (name := match(key.this, aliases)):
+            key.replace(exp.Paren(this=aliases[name].copy())).meta["from_alias"] = True
+        else:
+            resolve(key, alias_first=grouped)
     for ordered in select.args["order"].expressions if select.args.get("order") else ():
+        ordered.set("this", _unbracketed(ordered.this))
         name = match(ordered.this.this, outputs) if is_bare(ordered.this) else None
         if name is not None:
             ordered.set("this", exp.Column(this=quoted(name)))
+            ordered.this.meta["is_output"] = True
         elif not is_all(ordered.this):
-            resolve(ordered, alias_first=True)
+            resolve(ordered, alias_first=grouped)
 
 
-def _is_among(node: exp.Column, keys: set[Hashable], scope: Scope) -> bool:
-    own = node.copy()
-    try:
-        scope.resolve(own)
-    except SQLError:
-        return False
-    return meaning(own) in keys
+def distinct_on(select: exp.Select) -> list[Node]:
+    on = select.args["distinct"].args.get("on") if select.args.get("distinct") else None
+    return on.expressions if on else []
+
+
+def _unqualify_changes(projection: Node) -> None:
+    """Polars silently ignores a qualified name in a star's EXCLUDE or RENAME."""
+    star = projection if isinstance(projection, exp.Star) else projection.this
+    for item in chain(star.args.get("except_") or (), star.args.get("rename") or ()):
+        item.unalias().set("table", None)
+
+
+def _unbracketed(node: Node) -> Node:
+    """An alias keeps its brackets, so that a constant is not taken for an ordinal."""
+    while isinstance(node, exp.Paren) and not node.meta.get("from_alias"):
+        node = node.this
+    return node
+
+
+def _keys(group: exp.Group | None, projections: list[Node]) -> list[Node]:
+    """The keys of all the groupings, or none if they cannot be known yet."""
+    with suppress(SQLError):
+        return list(chain(*grouping_sets(group, [p.unalias() for p in projections])))
+    return []
+
+
+def _is_among(node: Node, keys: set[Hashable], scope: Scope) -> bool:
+    """Whether the column is a key, or part of an expression that is."""
+    largest = max(map(_size, keys), default=0)
+    part: Node | None = node
+    while part is not None and not isinstance(part, exp.Query) and _size(meaning(part)) <= largest:
+        own = part.copy()
+        with suppress(SQLError):
+            for inner in own_nodes(own):
+                if isinstance(inner, exp.Column):
+                    scope.resolve(inner)
+            if meaning(own) in keys:
+                return True
+        part = part.parent
+    return False
+
+
+def _size(key: Hashable) -> int:
+    return sum(map(_size, key)) if isinstance(key, tuple) else 1
 
 
 def is_all(node: Node) -> bool:
@@ -118,7 +167,7 @@ def grouping_sets(group: exp.Group | None, projections: list[Node]) -> list[list
         return [[p.copy() for p in projections if _is_key(p)]]
 
     def keys(node: Node) -> list[Node]:
-        node = node.unnest() if isinstance(node, exp.Paren) else node
+        node = _unbracketed(node)
         if isinstance(node, exp.Tuple):
             return [key for item in node.expressions for key in keys(item)]
         position = at_position(node, projections, "GROUP BY")

@@ -64,7 +64,11 @@ def is_aggregate(node: Node) -> bool:
         return True
     if row_wise_name(call) or is_grouping(call):
         return False
-    rest = [text_of(argument) if isinstance(argument, exp.Literal) else "x" for argument in call.expressions[1:]]
+    rest = []
+    for argument in call.expressions[1:]:
+        while isinstance(argument, exp.Order | exp.Limit | exp.Paren):
+            argument = argument.this
+        rest.append(text_of(argument) if isinstance(argument, exp.Literal) else "x")
     return _reduces(text_of(exp.Anonymous(this=call.this, expressions=[column("x"), *map(exp.var, rest)])))
 
 
@@ -127,6 +131,8 @@ class Calls:
             given["where"] = pl.all_horizontal(*conditions, *own) if len(conditions + own) > 1 else conditions[0]
         call = definition.call(**given)
         for role, source in call.given().items():
+            if role.startswith("matrix") and isinstance(source, str | pl.Expr):
+                raise SQLError(f"sql: {definition.name}: a column in {role} is not supported. Use a number.")
             if isinstance(source, str):
                 raise SQLError(
                     f"sql: {definition.name}: {role} is the text {source!r}. For a column, leave out the single quotes."

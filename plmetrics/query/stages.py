@@ -23,7 +23,7 @@ from plmetrics.query.functions import (
     refuse_nesting,
     row_wise_name,
 )
-from plmetrics.query.names import is_bare, is_star
+from plmetrics.query.names import is_star, quoted
 from plmetrics.query.syntax import Node, SQLError, column, meaning, own_nodes, text_of
 
 _LATER = ("group", "having", "qualify", "order", "distinct")
@@ -43,6 +43,16 @@ def _rewrite(root: Node, replacement: Callable[[Node], Node | None]) -> Node:
             pending += node.iter_expressions(reverse=True)
     result: Node = holder.this.pop()
     return result
+
+
+def _refuse_correlation(query: Node) -> None:
+    own = {table.alias for table in query.find_all(exp.Table)}
+    for node in query.find_all(exp.Column):
+        if node.table and not node.args.get("db") and node.table not in own and node.this.args.get("quoted"):
+            raise SQLError(
+                f"sql: a subquery that reads the outer column {text_of(node)} is not supported beside a metric. "
+                "Use a JOIN."
+            )
 
 
 class Stages:
@@ -101,13 +111,19 @@ class Stages:
             source.set("where", where.pop())
         elif where and (node := next((n for n in own_nodes(where) if metric_name(n)), None)):
             raise SQLError(f"sql: {node.name} cannot be in WHERE. Use HAVING, or QUALIFY if it has OVER.")
-        stars, outputs, names = [], [], []
+        stars, names = [], []
+        outputs: list[Node] = []
         for projection in select.expressions:
             if is_star(projection):
-                stars.append(projection.copy())
                 found = self.engine.run(source.select(projection.copy())).collect_schema().names()
-                self._taken.update(found)
-                outputs += [exp.Var(this=name) for name in found]
+                if source.args.get("joins") or projection.find(exp.Alias):
+                    stars.append(projection.copy())
+                    self._taken.update(found)
+                    outputs += [exp.Var(this=name) for name in found]
+                else:
+                    # Spelt as any other mention of the column is, so that GROUP BY knows them for one.
+                    table = source.args["from_"].this.alias
+                    outputs += [exp.Column(this=quoted(name), table=quoted(table)) for name in found]
                 names += found
             else:
                 outputs.append(projection.unalias())
@@ -122,8 +138,12 @@ class Stages:
         def flat(node: Node) -> Node | None:
             if isinstance(node, exp.Var) and node.meta.get("from_star"):
                 return column(node.name)
+            if isinstance(node, exp.Query):
+                _refuse_correlation(node)
             if not isinstance(node, exp.Column):
                 return None
+            if is_star(node):
+                raise SQLError(f"sql: {text_of(node)} is not supported inside an expression. Use * or a column.")
             if (text := text_of(node)) not in read:
                 read[text] = exp.alias_(node.copy(), self._fresh(node.name), quoted=True)  # type: ignore[assignment]
             return column(read[text].alias)
@@ -142,7 +162,7 @@ class Stages:
                 for i, copy in enumerate(every):
                     copy.set("this", exp.Literal.number(i + 1))
                 order.set("expressions", every)  # type: ignore[union-attr]
-            elif is_bare(ordered.this) and ordered.this.name in names:
+            elif ordered.this.meta.get("is_output"):
                 ordered.set("this", exp.Literal.number(names.index(ordered.this.name) + 1))
 
     def _column(self, node: Node) -> str:
@@ -198,6 +218,10 @@ class Stages:
             return None
 
         self._everywhere(select, grouped)
+        for projection in list(select.expressions):
+            # Elsewhere a literal may be an ordinal or a setting.
+            if isinstance(projection, exp.Literal) and meaning(projection) in keys:
+                projection.replace(column(keys[meaning(projection)]))
         schema, every = self.frame.collect_schema(), list(dict.fromkeys(keys.values()))
         aggregates = [value.alias(name) for name, value in values.items()] or [pl.len().alias(self._fresh("len"))]
         parts = []
@@ -226,10 +250,14 @@ class Stages:
                 return None
             # A constant is a setting, such as a quantile, unless it is the very thing to aggregate.
             constant = not any(isinstance(n, exp.Column) for n in own_nodes(inner))
-            is_setting = inner.index or isinstance(inner.parent, exp.Limit) or inner.find_ancestor(exp.WithinGroup)
+            position = inner.parent.index if isinstance(inner.parent, exp.Order) else inner.index
+            is_setting = position or isinstance(inner.parent, exp.Limit) or inner.find_ancestor(exp.WithinGroup)
             return inner.copy() if constant and is_setting else column(self._column(inner))
 
-        return self.engine.expression(_rewrite(node, operand))
+        value = self.engine.expression(_rewrite(node, operand))
+        if not value.meta.is_scalar():
+            raise SQLError(f"sql: {text_of(node)} is not one value for each group. Make its settings constants.")
+        return value
 
     def _window(self, node: exp.Window) -> Node:
         if not (name := metric_name(called(node.this))):
@@ -248,14 +276,11 @@ class Stages:
 
     def _finish(self, select: exp.Select, names: Sequence[str]) -> pl.LazyFrame:
         held = [self._column(projection) for projection in select.expressions]
-        order, distinct = select.args.get("order"), select.args.get("distinct")
-        for ordered in order.expressions if order else ():
-            position = clauses.at_position(ordered.this, select.expressions, "ORDER BY")
-            ordered.set("this", column(self._column(ordered.this) if position is None else held[position]))
-        if distinct and distinct.args.get("on"):
-            distinct.args["on"].set(
-                "expressions", [column(self._column(key)) for key in distinct.args["on"].expressions]
-            )
+        ordered = [item.this for item in select.args["order"].expressions] if select.args.get("order") else []
+        for clause, keys in (("ORDER BY", ordered), ("DISTINCT ON", list(clauses.distinct_on(select)))):
+            for key in keys:
+                position = clauses.at_position(key, select.expressions, clause)
+                key.replace(column(self._column(key) if position is None else held[position]))
         last = self.engine.everything(self.frame).select(*map(column, dict.fromkeys(held)), append=False)
         for clause in ("distinct", "order", "limit", "offset"):
             last.set(clause, select.args.get(clause))
