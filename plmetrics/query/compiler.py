@@ -15,13 +15,13 @@ from plmetrics.core.registry import naming
 from plmetrics.core.sources import as_frame
 from plmetrics.query.clauses import is_all, resolve_names
 from plmetrics.query.engine import Engine
-from plmetrics.query.functions import is_ours
-from plmetrics.query.names import Scope, is_bare, match, quoted, unknown
+from plmetrics.query.functions import in_aggregate, is_ours
+from plmetrics.query.names import Scope, UnknownName, is_bare, match, quoted, resolve_star, unknown
 from plmetrics.query.params import Params
 from plmetrics.query.stages import Stages
-from plmetrics.query.syntax import Node, SQLError, own_nodes, parse, text_of
+from plmetrics.query.syntax import TOO_DEEP, Node, SQLError, own_nodes, parse, text_of
 
-MAX_SELECTS = 300
+MAX_SELECTS = 100
 """Counting a CTE once for each use, since the plan holds it that often."""
 
 
@@ -32,6 +32,8 @@ class _Table:
 
 
 Tables = Mapping[str, _Table]
+_LAST = ("order", "limit", "offset")
+_SPELLING = {"sample": "TABLESAMPLE", "pivots": "PIVOT", "locks": "FOR UPDATE", "db": "a schema", "joins": "JOIN"}
 
 
 def compile_query(
@@ -59,7 +61,7 @@ def compile_query(
     try:
         plan = _Compiler(Engine(values), references or {}, allow_file_reads).query(query, known)
     except RecursionError:
-        raise SQLError("sql: the query is nested too deeply. Split it into steps with WITH.") from None
+        raise SQLError(TOO_DEEP) from None
     plan.collect_schema()
     return plan
 
@@ -75,13 +77,15 @@ class _Compiler:
             self._prepare(node, tables, None)
             ours = any(map(is_ours, own_nodes(node)))
             return Stages(self.engine, self.references).run(node) if ours else self.engine.run(node)
-        if isinstance(node, exp.Values):
-            return self.engine.run(exp.Values(expressions=node.expressions))
-        if not isinstance(node, exp.SetOperation | exp.Subquery):
+        if not isinstance(node, exp.SetOperation | exp.Subquery | exp.Values):
             raise SQLError(f"sql: {text_of(node)} is not supported as a table.")
-        first = self.query(node.this, tables)
-        if isinstance(node, exp.Subquery):
-            rest = {clause: node.args.get(clause) for clause in ("order", "limit", "offset")}
+        if isinstance(node, exp.Values):
+            first = self.engine.run(exp.Values(expressions=node.expressions))
+        else:
+            first = self.query(node.this, tables)
+        if not isinstance(node, exp.SetOperation):
+            _refuse_others(node, "expressions", *_LAST)
+            rest = {clause: node.args.get(clause) for clause in _LAST}
             if not any(rest.values()):
                 return first
             node = exp.Select(**{**self.engine.everything(first).args, **rest})
@@ -126,6 +130,8 @@ class _Compiler:
         self._count(1)
         if select.args.get("laterals"):
             raise SQLError("sql: LATERAL is not supported.")
+        if select.args.get("sample"):
+            raise SQLError("sql: TABLESAMPLE is not supported.")
         joins = select.args.get("joins") or []
         sources: dict[str, Sequence[str]] = {}
         merged: set[str] = set()
@@ -145,9 +151,14 @@ class _Compiler:
                 merged.update(name for name in columns if any(name in others for others in sources.values()))
             sources[alias] = columns
         scope = Scope(sources, merged, outer)
+        stars = [node for node in own_nodes(select) if isinstance(node, exp.Star)]
+        if renamed := [name for star in stars for name in resolve_star(star, scope)]:
+            scope = Scope(sources, merged, Scope({"": renamed}, renamed, outer))
         for inner in own_nodes(select)[1:]:
             if isinstance(inner, exp.Query):
                 self._subquery(inner, tables, scope)
+        if not any(map(is_ours, own_nodes(select))):
+            _keep_order_aliases(select, scope)
         resolve_names(select, scope)
 
     def _subquery(self, node: Node, tables: Tables, scope: Scope) -> None:
@@ -156,14 +167,19 @@ class _Compiler:
         if isinstance(inner, exp.Select) and not any(map(is_ours, own_nodes(inner))):
             self._prepare(inner, self._with(inner, tables), scope)
         else:
-            inner.replace(self.engine.everything(self.query(inner.copy(), tables)))
+            try:
+                inner.replace(self.engine.everything(self.query(inner.copy(), tables)))
+            except UnknownName as error:
+                if error.name not in (*scope.sources, *scope.columns):
+                    raise
+                raise SQLError(
+                    f"sql: a subquery with a metric or a union cannot read {error.name!r} from the outer query. "
+                    "Group it, and join the result."
+                ) from None
 
     def _source(self, node: Node, tables: Tables) -> tuple[str, pl.LazyFrame]:
-        extras = [
-            part for part in ("sample", "pivots", "joins", "db", "when", "version", "hints") if node.args.get(part)
-        ]
-        if extras:
-            raise SQLError(f"sql: {text_of(node)} is not supported as a table ({extras[0].upper()}).")
+        if isinstance(node, exp.Table):
+            _refuse_others(node)
         name = f"__source{self.selects}_{id(node)}"
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
             if (found := match(node.this, tables)) is None:
@@ -180,6 +196,22 @@ class _Compiler:
         else:
             frame = self.query(node, tables)
         return node.alias or name, _renamed(frame, node)
+
+
+def _refuse_others(node: Node, *handled: str) -> None:
+    """A table is rebuilt from its parts, so any part that is not handled would be lost."""
+    for part, value in node.args.items():
+        if value and part not in ("this", "alias", *handled):
+            raise SQLError(f"sql: {_SPELLING.get(part, part.upper())} is not supported in {text_of(node)}.")
+
+
+def _keep_order_aliases(select: exp.Select, scope: Scope) -> None:
+    """In ORDER BY, Polars reads an alias that hides a column as the alias. Written out, it would be applied twice."""
+    aliases = [projection.alias for projection in select.expressions if isinstance(projection, exp.Alias)]
+    for node in own_nodes(select.args["order"]) if select.args.get("order") else ():
+        name = match(node.this, aliases) if is_bare(node) and not in_aggregate(node) else None
+        if name is not None and name in scope.columns:
+            node.replace(quoted(name))
 
 
 def _renamed(frame: pl.LazyFrame, node: Node) -> pl.LazyFrame:

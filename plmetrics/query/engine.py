@@ -11,7 +11,12 @@ from plmetrics.core.registry import REGISTRY, ROW_WISE, suggestion
 from plmetrics.query.params import Params
 from plmetrics.query.syntax import Node, SQLError, text_of
 
-_COMMON = ("avg", "coalesce", "count", "date_trunc", "max", "median", "min", "round", "stddev", "sum")
+_COMMON = (
+    *("avg", "count", "max", "median", "min", "quantile_cont", "stddev", "sum", "variance"),
+    *("abs", "ceil", "coalesce", "floor", "greatest", "least", "nullif", "round", "sqrt"),
+    *("concat", "date_part", "date_trunc", "length", "lower", "replace", "strftime", "substr", "upper"),
+    *("dense_rank", "lag", "lead", "rank", "row_number"),
+)
 
 
 class Engine:

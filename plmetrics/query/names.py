@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from plmetrics.core.options import nearest
-from plmetrics.query.syntax import Node, SQLError
+from plmetrics.query.syntax import Node, SQLError, text_of
 
 
 def match(name: exp.Identifier, known: Collection[str]) -> str | None:
@@ -21,8 +21,14 @@ def match(name: exp.Identifier, known: Collection[str]) -> str | None:
     return alike[0] if alike else None
 
 
+class UnknownName(SQLError):
+    name: str
+
+
 def unknown(kind: str, name: str, known: Collection[str]) -> SQLError:
-    return SQLError(f"sql: there is no {kind} {name!r}. {nearest(name, known) if known else 'None was passed.'}")
+    error = UnknownName(f"sql: there is no {kind} {name!r}. {nearest(name, known) if known else 'None was passed.'}")
+    error.name = name
+    return error
 
 
 def quoted(name: str) -> exp.Identifier:
@@ -72,6 +78,25 @@ class Scope:
                 )
         node.set("this", quoted(name))
         node.set("table", None if source is None else quoted(source))
+
+
+def resolve_star(star: exp.Star, scope: Scope) -> list[str]:
+    """Spell the names in EXCLUDE, RENAME and REPLACE, which Polars reads only unqualified. Gives RENAME's new names."""
+    table = star.parent.args.get("table") if isinstance(star.parent, exp.Column) else None
+    source = match(table, scope.sources) if table else None
+    if table and source is None:
+        return []
+    columns = scope.columns if source is None else scope.sources[source]
+    renames = star.args.get("rename") or []
+    replaced = [item.args.get("alias") or item for item in star.args.get("replace") or ()]
+    for node in [*(star.args.get("except_") or ()), *(item.unalias() for item in renames), *replaced]:
+        name = node.this if is_bare(node) else node
+        if not isinstance(name, exp.Identifier):
+            raise SQLError(f"sql: EXCLUDE, RENAME and REPLACE take plain column names, not {text_of(node)}.")
+        if (found := match(name, columns)) is None:
+            raise unknown("column", name.name, columns)
+        node.replace(quoted(found))
+    return [item.alias for item in renames]
 
 
 def is_star(node: Node) -> bool:

@@ -29,6 +29,15 @@ class Params:
         for name in sorted(used - self.values.keys()):
             hint = nearest(name, self.values) if self.values and not self.positional else "Pass it in params=."
             raise SQLError(f"sql: the parameter {name!r} has no value. {hint}")
+        for node in query.find_all(exp.Placeholder):
+            if isinstance(node.parent, exp.Ordered | exp.Group):
+                raise SQLError(
+                    f"sql: the parameter {node.name!r} is a value, so it cannot name a column in ORDER BY or GROUP BY."
+                )
+            if node.arg_key == "field" and not _is_list(self.values[node.name]):
+                raise SQLError(f"sql: the parameter {node.name!r} follows IN, so it must be a list.")
+            if node.arg_key == "this" and isinstance(node.parent, exp.Table | exp.Column | exp.TableAlias):
+                raise SQLError(f"sql: the parameter {node.name!r} is a value, so it cannot name a table or column.")
         if self.positional and len(self.values) > len(used):
             raise SQLError(f"sql: params has {len(self.values)} values, but the query has {len(used)} placeholders.")
 
@@ -39,7 +48,14 @@ class Params:
             value, parent = self.values[node.name], node.parent
             if isinstance(parent, exp.In) and node.arg_key != "this" and _is_list(value):
                 items = [_node(item, as_table) for item in value]
-                if not items and parent.expressions in ([], [node]):
+                if any(isinstance(item, exp.Subquery) for item in items):
+                    # Polars takes no subquery among a list's items, so the whole list becomes a table.
+                    if parent.expressions not in ([], [node]):
+                        raise SQLError(f"sql: the list {node.name!r} must stand alone after IN.")
+                    listed = exp.Subquery(this=as_table(pl.LazyFrame({"value": list(value)})))
+                    parent.set("query", listed)
+                    items = []
+                elif not items and parent.expressions in ([], [node]):
                     parent.replace(exp.false())
                 parent.set("field", None)
                 parent.set("expressions", [e for e in parent.expressions if e is not node] + items)
@@ -60,7 +76,12 @@ def _node(value: Any, as_table: Callable[[pl.LazyFrame], Node]) -> Node:
     if isinstance(value, str):
         return exp.Literal.string(value)
     if isinstance(value, int) or (isinstance(value, Decimal) and value.is_finite()):
-        number = exp.Literal(this=f"{abs(value):{'d' if isinstance(value, int) else 'f'}}", is_string=False)
+        number = exp.Literal(this=f"{Decimal(value).copy_abs():f}", is_string=False)
+        return exp.Paren(this=exp.Neg(this=number)) if value < 0 else number
+    if isinstance(value, float) and math.isfinite(value):
+        # The exponent makes it a float, not a Decimal. A cast would not serve where a literal is needed.
+        digits = repr(abs(value))
+        number = exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
         return exp.Paren(this=exp.Neg(this=number)) if value < 0 else number
     if isinstance(value, float):
         return exp.cast(exp.Literal.string("NaN" if math.isnan(value) else repr(value)), "DOUBLE")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -16,10 +17,23 @@ Node = exp.Expr
 MAX_LENGTH = 200_000
 MAX_BRACKETS = 32
 MAX_DEPTH = 300
+TOO_DEEP = "sql: the query is nested too deeply. Split it into steps with WITH."
 
 
 class SQLError(ValueError):
     """A query that cannot be run."""
+
+
+# sqlglot does not know these operators, or would write them as functions. They are passed on as they stand.
+_OPERATORS = dict.fromkeys(
+    ("~", "~*", "!~", "!~*", "!~~", "!~~*", "^@", "<=>", "->", "->>", "#>", "#>>"), TokenType.IRLIKE
+)
+# sqlglot would swap these for words that mean something else to Polars: REAL has 32 bits, and FLOAT has 64.
+_PLAIN_WORDS = ("REAL", "FLOAT4", "UHUGEINT", "DIV")
+
+
+def _operator(reader: Any, left: Node) -> Node:
+    return exp.Operator(this=left, operator=reader._prev.text, expression=reader._parse_bitwise())
 
 
 class _Polars(Dialect):
@@ -27,15 +41,34 @@ class _Polars(Dialect):
 
     class Tokenizer(tokens.Tokenizer):
         IDENTIFIERS = ['"', "`"]  # noqa: RUF012
-        SINGLE_TOKENS = {**tokens.Tokenizer.SINGLE_TOKENS, "$": TokenType.PARAMETER}  # noqa: RUF012
-        KEYWORDS = {**tokens.Tokenizer.KEYWORDS, "INT8": TokenType.BIGINT}  # noqa: RUF012
+        SINGLE_TOKENS = {**tokens.Tokenizer.SINGLE_TOKENS, "$": TokenType.PARAMETER, "~": TokenType.IRLIKE}  # noqa: RUF012
+        HEX_STRINGS = [("x'", "'"), ("X'", "'"), ("0x", "")]  # noqa: RUF012
+        BIT_STRINGS = [("b'", "'"), ("B'", "'")]  # noqa: RUF012
+        KEYWORDS = {  # noqa: RUF012
+            **{word: kind for word, kind in tokens.Tokenizer.KEYWORDS.items() if word not in _PLAIN_WORDS},
+            **_OPERATORS,
+            "//": TokenType.DIV,
+            "INT8": TokenType.BIGINT,
+        }
 
     class Parser(parser.Parser):
         # sqlglot would rename the functions that it knows, and reorder their arguments.
         FUNCTIONS: ClassVar[dict[str, Any]] = {}
         FUNCTION_PARSERS = {  # noqa: RUF012
-            name: parser.Parser.FUNCTION_PARSERS[name] for name in ("CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "TRIM")
+            name: parser.Parser.FUNCTION_PARSERS[name]
+            for name in ("CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "TRIM", "NORMALIZE", "POSITION")
         }
+        SUPPORTS_PARTITION_SELECTION = True
+        IS_PREDICATE_PRECEDENCE = parser.IsPredicatePrecedence.LOW
+        BITWISE = {**parser.Parser.BITWISE, TokenType.XOR: exp.Xor}  # noqa: RUF012
+        RANGE_PARSERS = {**parser.Parser.RANGE_PARSERS, TokenType.IRLIKE: _operator}  # noqa: RUF012
+
+        def _parse_is(self, this: Node | None) -> Node | None:
+            # A NOT that is moved to the front would cover other operands.
+            found = super()._parse_is(this)
+            if isinstance(found, exp.Not) and isinstance(found.this, exp.Is):
+                return exp.Is(**{**found.this.args, "negate": True})
+            return found
 
     class Generator(generator.Generator):
         SINGLE_STRING_INTERVAL = True
@@ -43,6 +76,16 @@ class _Polars(Dialect):
         TRANSFORMS = {  # noqa: RUF012
             **generator.Generator.TRANSFORMS,
             exp.Array: lambda self, array: f"[{self.expressions(array, flat=True)}]",
+            # Polars cannot index a qualified name.
+            exp.Bracket: lambda self, node: f"({self.sql(node, 'this')})[{self.expressions(node, flat=True)}]",
+            exp.IntDiv: lambda self, node: self.binary(node, "//"),
+            exp.Operator: lambda self, node: f"{self.sql(node.left)} {node.text('operator')} {self.sql(node.right)}",
+            exp.StrPosition: lambda self, node: f"POSITION({self.sql(node, 'substr')} IN {self.sql(node, 'this')})",
+            exp.Trim: lambda self, node: (
+                f"TRIM({node.text('position') or 'BOTH'} {self.sql(node, 'expression')} FROM {self.sql(node, 'this')})"
+                if node.expression
+                else self.trim_sql(node)
+            ),
         }
 
 
@@ -60,6 +103,8 @@ def parse(text: str) -> Node:
     except TokenError:
         raise SQLError(f"sql: syntax error {_unclosed(text)}.") from None
     except ParseError as error:
+        if "Maximum recursion" in str(error.errors[0].get("description") if error.errors else ""):
+            raise SQLError(TOO_DEEP) from None
         found = error.errors[0] if error.errors else {}
         line, word = found.get("line") or 1, found.get("highlight") or ""
         cause = str(found.get("description", error)).split(" but got <")[0].split(" for <class")[0]
@@ -67,14 +112,15 @@ def parse(text: str) -> Node:
             f"sql: syntax error {_at(text, line, (found.get('col') or 1) - len(word) + 1)}{cause}."
         ) from None
     except RecursionError:
-        raise SQLError("sql: the query is nested too deeply. Split it into steps with WITH.") from None
+        raise SQLError(TOO_DEEP) from None
     queries = [statement for statement in statements if statement and not isinstance(statement, exp.Semicolon)]
     if len(queries) != 1:
         raise SQLError(f"sql: give exactly one query, not {len(queries)} statements.")
     (query,) = queries
     writes = next(query.find_all(exp.DML, exp.DDL, exp.Into, exp.Command), None)
-    if writes or not isinstance(query, exp.Query):
-        kind = (writes or query).key.upper()
+    if writes or not isinstance(query, exp.Query | exp.Values):
+        refused = writes or query
+        kind = (refused.name if isinstance(refused, exp.Command) else refused.key).upper()
         raise SQLError(f"sql: only SELECT queries run, and nothing is written, so {kind} is refused.")
     if _depth(query) > MAX_DEPTH:
         raise SQLError(f"sql: the query is nested over {MAX_DEPTH} deep. Use IN for a long chain of OR, or split it.")
@@ -84,6 +130,8 @@ def parse(text: str) -> Node:
 def _normalised(words: list[Token]) -> Iterator[Token]:
     """Every placeholder as `:name`, and an option's name as a plain word even if it is a keyword."""
     depth = anonymous = 0
+    if {TokenType.PLACEHOLDER, TokenType.PARAMETER} <= {token.token_type for token in words}:
+        raise SQLError("sql: the query mixes ? with $ placeholders. Use one style.")
     for before, token, after in zip([None, *words], words, [*words[1:], None], strict=False):
         kind = token.token_type
         depth += (kind in (TokenType.L_PAREN, TokenType.L_BRACKET)) - (kind in (TokenType.R_PAREN, TokenType.R_BRACKET))
@@ -104,7 +152,7 @@ def _normalised(words: list[Token]) -> Iterator[Token]:
 
 
 def _at(text: str, line: int, column: int) -> str:
-    column, shown = max(column, 1), "".join(text.splitlines()[line - 1 : line]).replace("\t", " ")
+    column, shown = max(column, 1), "".join(re.split(r"\r\n?|\n", text)[line - 1 : line]).replace("\t", " ")
     start = max(column - 60, 0)
     return f"at line {line}, column {column}:\n{shown[start : column + 40]}\n{' ' * (column - 1 - start)}^\n"
 
