@@ -89,6 +89,19 @@ def test_a_grade_is_taken_of_a_metric_and_can_be_a_key():
     assert dict(pm.sql(query, log=log()).collect().rows()) == dict(grades.group_by("grade").len().rows())
 
 
+def test_a_split_takes_one_column_or_a_list():
+    query = "SELECT kfold(group => [grade, label], k => 3) AS a, kfold(stratify => label, k => 2) AS b FROM log"
+    expected = log().select(a=pm.kfold(group=["grade", "label"], k=3), b=pm.kfold(stratify="label", k=2))
+    assert_frame_equal(pm.sql(query, log=log()).collect(), expected)
+    with pytest.raises(ValueError, match="takes columns"):
+        pm.sql("SELECT kfold(group => 'grade') FROM log", log=log())
+
+
+def test_a_null_weight_or_condition_leaves_every_row_out():
+    query = "SELECT mae(y, s, weight => NULL) AS a, mae(y, s, where => NULL) AS b FROM t"
+    assert pm.sql(query, t=ROWS).collect().rows() == [(None, None)]
+
+
 @pytest.fixture(scope="module")
 def agrees():
     """Checks a query against DuckDB, in which `mae` and `residual` are macros."""
@@ -189,9 +202,10 @@ def test_a_key_repeated_in_having_is_that_key():
         "SELECT 2 AS k, mae(y, s) AS m FROM t GROUP BY k ORDER BY k",
         "SELECT 'a' AS k, mae(y, s) AS m FROM t GROUP BY ROLLUP (k) ORDER BY k",
         "SELECT g, mae(y, s) AS m FROM t GROUP BY g ORDER BY (2) DESC",
-        "SELECT DISTINCT ON (1) g, h, mae(y, s) AS m FROM t GROUP BY g, h ORDER BY g, m DESC",
+        "SELECT DISTINCT ON (1) g, h, mae(y, s) AS m FROM t GROUP BY g, h ORDER BY g, h DESC",
         "SELECT DISTINCT ON (h) g AS h, mae(y, s) AS m FROM t GROUP BY g, t.h ORDER BY h, m DESC",
         "SELECT * EXCLUDE (x), mae(y, x) OVER () AS m FROM t ORDER BY s",
+        "SELECT DISTINCT ON (k) g AS k, s FROM t ORDER BY k, s",
         "SELECT * EXCLUDE (X) FROM t ORDER BY s",
         "SELECT * RENAME (x AS z), mae(y, x) OVER () AS m FROM t ORDER BY s",
         "SELECT z FROM (SELECT * RENAME (x AS z) FROM t) ORDER BY z",

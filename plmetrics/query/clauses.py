@@ -43,8 +43,6 @@ def resolve_names(select: exp.Select, scope: Scope) -> None:
             resolve(on)
     for projection in list(select.expressions):
         resolve(projection)
-        if is_star(projection):
-            _unqualify_changes(projection)
         if isinstance(projection, exp.Alias):
             aliases.setdefault(projection.alias, projection.this)
     for clause in ("where", "group"):
@@ -60,7 +58,7 @@ def resolve_names(select: exp.Select, scope: Scope) -> None:
     outputs = [p.alias_or_name for p in select.expressions if isinstance(p, exp.Alias | exp.Column) and not is_star(p)]
     for key in list(distinct_on(select)):
         if is_bare(key) and (name := match(key.this, aliases)):
-            key.replace(exp.Paren(this=aliases[name].copy())).meta["from_alias"] = True
+            key.replace(exp.Column(this=quoted(name))).meta["is_output"] = True
         else:
             resolve(key, alias_first=grouped)
     for ordered in select.args["order"].expressions if select.args.get("order") else ():
@@ -76,13 +74,6 @@ def resolve_names(select: exp.Select, scope: Scope) -> None:
 def distinct_on(select: exp.Select) -> list[Node]:
     on = select.args["distinct"].args.get("on") if select.args.get("distinct") else None
     return on.expressions if on else []
-
-
-def _unqualify_changes(projection: Node) -> None:
-    """Polars silently ignores a qualified name in a star's EXCLUDE or RENAME."""
-    star = projection if isinstance(projection, exp.Star) else projection.this
-    for item in chain(star.args.get("except_") or (), star.args.get("rename") or ()):
-        item.unalias().set("table", None)
 
 
 def _unbracketed(node: Node) -> Node:

@@ -159,10 +159,19 @@ class Calls:
                 raise SQLError(f"sql: {name} takes ({', '.join(inputs)}). Name any other argument, as in weight => w.")
             if option in given:
                 raise SQLError(f"sql: {name} is given {option} twice.")
-            given[option] = self._value(argument, option, is_input=option in inputs)
+            if "Columns" in str(parameters[option].annotation):
+                given[option] = self._columns(argument, f"{name}: {option}")
+            else:
+                given[option] = self._value(argument, option, is_input=option in inputs)
         if absent := [p.name for p in parameters.values() if p.default is p.empty and p.name not in given]:
             raise SQLError(f"sql: {name} needs {absent[0]}, as in {absent[0]} => value.")
         return given
+
+    def _columns(self, node: Node, role: str) -> list[pl.Expr]:
+        items = node.expressions if isinstance(node, exp.Array) else [node]
+        if any(self._constant(item) is not _NOT_CONSTANT for item in items):
+            raise SQLError(f"sql: {role} takes columns, not a constant. Leave out any single quotes.")
+        return [self.evaluate(item) for item in items]
 
     def _value(self, node: Node, option: str, *, is_input: bool) -> Any:
         constant = self._constant(node)
@@ -170,7 +179,9 @@ class Calls:
             if isinstance(constant, str) and constant in self.references:
                 return self.references[constant]
             raise unknown("reference", constant if isinstance(constant, str) else text_of(node), self.references)
-        if constant is not _NOT_CONSTANT and not is_input:
+        # None would switch these off, but in SQL a null leaves the row out.
+        per_row = is_input or (option in ("weight", "where") and isinstance(node, exp.Null))
+        if constant is not _NOT_CONSTANT and not per_row:
             return constant
         if isinstance(node, exp.Array) and option == "y_score":
             return [self.evaluate(item) for item in node.expressions]

@@ -155,6 +155,9 @@ class Stages:
 
     def _order_by_position(self, select: exp.Select, names: Sequence[str]) -> None:
         """Turn output names and ALL into ordinals, which no later rewriting can confuse with a column."""
+        for key in list(clauses.distinct_on(select)):
+            if key.meta.get("is_output"):
+                key.replace(exp.Literal.number(names.index(key.name) + 1))
         order = select.args.get("order")
         for ordered in list(order.expressions) if order else ():
             if clauses.is_all(ordered.this):
