@@ -262,3 +262,17 @@ def test_count_metrics_stream(scan, rest):
     calls = [f"{use.name}(y, s, {o}) FILTER (WHERE b)" for use, o in zip(counts, options, strict=True)]
     assert len(calls) > 10
     assert "in-memory-map" not in physical(calls)
+
+
+def test_a_parameter_may_be_an_ordinary_aggregates_setting():
+    rows = pl.DataFrame({"y": [1, 0, 1], "s": [0.9, 0.2, 0.4]})
+    query = "SELECT quantile_cont(s, ?) AS middle, roc_auc(y, s) FROM t"
+    assert pm.sql(query, t=rows, params=[0.5]).collect().row(0) == (0.4, 1.0)
+
+
+def test_many_computed_columns_do_not_make_a_step_each():
+    rows = pl.DataFrame({"y": [1.0, 3.0], "s": [0.0, 0.0]})
+    calls = ", ".join(f"abs(mae(y + {i}, s)) AS m{i}" for i in range(40))
+    plan = pm.sql(f"SELECT {calls} FROM t", t=rows)
+    assert plan.collect().row(0) == tuple(2.0 + i for i in range(40))
+    assert len(plan.explain(optimized=False).split("FROM")) < 20

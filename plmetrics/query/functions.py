@@ -68,8 +68,14 @@ def is_aggregate(node: Node) -> bool:
     for argument in call.expressions[1:]:
         while isinstance(argument, exp.Order | exp.Limit | exp.Paren):
             argument = argument.this
-        rest.append(text_of(argument) if isinstance(argument, exp.Literal) else "x")
-    return _reduces(text_of(exp.Anonymous(this=call.this, expressions=[column("x"), *map(exp.var, rest)])))
+        rest.append(text_of(argument) if isinstance(argument, exp.Literal) else None)
+    # A setting such as a quantile or a separator may be a parameter, and Polars takes only a literal for it.
+    return any(
+        _reduces(
+            text_of(exp.Anonymous(this=call.this, expressions=[column("x"), *(exp.var(a or other) for a in rest)]))
+        )
+        for other in (("x", "0.5", "','") if None in rest else ("x",))
+    )
 
 
 @cache

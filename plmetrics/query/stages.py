@@ -24,6 +24,7 @@ from plmetrics.query.functions import (
     row_wise_name,
 )
 from plmetrics.query.names import is_star, quoted
+from plmetrics.query.pending import Pending
 from plmetrics.query.syntax import Node, SQLError, column, meaning, own_nodes, text_of
 
 _LATER = ("group", "having", "qualify", "order", "distinct")
@@ -67,6 +68,14 @@ class Stages:
         self.frame = pl.LazyFrame({"__one": [1]})
         self._taken: set[str] = set()
         self._known: dict[Hashable, str] = {}
+
+    @property
+    def frame(self) -> pl.LazyFrame:
+        return self._pending.frame()
+
+    @frame.setter
+    def frame(self, frame: pl.LazyFrame) -> None:
+        self._pending = Pending(self.engine, frame)
 
     def run(self, select: exp.Select) -> pl.LazyFrame:
         if other := [clause for clause, value in select.args.items() if value and clause not in _KNOWN]:
@@ -176,11 +185,9 @@ class Stages:
         if (key := meaning(node)) not in self._known:
             name = self._fresh(text_of(node).replace('"', "")[:60])
             if function := row_wise_name(node):
-                value = self.calls.row_wise(node, function)
-                self.frame = self.frame.with_columns(value.alias(name))
+                self._pending.add(name, self.calls.row_wise(node, function))
             else:
-                added = exp.alias_(self._plain(node), name, quoted=True)
-                self.frame = self.engine.run(self.engine.everything(self.frame).select(added))
+                self._pending.add(name, self._plain(node))
             self._known[key] = name
         return self._known[key]
 
@@ -272,9 +279,7 @@ class Stages:
             value = self.calls.metric(node.this)
             partition = [named(self._column(part)) for part in node.args.get("partition_by") or ()]
             self._known[key] = self._fresh(name)
-            self.frame = self.frame.with_columns(
-                (value.over(partition) if partition else value).alias(self._known[key])
-            )
+            self._pending.add(self._known[key], value.over(partition) if partition else value)
         return column(self._known[key])
 
     def _finish(self, select: exp.Select, names: Sequence[str]) -> pl.LazyFrame:
