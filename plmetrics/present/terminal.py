@@ -2,23 +2,82 @@
 
 from __future__ import annotations
 
+import io
+import os
+from contextlib import suppress
+from dataclasses import replace
+from typing import TextIO
+
 import polars as pl
-from rich import box
-from rich.table import Table
-from rich.text import Text
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from plmetrics.present.cells import columns
+from plmetrics.present.escaping import encodable, plain
+from plmetrics.present.layout import Block, blocks
+
+__all__ = ["plain", "show"]
+
+MAX_ROWS = 1_000
+END_ROWS = 20
+DEFAULT_WIDTH = 80
 
 
-def table(frame: pl.DataFrame) -> Table:
-    """Rounded and aligned. Every cell is `Text`, so that nothing in the data is read as markup."""
-    out = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
-    for name, dtype in frame.schema.items():
-        out.add_column(Text(name), justify="right" if dtype.is_numeric() else "left")
-    for row in frame.iter_rows():
-        out.add_row(*(Text(_cell(value)) for value in row))
-    return out
+def show(frame: pl.DataFrame, stream: TextIO, *, keys: int = 0, width: int | None = None) -> list[str]:
+    """Print `frame`, rounded and fitted to `width`, and return notes on what was left out.
+
+    The first `keys` columns identify a row. `width` defaults to `COLUMNS`, then the terminal's, then 80.
+    A closed pipe raises `BrokenPipeError`.
+    """
+    notes = [] if frame.height else ["The result has no rows."]
+    if not frame.width:
+        return notes
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    keys = min(keys, frame.width)
+    if frame.height > MAX_ROWS:
+        notes.append(
+            f"Showing the first and last {END_ROWS} of {frame.height:,} rows. Use --format csv or --output for all."
+        )
+        shown = [
+            replace(column, cells=[*column.cells[:END_ROWS], "...", *column.cells[END_ROWS:]])
+            for column in columns(pl.concat([frame.head(END_ROWS), frame.tail(END_ROWS)]), keys, encoding)
+        ]
+    else:
+        shown = columns(frame, keys, encoding)
+    rule = "─" if encodable("─", encoding) == "─" else "-"
+    text = _render(blocks(shown, keys, width or _width(stream)), rule, _styled(stream))
+    stream.writelines(text.splitlines(keepends=True))
+    stream.flush()
+    return notes
 
 
-def _cell(value: object) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.3f}" if isinstance(value, float) else str(value)
+def _width(stream: TextIO) -> int:
+    with suppress(KeyError, ValueError):
+        if (asked := int(os.environ["COLUMNS"])) > 0:
+            return asked
+    with suppress(OSError, ValueError):
+        return os.get_terminal_size(stream.fileno()).columns or DEFAULT_WIDTH
+    return DEFAULT_WIDTH
+
+
+def _styled(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _render(parts: list[Block], rule: str, styled: bool) -> str:
+    """Segments are never read as markup. They go to a buffer, as rich answers a closed pipe by exiting with 1."""
+    segments: list[Segment] = []
+    for part in parts:
+        if segments:
+            segments.append(Segment.line())
+        for line in part.head:
+            segments += [Segment(line, Style(bold=True)), Segment.line()]
+        if part.head:
+            segments += [Segment(rule * max(map(cell_len, part.head + part.body)), Style(dim=True)), Segment.line()]
+        segments += [Segment(line + "\n") for line in part.body]
+    buffer = io.StringIO()
+    console = Console(file=buffer, color_system="standard" if styled else None, force_jupyter=False)
+    console.print(Segments(segments), crop=False)
+    return buffer.getvalue()
