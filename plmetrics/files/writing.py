@@ -119,7 +119,7 @@ def _is_text(dtype: pl.DataType) -> bool:
 
 
 def _as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    if dtype.is_nested():
+    if dtype.is_nested() or isinstance(dtype, pl.BaseExtension):
         return pl.when(value.is_not_null()).then(_as_json(value, dtype))
     if dtype.is_temporal():
         return value.dt.to_string("iso:strict" if dtype == pl.Datetime else "iso")
@@ -131,7 +131,12 @@ def _as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 def _as_json(value: pl.Expr, dtype: Any) -> pl.Expr:
     """Polars' own JSON turns infinities and NaN into null."""
-    if isinstance(dtype, pl.Struct):
+    text: pl.Expr
+    if isinstance(dtype, pl.BaseExtension):
+        text = _as_json(value.ext.storage(), dtype.ext_storage())
+    elif isinstance(dtype, pl.Map):
+        text = _as_json(value.map.entries(), pl.List(pl.Struct({"key": dtype.key, "value": dtype.value})))
+    elif isinstance(dtype, pl.Struct):
         fields = value.struct.rename_fields([str(place) for place in range(len(dtype.fields))])
         members = {f.name: _as_json(fields.struct.field(str(i)), f.dtype) for i, f in enumerate(dtype.fields)}
         text = pl.when(value.is_not_null()).then(_object(members))
@@ -172,12 +177,17 @@ def _delimited(frame: pl.DataFrame, stream: BinaryIO, *, separator: str) -> None
     if not frame.width:
         return
 
+    # Readers skip a blank line, which is what a lone missing value would be.
+    missing = '""' if frame.width == 1 else ""
+
     def send(rows: pl.DataFrame) -> None:
         cells = []
         for name, dtype in rows.schema.items():
             text = _as_text(pl.col(name), dtype)
             cells.append((_defused(text) if _is_text(dtype) else text).alias(name))
-        _send(stream, rows.select(cells).write_csv(separator=separator, include_header=False).encode())
+        _send(
+            stream, rows.select(cells).write_csv(separator=separator, include_header=False, null_value=missing).encode()
+        )
 
     send(pl.DataFrame({str(place): [name] for place, name in enumerate(frame.columns)}))
     for batch in _numbered(frame).iter_slices(_BATCH_ROWS):

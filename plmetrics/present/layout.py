@@ -92,8 +92,8 @@ def _sideways(columns: list[Column], rows: range, keys: int, width: int) -> Bloc
         # A number is never folded: in a terminal too narrow for it, its line runs over.
         whole = max((cell_len(column.cells[rows[0]]) for column in columns if not column.text), default=0)
         room = width - len(_GAP)
-        widths[0] = min(widths[0], max(_CRAMPED, min(room - whole, max(room // 2, room - widths[1]))))
-        widths[1] = max(room - widths[0], whole, _CRAMPED)
+        widths[0] = min(widths[0], max(_CRAMPED // 2, min(room - whole, max(room // 2, room - widths[1]))))
+        widths[1] = max(room - widths[0], whole, _CRAMPED // 2)
     right = [False] * len(turned)
     lines = [list(_lines(row, widths, right)) for row in zip(*(column.cells for column in turned), strict=True)]
     return Block([line for row in lines[:keys] for line in row], [line for row in lines[keys:] for line in row])
