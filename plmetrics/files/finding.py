@@ -1,0 +1,117 @@
+"""From paths, patterns and folders to a list of files."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+from urllib.parse import unquote
+
+from plmetrics.files import scratch
+from plmetrics.files.formats import named_format
+from plmetrics.files.problems import FileError, MissingFileError
+
+Location: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file or URL, with the Hive `key=value` pairs of its folders."""
+
+    path: str
+    partitions: tuple[tuple[str, str | None], ...] = ()
+
+
+def is_url(path: str) -> bool:
+    return re.match(r"[A-Za-z][A-Za-z0-9+]+://", path) is not None
+
+
+def find(source: Location | Sequence[Location]) -> list[Source]:
+    """The files that `source` names, sorted, each once."""
+    given = [source] if isinstance(source, str | os.PathLike) else source
+    if not isinstance(given, Sequence) or not all(isinstance(item, str | os.PathLike) for item in given):
+        raise TypeError(f"The source must be a path, a pattern or a list of them, not {type(source).__name__}.")
+    if not given:
+        raise MissingFileError("No file was given. Pass a path, a pattern or a folder.")
+    found: dict[str, Source] = {}
+    for name in dict.fromkeys(map(os.fspath, given)):
+        if is_url(name):
+            found[name] = Source(name)
+        elif name == "-":
+            if sys.stdin is None or sys.stdin.isatty():
+                raise FileError("Nothing is piped to standard input. Pipe a file in, or give its path.")
+            found[name] = _spooled(sys.stdin.buffer)
+        else:
+            for path in _expand(name):
+                if path.is_file():
+                    found.setdefault(str(path.resolve()), Source(str(path), _partitions(path)))
+                elif path.is_fifo():
+                    with path.open("rb") as pipe:
+                        found[str(path)] = _spooled(pipe)
+                else:
+                    raise MissingFileError(f"{path} is a broken link or not a file. Mend it, or leave it out.")
+    return sorted(found.values(), key=lambda item: item.path)
+
+
+def _spooled(stream: BinaryIO) -> Source:
+    path = scratch.new_file(scratch.STDIN)
+    with path.open("wb") as copy:
+        shutil.copyfileobj(stream, copy)
+    return Source(str(path))
+
+
+def _expand(name: str) -> list[Path]:
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on "~$book.xlsx")
+    if name and os.path.lexists(path):
+        files = list(_walk(path, ())) if path.is_dir() else [path]
+        if not files:
+            raise MissingFileError(f"The folder {name} holds no data file. Check the path.")
+        return files
+    if not re.search(r"[*?\[]", name):
+        raise MissingFileError(f"{name or repr(name)} does not exist. Check the path.")
+    base = next((folder for folder in path.parents if folder.is_dir()), Path())
+    files = []
+    for match in glob.glob(str(path.relative_to(base)), root_dir=base, recursive=True):  # noqa: PTH207
+        steps = [base.joinpath(*Path(match).parts[: i + 1]) for i in range(len(Path(match).parts))]
+        if not any(map(_is_marker, steps)):
+            files += _walk(base / match, ()) if (base / match).is_dir() else [base / match]
+    if not files:
+        raise MissingFileError(f"No file matches {name}. Check the pattern.")
+    return files
+
+
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:
+        return
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise FileError(f"The folder {folder} cannot be listed ({error.strerror}). Check its permissions.") from None
+    for entry in entries:
+        if entry.name in ("_delta_log", ".hoodie"):
+            raise FileError(
+                f"{folder} is a versioned table, whose files include deleted rows. Export it to Parquet first."
+            )
+        if not _is_marker(entry):
+            yield from _walk(entry, (*above, real)) if entry.is_dir() else [entry]
+
+
+def _is_marker(path: Path) -> bool:
+    name = path.name
+    if name.startswith((".", "~$")) or name.lower().endswith(".crc"):
+        return True
+    if name in ("Thumbs.db", "desktop.ini", "__MACOSX", "_temporary", "_spark_metadata"):
+        return True
+    return name.startswith("_") and not path.is_dir() and named_format(name) is None
+
+
+def _partitions(path: Path) -> tuple[tuple[str, str | None], ...]:
+    pairs = (folder.partition("=") for folder in path.parent.parts)
+    values = {unquote(key): unquote(value) for key, equals, value in pairs if key and equals}
+    return tuple((key, None if value in ("", "__HIVE_DEFAULT_PARTITION__") else value) for key, value in values.items())

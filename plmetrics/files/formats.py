@@ -1,0 +1,106 @@
+"""A file's format, compression and encoding."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import re
+import shutil
+import zlib
+from pathlib import Path
+
+from plmetrics.files import limits, scratch
+from plmetrics.files.problems import FileError, damaged, empty
+
+_SUFFIXES = {
+    "parquet": ("parquet", "pq", "parq"),
+    "ipc": ("arrow", "arrows", "ipc", "feather"),
+    "csv": ("csv",),
+    "tsv": ("tsv", "tab"),
+    "ndjson": ("ndjson", "jsonl"),
+    "json": ("json",),
+    "xlsx": ("xlsx", "xlsm"),
+}
+_MAGIC = {b"PAR1\x15": "parquet", b"ARROW1\0": "ipc", b"\xff\xff\xff\xff": "ipc", b"PK\x03\x04": "xlsx"}
+_FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as plain xlsx or CSV",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it first",
+    b"\xfd7zXZ": "compressed with xz. Unpack it first",
+    b"BZh91AY": "compressed with bzip2. Unpack it first",
+}
+# UTF-32's mark begins with UTF-16's.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def head(path: Path, size: int = 4096) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
+
+
+def named_format(name: str) -> str | None:
+    suffix = name.lower().removesuffix(".gz").rpartition(".")[2]
+    return next((form for form, suffixes in _SUFFIXES.items() if suffix in suffixes), None)
+
+
+def format_of(path: Path, name: str) -> str:
+    """By the first bytes, and else by the name."""
+    start = head(path)
+    for magic, what in _FOREIGN.items():
+        if start.startswith(magic):
+            raise FileError(f"{name} is {what}.")
+    if form := next((form for magic, form in _MAGIC.items() if start.startswith(magic)), named_format(name)):
+        return form
+    text = start.decode(marked_encoding(start) or "utf-8-sig", "ignore")
+    return "json" if re.match(r'\s*(\{\s*"|\[\s*[{\]])', text) else "csv"
+
+
+def unpacked(path: Path, name: str) -> Path:
+    """The file itself, or a copy without gzip, whose checksum proves it whole."""
+    if head(path, 2) == b"\x1f\x8b":
+        limit = max(limits.GZIP_FLOOR, limits.GZIP_RATIO * path.stat().st_size)
+        packed, path = path, scratch.new_file()
+        try:
+            with gzip.open(packed) as source, path.open("wb") as copy:
+                while block := source.read(limits.MB):
+                    copy.write(block)
+                    if copy.tell() > limit:
+                        raise FileError(f"{name} expands over {limits.GZIP_RATIO} times, the limit. Unpack it first.")
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise damaged(name, "gzip", error) from None
+    if not path.stat().st_size:
+        raise empty(name)
+    return path
+
+
+def marked_encoding(start: bytes) -> str | None:
+    """UTF-16 or UTF-32, where the first bytes show it."""
+    for mark, encoding in _MARKS.items():
+        if start.startswith(mark):
+            return encoding
+    if re.match(rb"([^\0]\0){2}", start):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(\0[^\0]){2}", start) else None
+
+
+def as_utf8(path: Path, name: str, encoding: str | None, notes: list[str]) -> Path:
+    """A copy in UTF-8 with LF line ends and no byte-order mark."""
+    known = encoding or marked_encoding(head(path))
+    copy = scratch.new_file()
+    for attempt in [known] if known else ["utf-8", "cp1252"]:
+        try:
+            with path.open(encoding=attempt) as source, copy.open("w", encoding="utf-8", newline="") as target:
+                target.write(source.read(1).removeprefix("\ufeff"))
+                shutil.copyfileobj(source, target)
+        except UnicodeError:
+            continue
+        if attempt == "cp1252" and not known:
+            notes.append(f"{name} is not UTF-8 and was read as cp1252. If its letters look wrong, pass encoding=.")
+        return copy
+    raise FileError(
+        f"{name} is not {known or 'UTF-8 or cp1252'} text, or is cut short. Pass encoding= to name another."
+    )

@@ -1,0 +1,193 @@
+"""What a column of text holds, judged from some of its values.
+
+A kind also tells which values it does not fit. Adding those to the values seen and judging again ends at the kind of
+the whole column.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from plmetrics.files.options import ReadOptions
+
+MISSING = frozenset(
+    spelling
+    for word in ("", "NA", "N/A", "#N/A", "#NA", "<NA>", "NULL", "(null)", "None", "NaN", "NaT", "\\N", "-", "–", "—")
+    for spelling in (word, word.lower(), word.upper(), word.title())
+)
+_TRUTH = {"true": True, "false": False, "yes": True, "no": False}
+_SPACES = " '\u00a0\u202f\u2009’"
+
+
+def _number(mark: str) -> str:
+    group, point = ("[,]", "[.]") if mark == "." else ("[.]", "[,]")
+    lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else ""
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:{group}[0-9]{{3}})+|(?:[{_SPACES}][0-9]{{3}})+){lakhs})"
+    digits = f"(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)"
+    return f"^[-+−]?(?:{digits}(?:[eE][-+]?[0-9]+|[{_SPACES}]?%)?|(?i:inf|infinity))$"
+
+
+_NUMBER = {mark: re.compile(_number(mark)) for mark in ".,"}
+_CODE = r"^-?0[0-9]"
+_LONG = r"^[-+]?[0-9]{16,}$"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The base fits nothing but missing values."""
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return pl.Null()
+
+    def parse(self, text: pl.Series) -> pl.Series:
+        """Stripped text as values, null where it does not fit."""
+        return text.clear(len(text)).cast(self.dtype)
+
+    def quick(self, text: pl.Series) -> pl.Series | None:
+        """The values, if all are in the plainest spelling."""
+        return None
+
+    def read(self, text: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """The values, and the stripped text that does not fit."""
+        if (values := self.quick(text)) is not None:
+            return values, text.clear()
+        text = text.str.strip_chars()
+        values = self.parse(text)
+        left = text.filter(values.is_null()).drop_nulls()
+        return values, left.filter(~left.is_in([""] if type(self) is Kind else list(MISSING)))
+
+
+@dataclass(frozen=True)
+class Text(Kind):
+    @property
+    def dtype(self) -> pl.DataType:
+        return pl.String()
+
+
+@dataclass(frozen=True)
+class Truth(Kind):
+    @property
+    def dtype(self) -> pl.DataType:
+        return pl.Boolean()
+
+    def parse(self, text: pl.Series) -> pl.Series:
+        return text.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+
+
+@dataclass(frozen=True)
+class Number(Kind):
+    # None where nothing has shown the decimal mark, so that only bare digits fit.
+    mark: str | None
+    whole: bool
+    # Whether 007 and very long digits are numbers rather than keys.
+    forced: bool = False
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return pl.Int64() if self.whole else pl.Float64()
+
+    def quick(self, text: pl.Series) -> pl.Series | None:
+        if not self.whole and self.mark != ".":
+            return None
+        values = text.cast(self.dtype, strict=False)
+        if values.null_count() != text.null_count():
+            return None
+        if not self.whole:
+            return values.fill_nan(None)
+        lengths = text.str.len_bytes()
+        if (lengths > 1).any() and ((text.str.starts_with("0") & (lengths > 1)) | text.str.starts_with("-0")).any():
+            return None
+        return values
+
+    def parse(self, text: pl.Series) -> pl.Series:
+        cell = pl.first()
+        fits = cell.str.contains(_number(self.mark or "."))
+        if self.mark is None:
+            fits &= ~cell.str.contains("[.,]")
+        if self.whole and not self.forced:
+            fits &= ~cell.str.contains(_CODE)
+        drop = [*_SPACES, "." if self.mark == "," else ","]
+        plain = cell.str.replace_many({**dict.fromkeys(drop, ""), "−": "-", "%": "e-2"})
+        if self.mark == ",":
+            plain = plain.str.replace(",", ".", literal=True)
+        return text.to_frame().select(pl.when(fits).then(plain.cast(self.dtype, strict=False))).to_series()
+
+
+@dataclass(frozen=True)
+class Refused(Kind):
+    """A column that cannot be read because of `value`. Reading it is an error; leaving it alone is not."""
+
+    value: str
+    problem: str
+    shape: pl.DataType
+    # For an ambiguous column, the readings: a value that one of them does not fit may settle it.
+    readings: tuple[Kind, ...] = ()
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return self.shape
+
+    def read(self, text: pl.Series) -> tuple[pl.Series, pl.Series]:
+        return self.parse(text), pl.concat([text.clear(), *(kind.read(text)[1] for kind in self.readings)])
+
+
+def present(values: Sequence[str]) -> list[str]:
+    return [value for value in values if value not in MISSING]
+
+
+def is_truth(values: Sequence[str]) -> bool:
+    # NO alone is more likely Norway.
+    return all(value.lower() in _TRUTH for value in values) and set(values) != {"NO"}
+
+
+def marks_of(values: Sequence[str]) -> list[str]:
+    """The decimal marks under which every value is a number."""
+    return [mark for mark, pattern in _NUMBER.items() if all(map(pattern.match, values))]
+
+
+def number_kind(values: Sequence[str], hint: str | None, options: ReadOptions, *, forced: bool) -> Kind | None:
+    """None if these are not numbers. `hint` is the decimal mark that the rest of the file shows."""
+    marks = marks_of(values)
+    if options.decimal:
+        if marks and options.decimal not in marks:
+            return not_number(values, options)
+        marks = [mark for mark in marks if mark == options.decimal]
+    if not marks:
+        return None
+    mark = marks[0] if len(marks) == 1 else hint
+    if mark is None and (unclear := next((v for v in values if "." in v or "," in v), None)):
+        problem = 'may have a decimal mark or a thousands separator.\nPass decimal="." or decimal=",".'
+        return Refused(unclear, problem, pl.Float64(), (Number(".", False), Number(",", False)))
+    fraction = re.compile(f"[{mark or ''}%eEiI]")
+    whole = not any(map(fraction.search, values))
+    fits = not whole or all(len(v) < 19 or _is_int64(v) for v in values)
+    if not forced:
+        if not fits or any(re.match(_CODE, v) and (whole or "%" not in v) for v in values):
+            return Text()
+        # Long keys beside a float would lose digits.
+        if not whole and any(re.match(_LONG, v) and not _is_exact(v) for v in values):
+            return Text()
+    return Number(mark, whole and fits, forced)
+
+
+def _is_int64(value: str) -> bool:
+    digits = re.sub("[^0-9]", "", value)
+    return len(digits) < 20 and int(digits) < 2**63 + (value[0] in "-−")
+
+
+def _is_exact(value: str) -> bool:
+    return len(value) < 300 and int(value) == float(value)
+
+
+def not_number(values: Sequence[str], options: ReadOptions) -> Refused:
+    """The first value that is no number under the mark that fits most."""
+    misfits = ([v for v in values if not _NUMBER[mark].match(v)] for mark in options.decimal or ".,")
+    value = min(misfits, key=len)[0]
+    if marks_of([value]):
+        return Refused(value, "has another decimal mark than the rest.\nCorrect it, or check decimal=.", pl.Float64())
+    return Refused(value, "is not a number.\nCorrect it, or leave the cell empty if it is missing.", pl.Float64())

@@ -1,0 +1,141 @@
+"""Where the table lies in a sheet or text file: its separator, header and last row."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from plmetrics.files.options import ReadOptions
+from plmetrics.files.parts import SAMPLE_ROWS, refuse_repeats
+from plmetrics.files.problems import FileError, empty, shown
+
+# The line on which a row starts, and its stripped cells.
+Row: TypeAlias = tuple[int, list[str]]
+
+_VALUE = re.compile(r"[-+]?[.,]?\d[\d.,:/ TZ+%e-]*")
+_TOTAL = re.compile(
+    r"((grand |sub-?)?totals?|sum|summe|gesamt(summe|ergebnis)?|totaal|totale|total général|average|mean)\s*:?"
+    r"|(grand )?total[ :(].*",
+    re.IGNORECASE,
+)
+
+
+def first_rows(text: str, separator: str, count: int = SAMPLE_ROWS) -> list[Row]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    rows, line = [], 1
+    for cells in reader:
+        rows.append((line, [cell.strip() for cell in cells]))
+        line = reader.line_num + 1
+        if len(rows) >= count:
+            break
+    return rows
+
+
+def separator_of(text: str, usual: str, start: int) -> str:
+    """The separator that gives most rows the same number of cells, two or more."""
+
+    def agreement(separator: str) -> tuple[int, int]:
+        if separator not in text:
+            return 0, 0
+        rows = first_rows(text, separator, start + 100)
+        widths = Counter(len(cells) for line, cells in rows if line >= start and any(cells))
+        width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+        # On a tie a comma loses, as commas also occur inside numbers and names.
+        return (count, 0 if separator == "," else width) if width > 1 else (0, 0)
+
+    return max(dict.fromkeys(usual + ",\t;|"), key=agreement)
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def find_header(rows: Sequence[Row], name: str, options: ReadOptions, notes: list[str]) -> Row:
+    """The header row. Rows above it are titles, and a note says that they were left out."""
+    rows = [row for row in rows if any(row[1])]
+    if not rows:
+        raise empty(name)
+    if options.header_line is not None:
+        for row in rows:
+            if row[0] == options.header_line:
+                return row
+        raise FileError(f"{name} has no column names on line {options.header_line}. Check header_line=.")
+    counts = sorted(_filled(cells) for _, cells in rows)
+    width = counts[len(counts) * 3 // 4]
+    at = 0
+    while at + 1 < len(rows) and _is_title(rows[at], rows[at + 1 : at + 30], width):
+        at += 1
+    line, cells = rows[at]
+    if _is_data(cells, [later for _, later in rows[at + 1 :]]):
+        raise FileError(
+            f"{name}, line {line}: this looks like data, not column names.\n"
+            "Add a header, or pass header_line= to say where it is, or separator= if the columns are split wrongly."
+        )
+    if at:
+        notes.append(f"{name}: the header is on line {line}, and the text above it was left out.")
+    return line, cells
+
+
+def _is_names(cells: Sequence[str], width: int) -> bool:
+    return _filled(cells) >= width - (not cells[0]) and sum(bool(_VALUE.fullmatch(c)) for c in cells) == 0
+
+
+def _is_title(row: Row, below: Sequence[Row], width: int) -> bool:
+    line, cells = row
+    if _filled(cells) == 1 and cells[0] and width > 1:
+        return True
+    if _filled(cells) < width and not _is_names(cells, width):
+        # Few cells, or cells that a fuller row of names follows.
+        if _filled(cells) * 2 < width:
+            return True
+        for _, later in below:
+            if _filled(later) >= width:
+                return _is_names(later, width) and any(_VALUE.fullmatch(c) for _, r in below for c in r)
+        return False
+    # A title as wide as the table: other names follow it, and under those a column of values.
+    body = [later for _, later in below]
+    for at, later in enumerate(body[:5]):
+        if _is_names(later, width) and len(body) > at + 1 and (width > 1 or below[at][0] > line + at + 1):
+            under = zip(*body[at + 1 :], strict=False)
+            values = [all(_VALUE.fullmatch(cell) for cell in cells_under) for cells_under in under]
+            spaced = below[at][0] > line + at + 1 or cells[0].endswith(":") or len(cells) != len(later)
+            return any(values) and spaced and len(set(later)) == len(later)
+    return False
+
+
+def _is_data(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    values = [at for at, cell in enumerate(cells) if _VALUE.fullmatch(cell)]
+    if len(values) == _filled(cells) or any(re.fullmatch(r"-?\d*[.,]\d+", cells[at]) for at in values):
+        return True
+    # Whole numbers can name classes, but not in a row whose every cell comes again below it.
+    return bool(values) and all(any(row[at : at + 1] == [cell] for row in below) for at, cell in enumerate(cells))
+
+
+def column_names(header: Row, name: str) -> list[str]:
+    line, cells = header
+    names = [cell or f"column_{at}" for at, cell in enumerate(cells, 1)]
+    refuse_repeats(names, f"{name}, line {line}")
+    return names
+
+
+def footer(last: Sequence[str], names: Sequence[str], body: Sequence[Row], options: ReadOptions) -> str | None:
+    """What is wrong with a last row that is a total or a remark, given the rows at the top."""
+    at = next((at for at, cell in enumerate(last[: len(names)]) if cell), None)
+    if at is None or options.wanted(names[at]) == "text":
+        return None
+    others = [cells for _, cells in body if any(cells) and len(cells) > at]
+    if others and others[-1][: len(last)] == list(last):
+        others.pop()
+    if not others or any(cells[at] == last[at] for cells in others):
+        return None
+    remark = _filled(last) == 1 and " " in last[at] and all(_filled(c) > 1 and " " not in c[at] for c in others)
+    if not (remark or _TOTAL.fullmatch(last[at])):
+        return None
+    return (
+        f"{shown(last[at])} looks like a total or a footer, not data.\n"
+        f'Delete that row, or pass text="{shown(names[at])[1:-1]}" to keep it.'
+    )

@@ -1,0 +1,208 @@
+"""Proof that every line of a text file has the header's cells.
+
+Polars pads a short line with nulls, overlooks a long one under projection, and can lose rows between stray quotes.
+So it is only given files that pass this check, or copies mended until they do.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from plmetrics.files import limits, scratch
+from plmetrics.files.problems import FileError
+
+_BLOCK = 1 << 19
+_LF, _CR, _QUOTE = b'\n\r"'
+_BELOW = (np.uint64(1) << np.arange(64, dtype=np.uint64)) - np.uint64(1)
+
+
+def long_line(name: str) -> FileError:
+    return FileError(f"{name} has a line over the limit of {limits.LINE // limits.MB} MB. Check input_format=.")
+
+
+@dataclass
+class Body:
+    """The lines below a header, which start at byte `start` and line `line`."""
+
+    path: Path
+    name: str
+    start: int
+    line: int
+    separator: str
+    width: int
+    padded: bool = False
+
+    def blocks(self, start: int, stop: int) -> Iterator[bytes]:
+        """The whole lines that begin in this range of bytes."""
+        with self.path.open("rb") as file:
+            file.seek(start)
+            if start > self.start:
+                file.seek(start - 1)
+                file.readline(limits.LINE)
+            while (at := file.tell()) < stop:
+                file.seek(min(at + _BLOCK, stop) - 1)
+                if len(file.readline(limits.LINE)) >= limits.LINE:
+                    raise long_line(self.name)
+                size = file.tell() - at
+                file.seek(at)
+                block = file.read(size)
+                yield block if block.endswith(b"\n") else block + b"\n"
+                if not block:
+                    return
+
+    def is_regular(self) -> bool:
+        size = self.path.stat().st_size
+        step = max(16 * _BLOCK, size // pl.thread_pool_size() + 1)
+        starts = range(self.start, size, step)
+
+        def check(start: int) -> bool:
+            return all(map(self._regular, self.blocks(start, min(start + step, size))))
+
+        if len(starts) < 2:
+            return all(map(check, starts))
+        with ThreadPoolExecutor(len(starts)) as pool:
+            return all(pool.map(check, starts))
+
+    def _regular(self, block: bytes) -> bool:
+        """Whether these lines are UTF-8, soundly quoted, not blank and of the right width."""
+        data = np.frombuffer(block, np.uint8)
+        if data.max() > 127:
+            self.padded = True
+            try:
+                block.decode()
+            except UnicodeDecodeError:
+                return False
+        if b"\0" in block or block.endswith(b"\x1a\n"):
+            return False
+        mark = ord(self.separator)
+        breaks, marks = data == _LF, data == mark
+        quoted, spaced = b'"' in block, b" " in block or (mark != 9 and b"\t" in block)
+        self.padded |= quoted or spaced
+        returns = b"\r" in block
+        if returns and ((data[:-1] == _CR) & ~breaks[1:]).any():
+            return False
+        if quoted:
+            quotes = np.flatnonzero(data == _QUOTE)
+            edge = np.zeros(256, bool)
+            edge[[mark, _LF, _CR, _QUOTE]] = True
+            if len(quotes) % 2 or not (edge[data[quotes[::2] - 1]].all() and edge[data[quotes[1::2] + 1]].all()):
+                return False
+            outside = np.repeat(np.arange(len(quotes) + 1) % 2 == 0, np.diff(quotes, prepend=0, append=len(data)))
+            if returns and (breaks & ~outside).any():
+                return False
+            breaks &= outside
+            marks &= outside
+        ends = np.flatnonzero(breaks)
+        each = self.width - 1
+        # Separators before each line end, counted 64 bytes at a time.
+        packed = np.packbits(marks, bitorder="little")
+        words = np.concatenate([packed, np.zeros(-len(packed) % 8, np.uint8)]).view("<u8")
+        counts = np.bitwise_count(words)
+        word = ends >> 6
+        before = (counts.cumsum(dtype=np.int32) - counts).take(word)
+        before += np.bitwise_count(words.take(word) & _BELOW.take(ends & 63))
+        if before[0] != each or (before[1:] - before[:-1] != each).any():
+            return False
+        if not each:
+            return True
+        # A blank row starts with a separator, a space or an empty pair of quotes.
+        starts = np.concatenate([[0], ends[:-1] + 1])
+        first = data.take(starts)
+        doubt = (first == mark) | (first <= 32)
+        if quoted:
+            doubt |= (first == _QUOTE) & (data.take(starts + 1, mode="clip") == _QUOTE)
+        if not doubt.any():
+            return True
+        content = (data > 32) & (data != mark) & (data != _QUOTE)
+        return bool(np.logical_or.reduceat(content, starts).all())
+
+    def mended(self, notes: list[str]) -> Path:
+        """A regular copy of a UTF-8 body with LF line ends, or else an error that names the line."""
+        path, line, blank = scratch.new_file(), self.line, 0
+        blocks = self.blocks(self.start, self.path.stat().st_size)
+        with path.open("w", encoding="utf-8", newline="") as copy:
+            writer = csv.writer(copy, delimiter=self.separator, lineterminator="\n")
+            for block in blocks:
+                if self._regular(block):
+                    copy.write(block.decode())
+                    line += block.count(b"\n")
+                    continue
+                for start, after, cells in self._records(block, blocks, line):
+                    if self._is_row(cells):
+                        writer.writerow(self._fitted(cells, start))
+                    else:
+                        blank += len(cells) >= self.width
+                    line = after
+        if blank:
+            notes.append(f"{self.name}: left out {blank:,} row{'s' * (blank > 1)} with every cell empty.")
+        self.padded = True
+        return path
+
+    def _is_row(self, cells: list[str]) -> bool:
+        # With one column, a blank line is how a missing value is written.
+        return self.width == 1 or bool("".join(cells).strip("\x1a \t"))
+
+    def _fitted(self, cells: list[str], line: int) -> list[str]:
+        cells = cells or [""]
+        if len(cells) < self.width or "".join(cells[self.width :]).strip():
+            cure = "Complete or delete it; the file may be cut short"
+            if len(cells) > self.width:
+                cure = f"Put quotes around values that hold {self.separator!r}, or check separator= and header_line="
+            raise FileError(
+                f"{self.name}, line {line}: {len(cells)} cell{'s' * (len(cells) > 1)} "
+                f"where the header has {self.width}.\n{cure}."
+            )
+        return cells[: self.width]
+
+    def _records(self, block: bytes, more: Iterator[bytes], line: int) -> Iterator[tuple[int, int, list[str]]]:
+        """Each record's first line, the line after it and its cells, until one ends where a block does."""
+        waiting: deque[str] = deque()
+
+        def feed() -> Iterator[str]:
+            for lines in itertools.chain([block], more):
+                if b"\0" in lines:
+                    raise FileError(f"{self.name} has zero bytes, so it is damaged or not text. Check input_format=.")
+                waiting.extend(io.StringIO(lines.decode("utf-8", "replace"), newline=None))
+                while waiting:
+                    yield waiting.popleft()
+
+        reader = csv.reader(feed(), delimiter=self.separator, skipinitialspace=True, strict=True)
+        start = line
+        try:
+            for cells in reader:
+                yield start, line + reader.line_num, cells
+                start = line + reader.line_num
+                if not waiting:
+                    return
+        except csv.Error:
+            raise FileError(
+                f"{self.name}, line {start}: a quote is not closed where its cell ends.\n"
+                "Close it, and double any quote inside it; the file may be cut short."
+            ) from None
+
+    def line_of(self, row: int) -> int:
+        """The line on which a row starts. Rows count from 0, and -1 is the last."""
+        line = found = self.line
+        blocks = self.blocks(self.start, self.path.stat().st_size)
+        for block in blocks:
+            count = block.count(b"\n")
+            if row >= count and b'"' not in block and self._regular(block):
+                row, line = row - count, line + count
+                continue
+            for start, after, cells in self._records(block, blocks, line):
+                line = after
+                if self._is_row(cells):
+                    if row == 0:
+                        return start
+                    row, found = row - 1, start
+        return found

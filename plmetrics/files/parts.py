@@ -1,0 +1,70 @@
+"""What each format's reader hands on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from plmetrics.files.options import folded
+from plmetrics.files.problems import FileError, shown
+
+SAMPLE_ROWS = 500
+
+
+@dataclass
+class Part:
+    """One file, or several of one schema, before its text is interpreted."""
+
+    name: str
+    frame: pl.LazyFrame
+    # Values seen so far in each text column whose kind is still to be worked out.
+    seen: dict[str, list[str]]
+    # The file and line of a row, counted from 0.
+    place: Callable[[int], str]
+    # The decimal mark that the format suggests, for when the values do not show it.
+    decimal: str | None = "."
+    # The same rows with these columns parsed as floats by the scan itself, which is faster.
+    with_floats: Callable[[Sequence[str]], pl.LazyFrame] | None = None
+    # False when no cell can have spaces around it or be an empty string.
+    padded: bool = True
+    # Raises a FileError if a failed read was this part's fault.
+    diagnose: Callable[[], None] | None = None
+
+
+def sampled(frame: pl.LazyFrame, columns: Sequence[str]) -> dict[str, list[str]]:
+    rows = frame.select(map(column, columns)).head(SAMPLE_ROWS).collect() if columns else pl.DataFrame()
+    return {values.name: distinct(values.to_list()) for values in rows}
+
+
+def distinct(cells: Sequence[str | None]) -> list[str]:
+    return [cell for cell in dict.fromkeys(cell.strip() for cell in cells if cell) if cell]
+
+
+def column(name: str) -> pl.Expr:
+    """The column of exactly this name, which Polars would otherwise take for a pattern."""
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        raise FileError(f"Polars takes the column name {shown(name)} for a pattern. Rename it in the file.")
+    return pl.col(name)
+
+
+def refuse_repeats(names: Sequence[str], where: str) -> None:
+    met = set()
+    for name in names:
+        if name in met:
+            raise FileError(f"{where}: two columns are named {shown(name)}. Rename one.")
+        met.add(name)
+
+
+def spellings(names: Sequence[Sequence[str]]) -> list[dict[str, str]]:
+    """For each file, its names as the first file to have them spells them. `p` beside `P` stays two columns."""
+    clashing = set()
+    for own in names:
+        keys = sorted(map(folded, own))
+        clashing |= {key for key, after in zip(keys, keys[1:], strict=False) if key == after}  # noqa: RUF007
+    first: dict[str, str] = {}
+    return [
+        {n: n.strip() if folded(n) in clashing else first.setdefault(folded(n), n.strip()) for n in own}
+        for own in names
+    ]

@@ -1,0 +1,31 @@
+"""What goes wrong with a file."""
+
+from __future__ import annotations
+
+
+class FileError(ValueError):
+    """A file cannot be read safely. The message names the file, the column or line, and the cure."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A path or pattern leads to no file."""
+
+
+def shown(value: object) -> str:
+    """A piece of a file, short and with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def gist(error: BaseException) -> str:
+    """The first line of a library's error."""
+    line = str(error).strip().partition("\n")[0][:120].rstrip(". ")
+    return "".join(c if c.isprintable() else "?" for c in line) or type(error).__name__
+
+
+def empty(name: str) -> FileError:
+    return FileError(f"{name} is empty. Check the job that wrote it, or leave it out.")
+
+
+def damaged(name: str, form: str, error: BaseException) -> FileError:
+    return FileError(f"{name} is cut short, damaged or not {form} ({gist(error)}).\nWrite or copy it again.")

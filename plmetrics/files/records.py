@@ -1,0 +1,158 @@
+"""JSON and NDJSON."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from plmetrics.files import limits, scratch
+from plmetrics.files.formats import as_utf8
+from plmetrics.files.lines import long_line
+from plmetrics.files.options import ReadOptions
+from plmetrics.files.parts import Part, refuse_repeats, sampled
+from plmetrics.files.problems import FileError, empty
+
+_BATCH = 50_000
+
+
+def read_records(path: Path, name: str, form: str, options: ReadOptions, notes: list[str]) -> Part:
+    """Values go on as the text they were written in, so that no digit is lost and mixed columns are seen."""
+    lined = form == "ndjson" or _is_lined(path)
+    if not lined and path.stat().st_size > limits.JSON:
+        raise FileError(f"{name} is over the limit of {limits.JSON // limits.MB} MB for JSON. Save it as NDJSON.")
+    path = as_utf8(path, name, options.encoding, notes)
+    lined = lined or _is_lined(path)
+    if lined:
+        records = (_record(_parse(text, name, line), f"{name}, line {line}") for line, text in _lines(path, name))
+    else:
+        rows = _rows(_parse(path.read_text("utf-8"), name, 1), name)
+        records = (_record(row, f"{name}, record {at}") for at, row in enumerate(rows, 1))
+    batches = []
+    while batch := list(itertools.islice(records, _BATCH)):
+        keys = dict.fromkeys(itertools.chain.from_iterable(batch))
+        if not keys:
+            raise FileError(f"{name} has records without any field. Check the job that wrote it.")
+        try:
+            table = pl.DataFrame([pl.Series(key, [row.get(key) for row in batch], pl.String) for key in keys])
+        except UnicodeError:
+            raise FileError(f"{name} has a \\u escape that is half a character. Correct it.") from None
+        table.write_ipc(copy := scratch.new_file())
+        batches.append(pl.scan_ipc(copy, glob=False))
+    if not batches:
+        raise empty(name)
+    frame = pl.concat(batches, how="diagonal")
+
+    def place(row: int) -> str:
+        if lined:
+            return f"{name}, line {next(itertools.islice(_lines(path, name), row, None))[0]}"
+        return f"{name}, record {row + 1}"
+
+    return Part(name, frame, sampled(frame, frame.collect_schema().names()), place)
+
+
+def _is_lined(path: Path) -> bool:
+    """Whether the first line is a whole object and another follows."""
+    with path.open("rb") as file:
+        lines = filter(None, (line.strip() for line in iter(lambda: file.readline(limits.LINE), b"")))
+        first, second = next(lines, b""), next(lines, b"")
+    return first.startswith(b"{") and first.endswith(b"}") and second.startswith(b"{")
+
+
+def _lines(path: Path, name: str) -> Iterator[tuple[int, str]]:
+    with path.open(encoding="utf-8") as file:
+        for line, text in enumerate(iter(lambda: file.readline(limits.LINE), ""), 1):
+            if len(text) >= limits.LINE:
+                raise long_line(name)
+            if text.strip():
+                yield line, text.rstrip()
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        refuse_repeats([key for key, _ in pairs], "")
+    return fields
+
+
+class _Digits(str):
+    """A number as it was written."""
+
+
+_DECODER = json.JSONDecoder(parse_int=_Digits, parse_float=_Digits, parse_constant=_Digits, object_pairs_hook=_object)
+
+
+def _too_deep(where: str) -> FileError:
+    return FileError(f"{where} is nested over the limit of {limits.JSON_DEPTH} levels. Flatten the records.")
+
+
+def _parse(text: str, name: str, line: int) -> Any:
+    if not text.strip():
+        raise empty(name)
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise FileError(
+            f"{name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}).\n"
+            "Correct it; the file may be cut short."
+        ) from None
+    except RecursionError:
+        raise _too_deep(name) from None
+    except FileError as error:
+        raise FileError(name + ("" if "\n" in text else f", line {line}") + str(error)) from None
+
+
+def _rows(document: Any, name: str) -> list[Any]:
+    """Records from a list, an object that wraps one list of them, or an object of columns."""
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict):
+        values = list(document.values())
+        lists = [value for value in values if isinstance(value, list)]
+        tables = [value for value in lists if value and isinstance(value[0], dict)]
+        if len(tables) == 1:
+            return tables[0]
+        if not tables and len(lists) == len(values) and len(set(map(len, lists))) == 1:
+            return [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
+        if values and all(isinstance(value, dict) for value in values):
+            # pandas writes {column: {index: value}}, or the reverse; the side with numbers for keys is the index.
+            if all(key.isdigit() for key in document):
+                return values
+            if all(value.keys() == values[0].keys() for value in values) and all(map(str.isdigit, values[0])):
+                return [{key: cells[index] for key, cells in document.items()} for index in values[0]]
+        elif not lists:
+            return [document]
+    raise FileError(f'{name} is not a table. Write it as a list of records: [{{"label": 1, "p": 0.8}}, ...].')
+
+
+def _record(row: Any, where: str, depth: int = 1) -> dict[str, str | None]:
+    """Flat text cells. A nested object gives columns named `outer.inner`, and a list stays JSON text."""
+    if not isinstance(row, dict):
+        raise FileError(f'{where} is not an object. Write each record as {{"label": 1, "p": 0.8}}.')
+    if depth > limits.JSON_DEPTH:
+        raise _too_deep(where)
+    cells: list[tuple[str, str | None]] = []
+    for key, value in row.items():
+        if value is None or isinstance(value, str):
+            cells.append((key, value))
+        elif isinstance(value, dict):
+            cells += [(f"{key}.{inner}", cell) for inner, cell in _record(value, where, depth + 1).items()]
+        else:
+            cells.append((key, _written(value, where, depth + 1)))
+    if len(flat := dict(cells)) < len(cells):
+        refuse_repeats([key for key, _ in cells], where)
+    return flat
+
+
+def _written(value: Any, where: str, depth: int) -> str:
+    if isinstance(value, list | dict) and depth > limits.JSON_DEPTH:
+        raise _too_deep(where)
+    if isinstance(value, list):
+        return f"[{', '.join(_written(item, where, depth + 1) for item in value)}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(k)}: {_written(v, where, depth + 1)}" for k, v in value.items()) + "}"
+    return value if isinstance(value, _Digits) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,29 @@
+"""Temporary copies, which lazy plans may read until the process ends."""
+
+from __future__ import annotations
+
+import functools
+import os
+import tempfile
+from pathlib import Path
+
+STDIN = "standard input"
+
+
+@functools.cache
+def _folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="plmetrics-", ignore_cleanup_errors=True)
+
+
+def new_file(prefix: str = "copy") -> Path:
+    handle, name = tempfile.mkstemp(prefix=prefix, dir=_folder().name)
+    os.close(handle)
+    return Path(name)
+
+
+def title(path: str) -> str:
+    """What messages call a file."""
+    if Path(path).name.startswith(STDIN):
+        return STDIN
+    # A URL's query may hold a signature.
+    return path.partition("?")[0] if "://" in path else "".join(c if c.isprintable() else "?" for c in path)
