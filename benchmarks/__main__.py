@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import cliffs, coverage, intervals, memory, peers, sql, workflow
+from benchmarks import cliffs, command, coverage, intervals, memory, peers, sql, workflow
 from benchmarks.harness import machine
 
 PARTS = {
@@ -13,6 +13,7 @@ PARTS = {
     "workflow": lambda given: workflow.report(given.rows),
     "intervals": lambda given: intervals.report(given.rows),
     "sql": lambda given: sql.report(given.rows),
+    "command": lambda given: command.report(given.rows),
     "coverage": lambda given: coverage.report(given.rows),
 }
 

@@ -44,7 +44,7 @@ def report(rows: int) -> None:
         for other in filter(None, (runs[1], peer)):
             np.testing.assert_allclose(other().cast(pl.Float64), runs[0]().cast(pl.Float64), rtol=1e-9)
         # Taking turns keeps a drift in the machine's speed out of the ratio.
-        query, by_hand = np.min([[best_time(run, repeats=1) for run in runs] for _ in range(9)], axis=0).tolist()
+        query, by_hand = np.min([[best_time(run, repeats=1) for run in runs] for _ in range(25)], axis=0).tolist()
         return [name, query, by_hand, query / by_hand, peer and best_time(peer)]
 
     print_table(["100 groups", "`pm.sql`", "by hand", "ratio", "DuckDB window query"], map(measure, jobs))

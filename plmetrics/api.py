@@ -2,6 +2,7 @@
 
 from plmetrics.core.reference import Reference
 from plmetrics.core.spec import metric
+from plmetrics.files.reading import scan
 from plmetrics.metrics.agreement import accuracy, balanced_accuracy, cohen_kappa, error_rate, mcc
 from plmetrics.metrics.calibration import calibration_error
 from plmetrics.metrics.clustering import adjusted_rand, normalized_mutual_info, v_measure
@@ -120,6 +121,7 @@ __all__ = [
     "rmse",
     "roc_auc",
     "roc_grade",
+    "scan",
     "smape",
     "spearman",
     "specificity",

@@ -5,6 +5,8 @@ import io
 import os
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -14,19 +16,40 @@ import plmetrics as pm
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"```python\n(?P<code>.*?)```(?:\s*```text\n(?P<shown>.*?)```)?", re.DOTALL)
+EXAMPLE = re.compile(
+    r"```python\n(?P<code>.*?)```(?:\s*```text\n(?P<shown>.*?)```)?|```console\n(?P<session>.*?)```"
+    r"|```toml\n# (?P<name>\S+\.toml)\n(?P<file>.*?)```",
+    re.DOTALL,
+)
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*\n)", re.MULTILINE)
 
 
 def tidy(text):
     return "".join(line.rstrip() + "\n" for line in text.splitlines())
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name)
+def transcript(session):
+    """Each command of a session, with all that it prints."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8", "shell": True}
+    env = {**os.environ, "PATH": path, "COLUMNS": "80", "PYTHONIOENCODING": "utf-8"}
+    for line in COMMAND.findall(session):
+        printed = subprocess.run(line, env=env, **options).stdout
+        # A slow machine adds lines of progress.
+        yield f"$ {line}" + tidy(re.sub(r"(?m)^.*, \d+ s\n", "", printed))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text("utf-8"))], ids=lambda p: p.name)
 def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
 
     def with_real_output(example):
+        if example["session"]:
+            return f"```console\n{''.join(transcript(example['session']))}```"
+        if example["name"]:
+            Path(example["name"]).write_text(example["file"], "utf-8")
+            return example[0]
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             exec(compile(example["code"], page.name, "exec"), names)
         if example["shown"] is None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import polars as pl
 
@@ -79,8 +80,20 @@ def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
 
 def collect(plan: pl.LazyFrame) -> pl.DataFrame:
     """Run a plan, and report a failed guard by its own message rather than as a failed cast."""
-    try:
+    with _guards_by_name():
         return plan.collect()
+
+
+def collect_all(plans: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:
+    """The same for several plans, which read what they share once."""
+    with _guards_by_name():
+        return pl.collect_all(plans)
+
+
+@contextmanager
+def _guards_by_name() -> Iterator[None]:
+    try:
+        yield
     except pl.exceptions.PolarsError as error:
         if found := _RAISED.search(str(error)):
             raise InputError(found[1]) from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any, ClassVar
 
 from sqlglot import exp, generator, parser, tokens
@@ -125,6 +126,17 @@ def parse(text: str) -> Node:
     if _depth(query) > MAX_DEPTH:
         raise SQLError(f"sql: the query is nested over {MAX_DEPTH} deep. Use IN for a long chain of OR, or split it.")
     return query
+
+
+def check_condition(text: str) -> None:
+    """Refuse text that would not stay inside a pair of brackets."""
+    try:
+        kinds = [token.token_type for token in _DIALECT.tokenize(text[: MAX_LENGTH + 1])]
+    except TokenError:
+        raise SQLError(f"sql: syntax error {_unclosed(text)}.") from None
+    depths = list(accumulate((kind is TokenType.L_PAREN) - (kind is TokenType.R_PAREN) for kind in kinds))
+    if not depths or min(depths) < 0 or depths[-1]:
+        raise SQLError("sql: it is empty, or its brackets do not match.")
 
 
 def _normalised(words: list[Token]) -> Iterator[Token]:

@@ -1,0 +1,101 @@
+"""The flags that commands share, in groups."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+def flag(help: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, **{"show_default": False, **more})
+
+
+def switch(name: str, help: str) -> Any:
+    return typer.Option(name, help=help)
+
+
+Files = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="Files, folders, quoted patterns, URLs, or - for stdin.")
+]
+Truth = Annotated[str, flag("The column of actual labels or values.", "COLUMN")]
+Scores = Annotated[list[str] | None, flag("The column of scores. Several are several models.", "COLUMNS")]
+Preds = Annotated[list[str] | None, flag("The column of predictions. Several are several models.", "COLUMNS")]
+Threshold = Annotated[str | None, flag("Positive from this score on: a number, or a column.", "NUMBER")]
+Metrics = Annotated[list[str] | None, flag("Such as 'f1,fbeta(beta=2)'. See `plmetrics metrics`.", "NAMES")]
+Classes = Annotated[list[str] | None, flag("Every class, in order.", "LABELS")]
+Average = Annotated[str | None, flag("Over the classes.", "macro|micro|weighted")]
+Columns = Annotated[list[str] | None, flag("The scores and features.", "COLUMNS", "--columns", "--score")]
+Weight = Annotated[str | None, flag("Each row's weight.", "COLUMN")]
+By = Annotated[list[str] | None, flag("Give each segment a row.", "COLUMNS")]
+Baseline = Annotated[bool, switch("--baseline", "Add each metric of a model that knows nothing.")]
+
+
+@dataclass(frozen=True)
+class Positive:
+    pos_label: Annotated[str | None, flag("The positive label, unless it is 1, true or yes.", "LABEL")] = None
+    lower_is_positive: Annotated[bool, switch("--lower-is-positive", "Low scores mean the positive class.")] = False
+
+
+@dataclass(frozen=True)
+class Groups:
+    weight: Weight = None
+    by: By = None
+    time: Annotated[str | None, flag("The column to slice by time.", "COLUMN")] = None
+    every: Annotated[str | None, flag("The length of a slice, such as 1d, 1w or 1mo.", "LENGTH")] = None
+
+
+@dataclass(frozen=True)
+class Intervals:
+    ci: Annotated[float | None, flag("Add intervals at this level, such as 0.95.", "LEVEL")] = None
+    ci_method: Annotated[str | None, flag("How to compute them.", "auto|bootstrap|delong")] = None
+    resamples: Annotated[int | None, flag("For the bootstrap; 1000 by default.", "N")] = None
+    seed: Annotated[int | None, flag("For the bootstrap.", "N")] = None
+    weight_kind: Annotated[str | None, flag("What a weight means.", "sampling|frequency")] = None
+    cluster: Annotated[str | None, flag("Rows that share this column are not independent.", "COLUMN")] = None
+
+
+@dataclass(frozen=True)
+class Bins:
+    bins: Annotated[int | None, flag("Cut numbers at this many quantiles; 10 by default.", "N")] = None
+    edges: Annotated[list[str] | None, flag("Cut numbers here instead.", "NUMBERS")] = None
+    special: Annotated[list[str] | None, flag("Values with a bin of their own, such as -999.", "NUMBERS")] = None
+    max_levels: Annotated[int | None, flag("The most bins of a text column; 50 by default.", "N")] = None
+
+
+@dataclass(frozen=True)
+class Late:
+    labels: Annotated[list[str] | None, flag("A file of labels that arrived later.", "FILE")] = None
+    on: Annotated[list[str] | None, flag("The id that it shares with the log.", "COLUMNS")] = None
+    unlabelled: Annotated[str | None, flag("What a row is that it does not list.", "negative|missing")] = None
+
+
+@dataclass(frozen=True)
+class Rows:
+    where: Annotated[str | None, flag("Keep the rows that meet this condition in SQL.", "SQL")] = None
+    nan_as_missing: Annotated[bool, switch("--nan-as-missing", "Read NaN as a missing value.")] = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    input_format: Annotated[str | None, flag("parquet, ipc, csv, tsv, ndjson, json or xlsx.", "NAME")] = None
+    separator: Annotated[str | None, flag("Between the fields of a line.", "CHAR")] = None
+    decimal: Annotated[str | None, flag("The decimal mark: . or ,", "CHAR")] = None
+    encoding: Annotated[str | None, flag("Such as utf-8 or cp1252.", "NAME")] = None
+    header_line: Annotated[int | None, flag("The line with the column names, from 1.", "N")] = None
+    date_order: Annotated[str | None, flag("How to read a date such as 03/04/2026.", "dmy|mdy")] = None
+    time_zone: Annotated[str | None, flag("Such as Europe/Paris, for times with offsets.", "ZONE")] = None
+    sheet: Annotated[str | None, flag("The sheet of a workbook.", "NAME")] = None
+    text: Annotated[list[str] | None, flag("Columns to keep as text.", "COLUMNS")] = None
+
+
+@dataclass(frozen=True)
+class Output:
+    format: Annotated[Format | None, flag("How to print; table by default.", "table|csv|json")] = None
+    output: Annotated[str | None, flag("Write a .csv, .json, .parquet or .xlsx file.", "FILE", "--output", "-o")] = None

@@ -1,0 +1,76 @@
+"""Errors and notes for stderr, in the command line's own terms."""
+
+from __future__ import annotations
+
+import re
+import sys
+from contextlib import suppress
+
+import polars as pl
+import typer
+
+from plmetrics.cli.app import app
+from plmetrics.present.terminal import plain
+
+MAX_LENGTH = 700
+
+_FLAGS = {"y_true": "truth", "y_score": "score", "y_pred": "pred", "labels": "classes"}
+_PHRASES = {
+    "Use fill_nan(None) to": "Pass --nan-as-missing to",
+    "Filter those rows out": "Leave those rows out with --where",
+    "filter those rows out": "leave those rows out with --where",
+    "a pm.Reference": "a saved reference",
+}
+_WORD = re.compile(
+    r"""(?<!\w)'(?:[^'\\]|\\.)*'"""  # A quoted name or value is the user's, and stays as it is.
+    r"""|(?<![\w(.-])(?P<option>[a-z_]+)=(?:"(?P<text>[^"]*)"|'(?P<single>[^']*)'|(?P<true>True)|(?P<number>-?\d))?"""
+    r"|\b(?P<role>y_true|y_score|y_pred|pos_label)\b|\beval\.(?P<table>binary|multiclass|regression|reference)\b"
+)
+
+
+def say(text: str) -> None:
+    with suppress(OSError):
+        print("\n".join(plain(line) for line in text.split("\n")[:2]), file=sys.stderr, flush=True)
+
+
+def why(error: BaseException) -> str:
+    """At most two lines."""
+    if isinstance(error, typer.TyperException):
+        path = getattr(getattr(error, "ctx", None), "command_path", "plmetrics")
+        text = error.format_message() if hasattr(error, "format_message") else str(error)
+        return f"{' '.join(text.split())} See `{path} --help`."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}. Check the path." if error.filename else f"{error.strerror}."
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    if isinstance(error, ValueError | TypeError | OSError | ImportError):
+        text = "\n".join(lines[:2])
+    elif isinstance(error, pl.exceptions.PolarsError):
+        text = lines[0]
+    elif isinstance(error, MemoryError):
+        text = "There is not enough memory. Evaluate fewer rows or groups at a time."
+    else:
+        text = f"{type(error).__name__}: {lines[0]}\nThis is a fault in plmetrics. PLMETRICS_DEBUG=1 shows where."
+    text = in_flags(text)
+    return text if len(text) <= MAX_LENGTH else f"{text[: MAX_LENGTH // 2]} ... {text[-MAX_LENGTH // 2 :]}"
+
+
+def in_flags(text: str) -> str:
+    """The library's message, with each of its options spelled as the flag that sets it."""
+    if text.startswith("sql: ") or (sys.argv[1:2] == ["sql"] and "=>" in text):
+        return text
+    commands = getattr(typer.main.get_command(app), "commands", {}).values()
+    flags = {name for one in commands for parameter in one.params for name in parameter.opts}
+
+    def spelled(found: re.Match[str]) -> str:
+        if found["table"]:
+            return f"`plmetrics {found['table']}`"
+        name = found["option"] or found["role"] or ""
+        flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+        if flag not in flags:
+            return found[0]
+        value = found["text"] or found["single"] or found["number"] or ""
+        return f"{flag} {value if re.fullmatch(r'[-+.,/_0-9A-Za-z]*', value) else repr(value)}".rstrip()
+
+    for phrase, replacement in _PHRASES.items():
+        text = text.replace(phrase, replacement)
+    return _WORD.sub(spelled, text)

@@ -1,0 +1,93 @@
+"""The commands `sql`, `metrics` and `demo`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from plmetrics.cli import flags as f
+from plmetrics.cli.app import command
+
+
+@command
+def sql(
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT.")],
+    tables: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME=]FILE...", help="Files without a NAME are the table `log`.", show_default=False),
+    ] = None,
+    *,
+    param: Annotated[
+        list[str] | None, f.flag("A value for :NAME. Put a number in quotes to keep it text.", "NAME=VALUE")
+    ] = None,
+    reference: Annotated[list[str] | None, f.flag("A saved reference, for reference => 'NAME'.", "NAME=FILE")] = None,
+    allow_file_reads: Annotated[bool, f.switch("--allow-file-reads", "Let the query call read_parquet.")] = False,
+    output: f.Output,
+    reading: f.Reading,
+) -> None:
+    """Run a query in which every metric is an aggregate function.
+
+    Example:
+      plmetrics sql "SELECT segment, roc_auc(label, p) FROM log GROUP BY 1" \\
+        log=predictions.parquet
+    """
+    from plmetrics.cli import parsing, printing
+    from plmetrics.jobs.query import run
+
+    logs, saved = parsing.tables(tables, reading), parsing.pairs("reference", reference)
+    values = {name: parsing.parameter(text) for name, text in parsing.pairs("param", param).items()}
+    inputs = [path for log in logs.values() for path in log.source]
+    printing.deliver(lambda: run(query, logs, values, saved, allow_file_reads), output, inputs)
+
+
+@command
+def metrics(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Show these in full.", show_default=False)
+    ] = None,
+    *,
+    output: f.Output,
+) -> None:
+    """List the metrics.
+
+    Example:
+      plmetrics metrics fbeta roc_auc
+    """
+    from plmetrics.cli import parsing, printing
+    from plmetrics.jobs.catalogue import catalogue
+    from plmetrics.jobs.tables import Answer
+
+    table = catalogue(parsing.items(names))
+    if not names and output.output is None and output.format in (None, f.Format.table):
+        table = table.select("name", "task", "better", "description")
+    printing.deliver(lambda: Answer(table, 1), output)
+
+
+@command
+def demo(
+    folder: Annotated[Path, f.flag("Where to write the log; plmetrics-demo by default.", "DIR")] = Path(
+        "plmetrics-demo"
+    ),
+    rows: Annotated[int, f.flag("Rows in the log.", "N", min=1_000, max=50_000_000)] = 120_000,
+    seed: Annotated[int, f.flag("The same seed gives the same log.", "N", min=0)] = 0,
+) -> None:
+    """Make a log with one decaying segment, and evaluate it week by week.
+
+    Example:
+      plmetrics demo --folder demo
+    """
+    from plmetrics.cli import printing
+    from plmetrics.jobs import demo as job
+    from plmetrics.present.terminal import plain, show
+
+    try:
+        result = job.run(folder, rows=rows, seed=seed)
+    except OSError as error:
+        raise ValueError(
+            f"Cannot write the log in {folder}: {error.strerror or error}. Pass another --folder."
+        ) from None
+    with printing.to_stdout():
+        print(plain(f"Wrote {result.rows:,} predictions to {result.path}."))
+        print(f"Stability compares each week's scores with the segment's first {job.HEALTHY_WEEKS} weeks.\n")
+        show(result.weekly, sys.stdout, keys=2)

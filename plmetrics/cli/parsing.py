@@ -1,0 +1,138 @@
+"""From the text of flags to the library's arguments."""
+
+from __future__ import annotations
+
+import ast
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import plmetrics.api
+from plmetrics.cli import flags
+from plmetrics.core.spec import Metric, metric
+from plmetrics.files.options import ReadOptions
+from plmetrics.logs.late_labels import LateLabels
+from plmetrics.logs.log import Log
+from plmetrics.logs.request import Request
+
+MAX_METRICS_LENGTH = 10_000
+
+
+def items(given: Sequence[str] | None) -> list[str]:
+    """A repeated flag, each with values between commas. Double quotes keep a comma in a value."""
+    return [item.strip() for line in csv.reader(given or (), skipinitialspace=True) for item in line if item.strip()]
+
+
+def number_or_text(text: str) -> int | float | str:
+    """A number, unless a leading zero says that it is a code."""
+    if not re.match(r"[-+]?0\d|.*_", text):
+        for number in (int, float):
+            try:
+                return number(text)
+            except ValueError:
+                continue
+    return text
+
+
+def parameter(text: str) -> int | float | str:
+    quoted = re.fullmatch(r"""(['"])(.*)\1""", text, re.DOTALL)
+    return quoted[2] if quoted else number_or_text(text)
+
+
+def numbers(option: str, given: Sequence[str] | None) -> list[float] | None:
+    values = [number_or_text(item) for item in items(given)]
+    if wrong := [value for value in values if isinstance(value, str)]:
+        raise ValueError(f"{option}= has {wrong[0]!r}, which is not a number. Write them as 0.25,0.5.")
+    return [value for value in values if not isinstance(value, str)] or None
+
+
+def threshold(text: str | None) -> float | str | None:
+    if text is not None and re.fullmatch(r"-?\d+,\d+", text):
+        raise ValueError(f"threshold= takes one number with a decimal point, such as {text.replace(',', '.')}.")
+    return None if text is None else number_or_text(text)
+
+
+def models(given: Sequence[str] | None) -> str | dict[str, str] | None:
+    names = items(given)
+    return {name: name for name in names} if len(names) > 1 else next(iter(names), None)
+
+
+def metrics(given: Sequence[str] | None) -> list[Metric] | None:
+    """Names, each with any options in brackets. The text is parsed, never run."""
+    if given is None:
+        return None
+    text = ",".join(part.strip(" ,") for part in given)
+    cure = ValueError(f"metrics= cannot be read: {text[:80]!r}. Write it as 'precision,fbeta(beta=2)'.")
+    if len(text) > MAX_METRICS_LENGTH:
+        raise cure
+    try:
+        parsed = ast.parse(f"{text},", mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise cure from None
+    chosen = []
+    for node in parsed.elts if isinstance(parsed, ast.Tuple) else [parsed]:
+        name, keywords = (node.func, node.keywords) if isinstance(node, ast.Call) and not node.args else (node, [])
+        if not isinstance(name, ast.Name):
+            raise cure
+        try:
+            options = {str(keyword.arg): _value(keyword.value) for keyword in keywords}
+        except (ValueError, TypeError):
+            raise cure from None
+        chosen.append(metric(name.id.lower() if name.id.lower() in plmetrics.api.__all__ else name.id, **options))
+    return chosen
+
+
+def _value(node: ast.expr) -> Any:
+    if isinstance(node, ast.Name):
+        return {"true": True, "false": False}.get(node.id, node.id)
+    return ast.literal_eval(node)
+
+
+def pairs(option: str, given: Sequence[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for item in given or ():
+        name, equals, value = item.partition("=")
+        if not equals or name in found:
+            raise ValueError(f"--{option} takes NAME=VALUE, with each name once, not {item!r}.")
+        found[name] = value
+    return found
+
+
+def tables(given: Sequence[str] | None, reading: flags.Reading) -> dict[str, Log]:
+    """`NAME=FILE`. Files without a name are together the table `log`."""
+    files: dict[str, list[str]] = {}
+    for item in given or ():
+        found = re.fullmatch(r"([A-Za-z_]\w*)=(.+)", item, re.DOTALL)
+        files.setdefault(found[1] if found else "log", []).append(found[2] if found else item)
+    return {name: log(paths, flags.Rows(), reading) for name, paths in files.items()}
+
+
+def log(files: Sequence[str], rows: flags.Rows, reading: flags.Reading, late: LateLabels | None = None) -> Log:
+    given = {**asdict(reading), "text": tuple(items(reading.text))}
+    given["separator"] = {"\\t": "\t", "tab": "\t"}.get(given["separator"], given["separator"])
+    return Log(tuple(files), ReadOptions(**given), where=rows.where, labels=late, nan_as_missing=rows.nan_as_missing)
+
+
+def late_labels(late: flags.Late, request: Request, task: str) -> LateLabels | None:
+    if not late.labels:
+        if late.on or late.unlabelled:
+            raise ValueError("--on and --unlabelled describe a label file. Name it with --labels FILE.")
+        return None
+    options = request.options
+    unlabelled: Any = late.unlabelled
+    return LateLabels(
+        tuple(late.labels), tuple(items(late.on)), options["y_true"], unlabelled, task, options.get("pos_label")
+    )
+
+
+def request(table: str, *groups: Any, **options: Any) -> Request:
+    """A table's arguments. What the user left out takes the library's default."""
+    for group in groups:
+        options |= asdict(group)
+    options["by"] = items(options.get("by")) or None
+    for name in ("edges", "special"):
+        options[name] = numbers(name, options.get(name))
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    return Request(table, given | ({"p_adjust": None} if given.get("p_adjust") == "none" else {}))

@@ -1,0 +1,89 @@
+"""Results to stdout or a file; notes and progress to stderr."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from plmetrics.cli.flags import Format, Output
+from plmetrics.cli.messages import in_flags, say
+from plmetrics.files import writing
+from plmetrics.jobs.tables import Answer
+from plmetrics.present.terminal import show
+
+QUIET_SECONDS = 5
+LOG_EVERY_SECONDS = 30
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Once a job has run for a while, show what it last reported: in place on a terminal, and otherwise seldom."""
+    start, done, live = time.monotonic(), threading.Event(), sys.stderr.isatty()
+    stage = ["Working"]
+
+    def tick() -> None:
+        wait: float = QUIET_SECONDS
+        with suppress(OSError):
+            while not done.wait(wait):
+                line = f"{stage[0]}, {time.monotonic() - start:.0f} s"
+                print(f"\r{line:<60}" if live else line, end="" if live else "\n", file=sys.stderr, flush=True)
+                wait = 0.5 if live else LOG_EVERY_SECONDS
+            if live and wait != QUIET_SECONDS:
+                print(f"\r{'':<60}\r", end="", file=sys.stderr, flush=True)
+
+    thread = threading.Thread(target=tick, daemon=True)
+    thread.start()
+    try:
+        yield lambda text: stage.__setitem__(0, text)
+    finally:
+        done.set()
+        thread.join()
+
+
+@contextmanager
+def to_stdout() -> Iterator[None]:
+    """A reader that has seen enough, such as `head`, is no error."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        # Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
+def tell(notes: Sequence[str]) -> None:
+    for note in notes:
+        say(f"Note: {in_flags(note)}")
+
+
+def refuse_overwriting(path: str, inputs: Sequence[str]) -> None:
+    target = Path(path).expanduser()
+    if target.is_file() and any(Path(one).is_file() and Path(one).samefile(target) for one in inputs):
+        raise ValueError(f"{path} is also an input, which the result would replace. Write to another file.")
+
+
+def deliver(job: Callable[[], Answer], output: Output, inputs: Sequence[str] = ()) -> None:
+    """Check where the result goes, then run the job and send it there."""
+    kind = None if output.format in (None, Format.table) else str(output.format)
+    if output.output is not None:
+        writing.check_destination(output.output, kind=kind)
+        refuse_overwriting(output.output, inputs)
+    with progress():
+        answer = job()
+    notes = list(answer.notes)
+    if output.output is not None:
+        writing.write(answer.table, output.output, kind=kind)
+    if output.output is None or output.format is Format.table:
+        with to_stdout():
+            if kind is None:
+                notes += show(answer.table, sys.stdout, keys=answer.keys)
+            else:
+                writing.dump(answer.table, sys.stdout.buffer, "csv" if kind == "csv" else "json")
+    tell(notes)

@@ -1,0 +1,49 @@
+"""Matching the names and labels that a user typed to what a file holds."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+import polars as pl
+
+from plmetrics.core.columns import UnknownColumnError, named
+from plmetrics.core.labels import Label, is_text
+from plmetrics.core.options import nearest
+
+_TRUTH = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
+
+
+def spelled(name: str, known: Collection[str]) -> str | None:
+    """The name itself, or the only one that differs from it in letter case or outer spaces."""
+    if name in known:
+        return name
+    alike = [other for other in known if other.strip().casefold() == name.strip().casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def required(name: str, known: Collection[str], place: str) -> str:
+    if (found := spelled(name, known)) is None:
+        raise UnknownColumnError(f"{place} has no column {name!r}. {nearest(name, known)}")
+    return found
+
+
+def as_typed(frame: pl.LazyFrame, names: Iterable[str], place: str) -> pl.LazyFrame:
+    """The frame with a column under each of `names`, however its own header spells them."""
+    known = frame.collect_schema().names()
+    copies = {name: named(required(name, known, place)) for name in names if name not in known}
+    return frame.with_columns(**copies) if copies else frame
+
+
+def label_in(dtype: pl.DataType, label: Label) -> Label:
+    """A typed label as a value of its column, where `yes` may have been read as true and `1` as a number."""
+    text = str(label).strip()
+    if is_text(dtype):
+        return label if isinstance(label, str) else text
+    if dtype == pl.Boolean:
+        return _TRUTH.get(text.casefold(), label)
+    for number in (int, float):
+        try:
+            return number(text)
+        except ValueError:
+            continue
+    return _TRUTH.get(text.casefold(), label)
