@@ -94,6 +94,11 @@ class Number(Kind):
     def quick(self, text: pl.Series) -> pl.Series | None:
         if not self.whole and self.mark != ".":
             return None
+        if self.whole and len(text) and text[0] in ("0", "1"):
+            # Labels: two comparisons cost far less than parsing.
+            ones = text == "1"
+            if (ones | (text == "0")).all():
+                return ones.cast(self.dtype)
         values = text.cast(self.dtype, strict=False)
         if values.null_count() != text.null_count():
             return None

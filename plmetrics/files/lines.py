@@ -18,12 +18,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from plmetrics.files import limits, scratch
+from plmetrics.files import bits, limits, scratch
 from plmetrics.files.problems import FileError
 
 _BLOCK = 1 << 19
 _LF, _CR, _QUOTE = b'\n\r"'
-_BELOW = (np.uint64(1) << np.arange(64, dtype=np.uint64)) - np.uint64(1)
 
 
 def long_line(name: str) -> FileError:
@@ -85,46 +84,36 @@ class Body:
         if b"\0" in block or block.endswith(b"\x1a\n"):
             return False
         mark = ord(self.separator)
-        breaks, marks = data == _LF, data == mark
+        breaks, marks = bits.of(data == _LF), bits.of(data == mark)
         quoted, spaced = b'"' in block, b" " in block or (mark != 9 and b"\t" in block)
         self.padded |= quoted or spaced
         returns = b"\r" in block
-        if returns and ((data[:-1] == _CR) & ~breaks[1:]).any():
+        if returns and (bits.following(bits.of(data == _CR)) & ~breaks).any():
             return False
+        # What a blank row may start with.
+        hollow = marks | bits.of(data <= 32) if spaced else marks
         if quoted:
-            quotes = np.flatnonzero(data == _QUOTE)
-            edge = np.zeros(256, bool)
-            edge[[mark, _LF, _CR, _QUOTE]] = True
-            if len(quotes) % 2 or not (edge[data[quotes[::2] - 1]].all() and edge[data[quotes[1::2] + 1]].all()):
+            quotes = bits.of(data == _QUOTE)
+            if np.bitwise_count(quotes).sum() % 2:
                 return False
-            outside = np.repeat(np.arange(len(quotes) + 1) % 2 == 0, np.diff(quotes, prepend=0, append=len(data)))
-            if returns and (breaks & ~outside).any():
+            inside = bits.between(quotes)
+            edges = marks | breaks | quotes | (bits.of(data == _CR) if returns else breaks)
+            opens, closes = quotes & inside, quotes & ~inside
+            if (opens & ~bits.following(edges, first=True)).any() or (bits.following(closes) & ~edges).any():
                 return False
-            breaks &= outside
-            marks &= outside
-        ends = np.flatnonzero(breaks)
-        each = self.width - 1
-        # Separators before each line end, counted 64 bytes at a time.
-        packed = np.packbits(marks, bitorder="little")
-        words = np.concatenate([packed, np.zeros(-len(packed) % 8, np.uint8)]).view("<u8")
-        counts = np.bitwise_count(words)
-        word = ends >> 6
-        before = (counts.cumsum(dtype=np.int32) - counts).take(word)
-        before += np.bitwise_count(words.take(word) & _BELOW.take(ends & 63))
-        if before[0] != each or (before[1:] - before[:-1] != each).any():
+            if returns and (breaks & inside).any():
+                return False
+            breaks, marks = breaks & ~inside, marks & ~inside
+        if not bits.spaced_evenly(breaks, marks, self.width - 1):
             return False
-        if not each:
-            return True
-        # A blank row starts with a separator, a space or an empty pair of quotes.
-        starts = np.concatenate([[0], ends[:-1] + 1])
-        first = data.take(starts)
-        doubt = (first == mark) | (first <= 32)
+        starts = bits.following(breaks, first=True)
+        doubt = starts & hollow
         if quoted:
-            doubt |= (first == _QUOTE) & (data.take(starts + 1, mode="clip") == _QUOTE)
-        if not doubt.any():
+            doubt |= bits.following(starts & quotes) & (hollow | quotes)
+        if self.width == 1 or not doubt.any():
             return True
         content = (data > 32) & (data != mark) & (data != _QUOTE)
-        return bool(np.logical_or.reduceat(content, starts).all())
+        return bool(np.logical_or.reduceat(content, bits.places(starts, len(data))).all())
 
     def mended(self, notes: list[str]) -> Path:
         """A regular copy of a UTF-8 body with LF line ends, or else an error that names the line."""

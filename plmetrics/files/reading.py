@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import polars as pl
 
+from plmetrics.core.columns import UnknownColumnError
 from plmetrics.files.columnar import READ_FAILURES
 from plmetrics.files.combining import combine, refusal
 from plmetrics.files.finding import Location, Source, find
@@ -58,16 +60,28 @@ class Opened:
     def run(self, job: Callable[[pl.LazyFrame], T]) -> T:
         """`job(frame)`, with a failed read explained as a FileError.
 
-        The job first gets kinds judged from the top rows and checked as the rest streams by. If it fails, it is called
-        again with those of the whole files, so it must collect inside the call and be safe to repeat.
+        The job first gets kinds judged from the top rows and checked as the rest streams by. If they may be why it
+        fails, it is called again with those of the whole files, so it must collect and be safe to repeat.
         """
         if not self._settled and any(self._guessed):
             try:
                 return job(self._guess)
-            except (Exception, pl.exceptions.PanicException):
-                pass  # Any failure may come of a wrong guess. One that does not will come again.
+            except (Exception, pl.exceptions.PanicException) as error:
+                if not self._may_blame_guess(error):
+                    raise
         frame = self.frame
         return self._explained(lambda: job(frame))
+
+    def _may_blame_guess(self, error: BaseException) -> bool:
+        """False for an unknown column, and for a refusal that speaks of no column or type, such as a bad option's."""
+        if isinstance(error, UnknownColumnError | pl.exceptions.ColumnNotFoundError):
+            return False
+        if not isinstance(error, ValueError | TypeError) or isinstance(error, FileError):
+            return True
+        if isinstance(error.__context__, pl.exceptions.PolarsError):
+            return True
+        words = {word for name, dtype in self._guess.collect_schema().items() for word in (name, type(dtype).__name__)}
+        return any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", str(error), re.IGNORECASE) for word in words)
 
     def _explained(self, work: Callable[[], T]) -> T:
         try:
