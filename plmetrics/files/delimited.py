@@ -81,7 +81,7 @@ def _read(path: Path, name: str, usual: str, options: ReadOptions, notes: list[s
             return None
         _check_end(body, names, below, options, [])
         path, skip = body.mended(notes), 0
-    _check_end(body, names, below, options, notes)
+    last = _check_end(body, names, below, options, notes)
 
     def scan(floats: Sequence[str] = ()) -> pl.LazyFrame:
         schema = {n: pl.Float64 if n in floats else pl.String for n in names}
@@ -106,20 +106,24 @@ def _read(path: Path, name: str, usual: str, options: ReadOptions, notes: list[s
         decimal="." if separator == "," else None,
         with_floats=lambda floats: scan(floats).drop(unnamed),
         padded=body.padded,
+        last=dict(zip(names, last, strict=False)),
     )
 
 
-def _check_end(body: Body, names: list[str], top: list[layout.Row], options: ReadOptions, notes: list[str]) -> None:
-    """Refuse a totals row, and note a last value that looks cut off."""
+def _check_end(
+    body: Body, names: list[str], top: list[layout.Row], options: ReadOptions, notes: list[str]
+) -> list[str]:
+    """The last row. Refuse a totals row, and note a last value that looks cut off."""
     with body.path.open("rb") as file:
         file.seek(max(body.start, body.path.stat().st_size - 4096))
         tail = file.read().decode("utf-8", "replace")
     text = next((line for line in reversed(tail.split("\n")) if line.strip(f' \r"{body.separator}')), None)
     if text is None or text.count('"') % 2:
-        return
+        return []
     last = layout.first_rows(text, body.separator)[0][1]
     if problem := layout.footer(last, names, top, options):
         raise FileError(f"{body.name}, line {body.line_of(-1)}: {problem}")
     lengths = [len(cells[-1]) for _, cells in top[:-1] if cells]
     if lengths and tail.endswith(text) and len(last[-1]) < min(lengths):
         notes.append(f"{body.name} stops without a line end, on a short value. Check that it was not cut off.")
+    return last

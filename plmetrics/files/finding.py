@@ -40,7 +40,7 @@ def find(source: Location | Sequence[Location]) -> list[Source]:
     if not given:
         raise MissingFileError("No file was given. Pass a path, a pattern or a folder.")
     found: dict[str, Source] = {}
-    for name in dict.fromkeys(map(os.fspath, given)):
+    for name in dict.fromkeys(os.fspath(item) for item in given):
         if is_url(name):
             found[name] = Source(name)
         elif name == "-":

@@ -20,8 +20,8 @@ def kind_of(values: Sequence[str], name: str, mark: str | None, options: ReadOpt
         return Text()
     if not given:
         return {"numbers": Number(None, False), "times": Time(("%Y-%m-%d",), None)}.get(wanted or "", Kind())
-    if wanted != "times" and kinds.is_truth(given):
-        return Truth()
+    if wanted != "times" and (truth := kinds.truth_kind(given)):
+        return truth
     number = kinds.number_kind(given, mark, options, forced=wanted is not None)
     if wanted == "numbers":
         return number or kinds.not_number(given, options)

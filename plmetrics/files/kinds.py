@@ -20,6 +20,8 @@ MISSING = frozenset(
     for spelling in (word, word.lower(), word.upper(), word.title())
 )
 _TRUTH = {"true": True, "false": False, "yes": True, "no": False}
+# A column may mix these, as when two systems write to one log. Beside digits, "no" may be a category.
+_BITS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
 _SPACES = " '\u00a0\u202f\u2009’"
 
 
@@ -71,12 +73,15 @@ class Text(Kind):
 
 @dataclass(frozen=True)
 class Truth(Kind):
+    digits: bool = False
+
     @property
     def dtype(self) -> pl.DataType:
         return pl.Boolean()
 
     def parse(self, text: pl.Series) -> pl.Series:
-        return text.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+        words = _BITS if self.digits else _TRUTH
+        return text.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.Boolean)
 
 
 @dataclass(frozen=True)
@@ -145,9 +150,12 @@ def present(values: Sequence[str]) -> list[str]:
     return [value for value in values if value not in MISSING]
 
 
-def is_truth(values: Sequence[str]) -> bool:
+def truth_kind(values: Sequence[str]) -> Truth | None:
+    words = {value.lower() for value in values}
     # NO alone is more likely Norway.
-    return all(value.lower() in _TRUTH for value in values) and set(values) != {"NO"}
+    if words <= _TRUTH.keys() and set(values) != {"NO"}:
+        return Truth()
+    return Truth(digits=True) if words <= _BITS.keys() and words & _TRUTH.keys() else None
 
 
 def marks_of(values: Sequence[str]) -> list[str]:
@@ -166,7 +174,7 @@ def number_kind(values: Sequence[str], hint: str | None, options: ReadOptions, *
         return None
     mark = marks[0] if len(marks) == 1 else hint
     if mark is None and (unclear := next((v for v in values if "." in v or "," in v), None)):
-        problem = 'may have a decimal mark or a thousands separator.\nPass decimal="." or decimal=",".'
+        problem = 'may have a decimal mark or a thousands separator.\nPass decimal="." for a point or decimal="," for a comma.'
         return Refused(unclear, problem, pl.Float64(), (Number(".", False), Number(",", False)))
     fraction = re.compile(f"[{mark or ''}%eEiI]")
     whole = not any(map(fraction.search, values))
@@ -190,9 +198,9 @@ def _is_exact(value: str) -> bool:
 
 
 def not_number(values: Sequence[str], options: ReadOptions) -> Refused:
-    """The first value that is no number under the mark that fits most."""
+    """The first value that is no number under the mark that fits most, or else for longest."""
     misfits = ([v for v in values if not _NUMBER[mark].match(v)] for mark in options.decimal or ".,")
-    value = min(misfits, key=len)[0]
+    value = min(misfits, key=lambda odd: (len(odd), -values.index(odd[0]) if odd else 0))[0]
     if marks_of([value]):
         return Refused(value, "has another decimal mark than the rest.\nCorrect it, or check decimal=.", pl.Float64())
     return Refused(value, "is not a number.\nCorrect it, or leave the cell empty if it is missing.", pl.Float64())

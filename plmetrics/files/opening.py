@@ -89,6 +89,7 @@ def _changed(part: Part, added: list[pl.Expr], renamed: dict[str, str]) -> Part:
         part,
         frame=change(part.frame),
         seen={renamed.get(name, name): values for name, values in part.seen.items()},
+        last={renamed.get(name, name): cell for name, cell in part.last.items()},
         with_floats=(lambda floats: change(scan([former.get(n, n) for n in floats]))) if scan else None,
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -31,6 +31,8 @@ class Part:
     padded: bool = True
     # Raises a FileError if a failed read was this part's fault.
     diagnose: Callable[[], None] | None = None
+    # The cells of the last row, in formats where people add a total.
+    last: dict[str, str] = field(default_factory=dict)
 
 
 def sampled(frame: pl.LazyFrame, columns: Sequence[str]) -> dict[str, list[str]]:

@@ -19,6 +19,7 @@ from plmetrics.files.kinds import Number, Refused, Text, marks_of, present
 from plmetrics.files.opening import open_parts
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.problems import FileError, shown
+from plmetrics.files.totals import refuse_bare_total
 
 T = TypeVar("T")
 
@@ -31,6 +32,8 @@ class Opened:
         self._options = options
         self._parts = open_parts(sources, options, self.notes)
         self._guessed = judge(self._parts, options)
+        for part, own in zip(self._parts, self._guessed, strict=True):
+            refuse_bare_total(part, own)
         self._guess = combine(self._parts, self._guessed, options, self.notes, settled=False)
         self._settled = False
 
@@ -74,7 +77,8 @@ class Opened:
 
     def _may_blame_guess(self, error: BaseException) -> bool:
         """False for an unknown column, and for a refusal that speaks of no column or type, such as a bad option's."""
-        if isinstance(error, UnknownColumnError | pl.exceptions.ColumnNotFoundError):
+        unknown = UnknownColumnError | pl.exceptions.ColumnNotFoundError
+        if isinstance(error, unknown) or isinstance(error.__context__, unknown):
             return False
         if not isinstance(error, ValueError | TypeError) or isinstance(error, FileError):
             return True

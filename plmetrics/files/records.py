@@ -6,7 +6,7 @@ import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -16,7 +16,9 @@ from plmetrics.files.lines import long_line
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.parts import Part, refuse_repeats, sampled
 from plmetrics.files.problems import FileError, empty
+from plmetrics.files.shapes import shaped_alike
 
+T = TypeVar("T")
 _BATCH = 50_000
 
 
@@ -28,21 +30,18 @@ def read_records(path: Path, name: str, form: str, options: ReadOptions, notes: 
     path = as_utf8(path, name, options.encoding, notes)
     lined = lined or _is_lined(path)
     if lined:
-        records = (_record(_parse(text, name, line), f"{name}, line {line}") for line, text in _lines(path, name))
+        tables = (_lined_table(batch, name) for batch in _batched(_lines(path, name)))
     else:
         rows = _rows(_parse(path.read_text("utf-8"), name, 1), name)
         records = (_record(row, f"{name}, record {at}") for at, row in enumerate(rows, 1))
+        tables = (_table(batch, name) for batch in _batched(records))
     batches = []
-    while batch := list(itertools.islice(records, _BATCH)):
-        keys = dict.fromkeys(itertools.chain.from_iterable(batch))
-        if not keys:
-            raise FileError(f"{name} has records without any field. Check the job that wrote it.")
-        try:
-            table = pl.DataFrame([pl.Series(key, [row.get(key) for row in batch], pl.String) for key in keys])
-        except UnicodeError:
-            raise FileError(f"{name} has a \\u escape that is half a character. Correct it.") from None
-        table.write_ipc(copy := scratch.new_file())
-        batches.append(pl.scan_ipc(copy, glob=False))
+    try:
+        for table in tables:
+            table.write_ipc(copy := scratch.new_file())
+            batches.append(pl.scan_ipc(copy, glob=False))
+    except UnicodeError:
+        raise FileError(f"{name} has a \\u escape that is half a character. Correct it.") from None
     if not batches:
         raise empty(name)
     frame = pl.concat(batches, how="diagonal")
@@ -53,6 +52,25 @@ def read_records(path: Path, name: str, form: str, options: ReadOptions, notes: 
         return f"{name}, record {row + 1}"
 
     return Part(name, frame, sampled(frame, frame.collect_schema().names()), place)
+
+
+def _batched(items: Iterator[T]) -> Iterator[list[T]]:
+    while batch := list(itertools.islice(items, _BATCH)):
+        yield batch
+
+
+def _table(records: list[dict[str, str | None]], name: str) -> pl.DataFrame:
+    keys = dict.fromkeys(itertools.chain.from_iterable(records))
+    if not keys:
+        raise FileError(f"{name} has records without any field. Check the job that wrote it.")
+    return pl.DataFrame([pl.Series(key, [row.get(key) for row in records], pl.String) for key in keys])
+
+
+def _lined_table(lines: list[tuple[int, str]], name: str) -> pl.DataFrame:
+    records = (_record(_parse(text, name, line), f"{name}, line {line}") for line, text in lines)
+    first = next(records)
+    table = shaped_alike([text for _, text in lines], list(first))
+    return _table([first, *records], name) if table is None else table
 
 
 def _is_lined(path: Path) -> bool:

@@ -12,6 +12,8 @@ from plmetrics.files.options import ReadOptions, folded
 from plmetrics.files.parts import SAMPLE_ROWS, Part, sampled
 from plmetrics.files.problems import FileError, damaged, empty, shown
 
+_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Num": "#NUM!", "Ref": "#REF!", "Value": "#VALUE!"}
+
 
 def read_sheet(path: Path, name: str, options: ReadOptions, notes: list[str]) -> Part:
     cells = _cells(path, name, options)
@@ -23,13 +25,20 @@ def read_sheet(path: Path, name: str, options: ReadOptions, notes: list[str]) ->
     body.columns = names
     filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     body, lines = body.filter(filled), filled.arg_true() + line + 1
-    if body.height and (problem := layout.footer([c or "" for c in body.row(-1)], names, rows[line:], options)):
+    last = [cell or "" for cell in body.row(-1)] if body.height else []
+    if problem := layout.footer(last, names, rows[line:], options):
         raise FileError(f"{name}, row {lines[-1]}: {problem}")
     if blank := len(filled) - body.height:
         notes.append(f"{name}: left out {blank:,} row{'s' * (blank > 1)} with every cell empty.")
     kept = [n for n, cell in zip(names, header, strict=True) if cell or body[n].null_count() < body.height]
     frame = body[kept].lazy()
-    return Part(name, frame, sampled(frame, kept), lambda row: f"{name}, row {lines[row]}")
+    return Part(
+        name,
+        frame,
+        sampled(frame, kept),
+        lambda row: f"{name}, row {lines[row]}",
+        last=dict(zip(names, last, strict=False)),
+    )
 
 
 def _cells(path: Path, name: str, options: ReadOptions) -> pl.DataFrame:
@@ -63,11 +72,20 @@ def _cells(path: Path, name: str, options: ReadOptions) -> pl.DataFrame:
         if len(sheets) > 1:
             offered = ", ".join(shown(sheet.name) for sheet in sheets)
             raise FileError(f'{name} has several sheets: {offered}.\nPass sheet="{shown(sheets[0].name)[1:-1]}", say.')
-        words = pl.DataFrame(sheets[0])
+        table, faults = sheets[0].to_arrow_with_errors()
         numbers = pl.DataFrame(book.load_sheet(sheets[0].name, header_row=None, skip_rows=0, dtypes="float"))
     except fastexcel.FastExcelError as error:
         raise damaged(name, "xlsx", error) from None
-    return pl.DataFrame([_exact(text, values) for text, values in zip(words, numbers, strict=True)])
+    columns = [_exact(text, values) for text, values in zip(pl.DataFrame(table), numbers, strict=True)]
+    # An error cell comes back empty. It gets the text that Excel shows, as it would in a CSV export.
+    errors: dict[tuple[int, str], list[int]] = {}
+    for fault in faults.errors if faults else ():
+        row, at = fault.offset_position
+        text = next((text for code, text in _ERRORS.items() if f"Error({code})" in fault.detail), "#ERROR!")
+        errors.setdefault((at, text), []).append(row)
+    for (at, text), rows in errors.items():
+        columns[at] = columns[at].scatter(rows, text)
+    return pl.DataFrame(columns)
 
 
 def _exact(text: pl.Series, values: pl.Series) -> pl.Series:
