@@ -20,7 +20,15 @@ _PHRASES = {
     "Filter those rows out": "Leave those rows out with --where",
     "filter those rows out": "leave those rows out with --where",
     "a pm.Reference": "a saved reference",
+    "Write the label in the column's own type, or cast the column.": "Write the label as the file spells it.",
+    "For two classes, pass threshold=, or use eval.binary.": "For two classes, pass it as --score to eval.binary.",
+    " To compare a column that has another name, give it the reference's with alias.": "",
+    "ci must be": "--ci must be",
 }
+_AVERAGE = "; for more than two classes, a rate takes average="
+_RENAME = re.compile(r"Rename the key, as in .*")
+_MISSING_OPTION = re.compile(r"^(\w+): missing a required argument: '(\w+)'$")
+_SYNTAX = re.compile(r"(sql: syntax error at [^\n]*):\n([^\n]*)\n( *)\^\n(.*)")
 _WORD = re.compile(
     r"""(?<!\w)'(?:[^'\\]|\\.)*'"""  # A quoted name or value is the user's, and stays as it is.
     r"""|(?<![\w(.-])(?P<option>[a-z_]+)=(?:"(?P<text>[^"]*)"|'(?P<single>[^']*)'|(?P<true>True)|(?P<number>-?\d))?"""
@@ -41,6 +49,8 @@ def why(error: BaseException) -> str:
         return f"{' '.join(text.split())} See `{path} --help`."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}. Check the path." if error.filename else f"{error.strerror}."
+    if found := _SYNTAX.match(str(error)):
+        return f"{found[1]}, at {found[2][len(found[3]) :]!r}. {found[4]}"
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
         text = "\n".join(lines[:2])
@@ -58,8 +68,13 @@ def in_flags(text: str) -> str:
     """The library's message, with each of its options spelled as the flag that sets it."""
     if text.startswith("sql: ") or (sys.argv[1:2] == ["sql"] and "=>" in text):
         return text
-    commands = getattr(typer.main.get_command(app), "commands", {}).values()
-    flags = {name for one in commands for parameter in one.params for name in parameter.opts}
+    commands = getattr(typer.main.get_command(app), "commands", {})
+    running = [commands[name] for name in sys.argv[1:2] if name in commands] or commands.values()
+    flags = {name for one in running for parameter in one.params for name in parameter.opts}
+    if "--average" not in flags:
+        text = text.replace(_AVERAGE, "; for more than two classes, use eval.multiclass")
+    text = _RENAME.sub("Rename the column in the file, or with `plmetrics sql`.", text)
+    text = _MISSING_OPTION.sub(r"\1 needs the option \2. Give it in brackets, as in --metrics '\1(\2=...)'.", text)
 
     def spelled(found: re.Match[str]) -> str:
         if found["table"]:

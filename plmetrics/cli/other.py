@@ -37,7 +37,7 @@ def sql(
 
     logs, saved = parsing.tables(tables, reading), parsing.pairs("reference", reference)
     values = {name: parsing.parameter(text) for name, text in parsing.pairs("param", param).items()}
-    inputs = [path for log in logs.values() for path in log.source]
+    inputs = [path for log in logs.values() for path in log.source] + list(saved.values())
     printing.deliver(lambda: run(query, logs, values, saved, allow_file_reads), output, inputs)
 
 

@@ -131,7 +131,7 @@ def request(table: str, *groups: Any, **options: Any) -> Request:
     """A table's arguments. What the user left out takes the library's default."""
     for group in groups:
         options |= asdict(group)
-    options["by"] = items(options.get("by")) or None
+    options["by"] = list(dict.fromkeys(items(options.get("by")))) or None
     for name in ("edges", "special"):
         options[name] = numbers(name, options.get(name))
     given = {name: value for name, value in options.items() if value is not None and value is not False}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import threading
 import time
@@ -13,6 +14,7 @@ from pathlib import Path
 from plmetrics.cli.flags import Format, Output
 from plmetrics.cli.messages import in_flags, say
 from plmetrics.files import writing
+from plmetrics.files.finding import find
 from plmetrics.jobs.tables import Answer
 from plmetrics.present.terminal import show
 
@@ -63,9 +65,17 @@ def tell(notes: Sequence[str]) -> None:
         say(f"Note: {in_flags(note)}")
 
 
+def _local(source: str) -> list[Path]:
+    """The files of this machine that a path, folder or pattern stands for."""
+    path = Path(source).expanduser()
+    if path.is_dir() or (not path.exists() and "://" not in source and re.search(r"[*?[]", source)):
+        return [Path(found.path) for found in find([source])]
+    return [path]
+
+
 def refuse_overwriting(path: str, inputs: Sequence[str]) -> None:
     target = Path(path).expanduser()
-    if target.is_file() and any(Path(one).is_file() and Path(one).samefile(target) for one in inputs):
+    if target.is_file() and any(file.is_file() and file.samefile(target) for one in inputs for file in _local(one)):
         raise ValueError(f"{path} is also an input, which the result would replace. Write to another file.")
 
 

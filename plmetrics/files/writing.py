@@ -31,7 +31,7 @@ _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 def check_destination(path: str | os.PathLike[str], *, kind: str | None = None) -> None:
-    """Raise `ValueError` if `write` could not write to `path`. With a `kind`, any suffix will do."""
+    """Raise `ValueError` if `write` could not write to `path`. With a `kind`, any suffix but a binary one will do."""
     target = Path(path).expanduser()
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         raise ValueError(f"Cannot write {path}: it names a folder. Name a file in it, such as {target / 'result.csv'}.")
@@ -39,6 +39,8 @@ def check_destination(path: str | os.PathLike[str], *, kind: str | None = None) 
     if chosen not in _WRITERS:
         suffixes = ", ".join(f".{name}" for name in _WRITERS)
         raise ValueError(f"Cannot tell which format to write to {path}. End its name with one of {suffixes}.")
+    if (named := _kind(target, None)) in ("parquet", "arrow", "xlsx") and named != chosen:
+        raise ValueError(f"Cannot write {chosen} to {path}, whose name promises {named}. End its name with .{chosen}.")
     if chosen == "xlsx" and find_spec("xlsxwriter") is None:
         raise ValueError(f'Writing {path} needs xlsxwriter. Run pip install ".[excel]" in the checkout.')
     if _is_stream(target):

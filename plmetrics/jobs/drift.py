@@ -30,6 +30,8 @@ def reference(log: Log, request: Request, notes: list[str]) -> Reference:
 def saved_reference(source: Sequence[str]) -> Reference | None:
     """The reference in this file, or None if it holds rows of data."""
     path = Path(source[0]).expanduser()
+    if path.suffix == ".json" and not path.exists() and not re.search(r"[*?[]|://", source[0]):
+        raise ValueError(f"There is no reference {source[0]}. Check the path, or make one with eval.reference.")
     if len(source) > 1 or not path.is_file():
         return None
     with path.open("rb") as file:
@@ -61,7 +63,10 @@ def stability(log: Log, request: Request, against: Sequence[str], period: str | 
     request = with_columns_of(saved, request)
 
     def table(rows: pl.LazyFrame, reference: object) -> pl.DataFrame:
-        return collect(getattr(Eval(rows), request.table)(**{**request.options, "reference": reference}))
+        found = collect(getattr(Eval(rows), request.table)(**{**request.options, "reference": reference}))
+        if not found["n"].sum():
+            log.require_rows(rows)
+        return found
 
     def with_other(rows: pl.LazyFrame, other: pl.LazyFrame) -> pl.DataFrame:
         known = other.collect_schema()

@@ -10,6 +10,7 @@ import polars as pl
 from plmetrics.core.plan import collect
 from plmetrics.core.reference import Reference
 from plmetrics.jobs.tables import Answer
+from plmetrics.logs.conditions import fitted
 from plmetrics.logs.log import Log
 from plmetrics.query import sql
 
@@ -33,7 +34,8 @@ def run(
         for name, log in tables.items():
             if name not in opened:
                 return log.run(lambda rows: with_tables({**opened, name: rows}), notes)  # noqa: B023
-        plan = sql(query, tables=opened, params=params or None, references=saved, allow_file_reads=allow_file_reads)
+        text = fitted(query, opened.values())
+        plan = sql(text, tables=opened, params=params or None, references=saved, allow_file_reads=allow_file_reads)
         return collect(plan)
 
     table = with_tables({})

@@ -7,10 +7,13 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from plmetrics.core.columns import named
-from plmetrics.core.plan import collect, collect_all
+from plmetrics.core.labels import is_text
+from plmetrics.core.plan import collect_all
 from plmetrics.logs.log import Log
 from plmetrics.logs.request import Request
 from plmetrics.namespace import Eval
+
+MAX_CLASSES_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -25,18 +28,35 @@ class Answer:
 def evaluate(log: Log, request: Request) -> Answer:
     notes: list[str] = []
 
-    def job(rows: pl.LazyFrame) -> tuple[pl.DataFrame, int]:
+    def job(rows: pl.LazyFrame) -> tuple[pl.DataFrame, list[str]]:
         plan = getattr(Eval(rows), request.table)(**request.fitted(rows.collect_schema()))
-        if "n_missing" in plan.collect_schema():
-            return collect(plan), 0
-        incomplete = pl.any_horizontal(named(name).is_null() for name in request.inputs()).sum()
-        table, missing = collect_all([plan, rows.select(incomplete)])
-        return table, missing.item()
+        return _with_notes(plan, rows, log, request)
 
-    table, missing = request.reading(log).run(job, notes)
-    if missing:
-        notes.append(f"Rows left out for a missing {' or '.join(request.inputs())}: {missing:,}.")
-    return Answer(table, request.keys(table), notes)
+    table, more = request.reading(log).run(job, notes)
+    return Answer(table, request.keys(table), [*notes, *more])
+
+
+def _with_notes(plan: pl.LazyFrame, rows: pl.LazyFrame, log: Log, request: Request) -> tuple[pl.DataFrame, list[str]]:
+    """The table, and what it does not show of the rows behind it. Both come from one pass."""
+    inputs, truth, positive = request.inputs(), request.options.get("y_true"), request.options.get("pos_label")
+    facts, notes = {}, []
+    if "n_missing" not in plan.collect_schema():
+        incomplete = pl.any_horizontal(named(name).is_null() for name in inputs)
+        facts["counts"] = rows.select(n=(~incomplete).sum(), n_missing=incomplete.sum())
+    if truth and positive is not None and is_text(rows.collect_schema()[truth]):
+        facts["classes"] = rows.select(named(truth).cast(pl.String)).drop_nulls().unique()
+    table, *rest = collect_all([plan, *facts.values()])
+    found = dict(zip(facts, rest, strict=True))
+    counts = found.get("counts", table)
+    if not counts["n"].sum():
+        log.require_rows(rows)
+        notes.append(f"Every row lacks {' or '.join(inputs)}, so there is nothing to measure.")
+    elif "counts" in found and (missing := counts["n_missing"].item()):
+        notes.append(f"Rows left out for a missing {' or '.join(inputs)}: {missing:,}.")
+    if "classes" in found and len(others := sorted(set(found["classes"].to_series()) - {positive})) > 1:
+        shown = ", ".join(map(repr, others[:MAX_CLASSES_SHOWN])) + (", ..." if others[MAX_CLASSES_SHOWN:] else "")
+        notes.append(f"Every label but {positive!r} counts as negative: {shown}. To leave some out, use where=.")
+    return table, notes
 
 
 def as_matrix(cells: Answer) -> Answer:

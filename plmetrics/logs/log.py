@@ -78,6 +78,15 @@ class Log:
         notes += [*opened.notes, *more]
         return result
 
+    def require_rows(self, rows: pl.LazyFrame) -> None:
+        """Refuse a log with nothing in it, whose table would pass for a result."""
+        if rows.select(pl.len()).collect().item():
+            return
+        place = ", ".join("standard input" if path == "-" else path for path in self.source)
+        if self.where is None:
+            raise ValueError(f"{place} has column names but no rows. Check the job that wrote it.")
+        raise ValueError(f"No row of {place} meets where=. Check the condition's values and their letter case.")
+
     def _rows(self, frame: pl.LazyFrame, labels: LabelTable | None, place: str) -> pl.LazyFrame:
         if labels is not None:
             frame = labels.joined(frame, place)
@@ -90,16 +99,22 @@ class Log:
 
 def flagged(frame: pl.LazyFrame, condition: str, name: str, option: str = "where") -> pl.LazyFrame:
     """The frame with a Boolean column for a condition in SQL."""
+    from plmetrics.logs.conditions import fitted
     from plmetrics.query.syntax import check_condition
 
     try:
         check_condition(condition)
         # The line break ends a comment.
-        rows = sql(f'SELECT *, ({condition}\n) AS "{name}" FROM log', log=frame)
+        rows = sql(fitted(f'SELECT *, ({condition}\n) AS "{name}" FROM log', [frame]), log=frame)
     except (ValueError, pl.exceptions.PolarsError) as error:
         if isinstance(error, pl.exceptions.ComputeError):
             raise
         cause = str(error).removeprefix("sql: ").strip().splitlines()[0].rstrip(".")
+        if cause.startswith("syntax error"):
+            cause = (
+                f"{condition!r} is not valid SQL. Put text and dates in single quotes, and a column name with spaces "
+                "in double quotes"
+            )
         raise ValueError(f"{option}= cannot be used: {cause}{'' if cause.endswith('?') else '.'}") from None
     if rows.collect_schema()[name] != pl.Boolean:
         raise ValueError(f"{option}= must be a condition in SQL, such as \"region = 'north' AND amount > 0\".")

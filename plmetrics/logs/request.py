@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from plmetrics.core.labels import is_text
 from plmetrics.core.spec import Metric
 from plmetrics.logs.log import Log
 from plmetrics.logs.names import label_in
@@ -62,11 +63,29 @@ class Request:
         """The options, with typed labels in the dtype of the truth column."""
         options = dict(self.options)
         dtype = schema.get(options.get("y_true", ""))
+        if dtype is not None and self.table != "regression":
+            self._check_labels(dtype, schema)
         if dtype is not None and options.get("pos_label") is not None:
             options["pos_label"] = label_in(dtype, options["pos_label"])
         if dtype is not None and options.get("labels") is not None:
             options["labels"] = [label_in(dtype, label) for label in options["labels"]]
         return options
+
+    def _check_labels(self, dtype: pl.DataType, schema: pl.Schema) -> None:
+        """Each column of a file is typed alone, so labels that are spelled alike may still differ in dtype."""
+        truth = self.options["y_true"]
+        if self.options.get("threshold") is not None and not self._named("y_score"):
+            if self.table == "confusion_matrix" and is_text(dtype) and self.options.get("pos_label") is None:
+                raise ValueError(f"Column {truth!r} holds text. Name the positive class with pos_label=.")
+            return
+        for name in self._named("y_pred"):
+            kinds = dtype, schema[name]
+            if is_text(kinds[0]) != is_text(kinds[1]) and pl.Null not in kinds and not kinds[1].is_float():
+                text, other = (truth, name) if is_text(dtype) else (name, truth)
+                raise ValueError(
+                    f"Column {text!r} is read as text and {other!r} is not, so no label can match. If they spell "
+                    f'their classes alike, pass text="{other}".'
+                )
 
     def keys(self, table: pl.DataFrame) -> int:
         """How many of a result's first columns identify its row."""
