@@ -11,6 +11,7 @@ from plmetrics.files.finding import find
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.problems import FileError
 from plmetrics.files.reading import open_files, scan
+from plmetrics.logs.log import Log
 
 TABLE = pl.DataFrame({"y": [0, 1] * 50, "p": [i / 128 for i in range(100)]})
 
@@ -146,3 +147,10 @@ def test_a_refusal_of_a_guessed_type_is_tried_again(tmp_path):
 
     path = written(tmp_path / "a.csv", "y,p\n" + "1,0\n" * 1000 + "1,0.5\n")
     assert open_files(find(path), ReadOptions()).run(job) == 0.5
+
+
+def test_an_unknown_column_in_a_condition_costs_no_pass(tmp_path, monkeypatch):
+    monkeypatch.delattr(reading, "settle")
+    log = Log((str(written(tmp_path / "a.csv", TABLE.write_csv())),), where="q > 1")
+    with pytest.raises(ValueError, match="'q'"):
+        log.run(lambda rows: rows.collect(), [])

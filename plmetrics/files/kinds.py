@@ -174,7 +174,8 @@ def number_kind(values: Sequence[str], hint: str | None, options: ReadOptions, *
         return None
     mark = marks[0] if len(marks) == 1 else hint
     if mark is None and (unclear := next((v for v in values if "." in v or "," in v), None)):
-        problem = 'may have a decimal mark or a thousands separator.\nPass decimal="." for a point or decimal="," for a comma.'
+        cure = 'Pass decimal="." for a decimal point or decimal="," for a decimal comma.'
+        problem = f"may have a decimal mark or a thousands separator.\n{cure}"
         return Refused(unclear, problem, pl.Float64(), (Number(".", False), Number(",", False)))
     fraction = re.compile(f"[{mark or ''}%eEiI]")
     whole = not any(map(fraction.search, values))
