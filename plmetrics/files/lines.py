@@ -41,7 +41,7 @@ class Body:
     width: int
     padded: bool = False
 
-    def blocks(self, start: int, stop: int) -> Iterator[bytes]:
+    def blocks(self, start: int, stop: int, scale: int = 1) -> Iterator[bytes]:
         """The whole lines that begin in this range of bytes."""
         with self.path.open("rb") as file:
             file.seek(start)
@@ -49,7 +49,7 @@ class Body:
                 file.seek(start - 1)
                 file.readline(limits.LINE)
             while (at := file.tell()) < stop:
-                file.seek(min(at + _BLOCK, stop) - 1)
+                file.seek(min(at + scale * _BLOCK, stop) - 1)
                 if len(file.readline(limits.LINE)) >= limits.LINE:
                     raise long_line(self.name)
                 size = file.tell() - at
@@ -65,7 +65,8 @@ class Body:
         starts = range(self.start, size, step)
 
         def check(start: int) -> bool:
-            return all(map(self._regular, self.blocks(start, min(start + step, size))))
+            # With small blocks, the threads spend their time handing over the GIL.
+            return all(map(self._regular, self.blocks(start, min(start + step, size), scale=4)))
 
         if len(starts) < 2:
             return all(map(check, starts))
