@@ -1,4 +1,4 @@
-"""The command beside a program that makes the same library call on Polars' own scan, as whole processes."""
+"""The command beside a program that makes the same library call, as whole processes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.harness import make_log, print_table
+from benchmarks.harness import best_time, make_log, print_table
 
 PEAK = (
     "import atexit, re, sys; "
@@ -17,8 +17,8 @@ PEAK = (
 )
 COMMAND = "from plmetrics.cli import main; main()"
 LIBRARY = (
-    "import polars as pl, plmetrics; path, names = sys.argv[1:]; "
-    "log = getattr(pl, 'scan_' + path.rpartition('.')[2])(path); "
+    "import polars as pl, plmetrics; path, names, reader = sys.argv[1:]; "
+    "log = (getattr(pl, reader, None) or plmetrics.scan)(path); "
     "print(log.eval.binary('y', 's', by='g', metrics=names.split(',')).collect().write_csv())"
 )
 
@@ -37,9 +37,13 @@ def report(rows: int) -> None:
 
     def measure(path: Path, names: str) -> list[object]:
         flags = ("--truth", "y", "--score", "s", "--by", "g", "--metrics", names, "--format", "csv")
-        turns = [(process(COMMAND, "binary", path, *flags), process(LIBRARY, path, names)) for _ in range(repeats)]
-        (ours, peak), (theirs, _) = (min(side) for side in zip(*turns, strict=True))
-        return [f"{path.suffix[1:]}: {names}", ours, theirs, ours / theirs, peak]
+        runs = [
+            (COMMAND, "binary", path, *flags),
+            *((LIBRARY, path, names, scan) for scan in ("scan", f"scan_{path.suffix[1:]}")),
+        ]
+        turns = [[process(*run) for run in runs] for _ in range(repeats)]
+        (ours, peak), *others = (min(side) for side in zip(*turns, strict=True))
+        return [f"{path.suffix[1:]}: {names}", ours, peak, *(ours / seconds for seconds, _ in others)]
 
     with tempfile.TemporaryDirectory() as folder:
         log, paths = make_log(rows), [Path(folder, "log.parquet"), Path(folder, "log.csv")]
@@ -47,6 +51,14 @@ def report(rows: int) -> None:
         log.write_csv(paths[1])
         jobs = [(path, names) for path in paths for names in ("precision,recall,f1", "roc_auc")]
         print_table(
-            [f"{rows:,} rows, 100 groups", "command", "program", "ratio", "peak MB"], (measure(*j) for j in jobs)
+            [
+                f"{rows:,} rows, 100 groups",
+                "seconds",
+                "peak MB",
+                "times a program on `pm.scan`",
+                "times one on Polars' scan",
+            ],
+            (measure(*j) for j in jobs),
         )
-    print(f"\n`plmetrics binary --help`: {min(process(COMMAND, 'binary', '--help')[0] for _ in range(repeats)):.2f} s")
+    asking = [sys.executable, "-m", "plmetrics", "binary", "--help"]
+    print(f"\n`--help`: {best_time(lambda: subprocess.run(asking, capture_output=True, check=True)):.2f} s")

@@ -1,9 +1,9 @@
 """Evaluate and monitor predictive models inside Polars query plans."""
 
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
-
-import polars as _pl
+from pathlib import PurePath as _Path
 
 __version__ = "0.1.0"
 
@@ -24,8 +24,16 @@ else:
     def __dir__() -> list[str]:
         return [*__getattr__("__all__"), "__version__"]
 
-    # Polars' own registration caches the namespace on the frame. That would go stale after `extend` or any
-    # other change in place, and the reference cycle would keep a large frame alive.
-    _pl.DataFrame.eval = _pl.LazyFrame.eval = property(
-        lambda frame: __getattr__("Eval")(frame), doc="Evaluation tables. See `plmetrics.Eval`."
-    )
+    def _add_namespace() -> None:
+        import polars as pl
+
+        # Polars' own registration caches the namespace on the frame. That would go stale after `extend` or any
+        # other change in place, and the reference cycle would keep a large frame alive.
+        pl.DataFrame.eval = pl.LazyFrame.eval = property(
+            lambda frame: __getattr__("Eval")(frame), doc="Evaluation tables. See `plmetrics.Eval`."
+        )
+
+    # Importing Polars would double the time of `plmetrics --help`, which runs nothing else.
+    _program = _sys.orig_argv[-len(_sys.argv)] if 0 < len(_sys.argv) <= len(_sys.orig_argv) else ""
+    if not (_Path(_program).stem == "plmetrics" and _sys.argv[-1] in ("-h", "--help")):
+        _add_namespace()

@@ -215,4 +215,4 @@ def test_help_has_an_example_and_loads_no_heavy_library(name):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert f"plmetrics {name}" in done.stdout.partition("Example:")[2]
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert loaded & {"numpy", "pyarrow", "sqlglot", "rich", "plmetrics.api"} == set()
+    assert loaded & {"polars", "numpy", "pyarrow", "sqlglot", "rich", "plmetrics.api"} == set()

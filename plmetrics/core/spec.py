@@ -81,7 +81,8 @@ def chosen(metrics: Metrics, tasks: Sequence[Task], table: str) -> list[Metric]:
     for spec in specs:
         if (task := spec.definition.task) not in tasks:
             fitting = ", ".join(name for name, other in REGISTRY.items() if other.task in tasks)
-            raise ValueError(f"{table} cannot hold {spec.name}, a {task} metric. Choose from {fitting}.")
+            cure = "Did you mean 'roc_auc'?" if spec.name == "auc" and "ranking" in tasks else f"Choose from {fitting}."
+            raise ValueError(f"{table} cannot hold {spec.name}, a {task} metric. {cure}")
     return specs
 
 

@@ -82,8 +82,6 @@ class Opened:
             return False
         if not isinstance(error, ValueError | TypeError) or isinstance(error, FileError):
             return True
-        if "there is no column" in str(error):  # From SQL, whose error class lies in a layer above.
-            return False
         if isinstance(error.__context__, pl.exceptions.PolarsError):
             return True
         words = {word for name, dtype in self._guess.collect_schema().items() for word in (name, type(dtype).__name__)}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from plmetrics.core.columns import UnknownColumnError
 from plmetrics.core.options import nearest
 from plmetrics.query.syntax import Node, SQLError, text_of
 
@@ -25,8 +26,13 @@ class UnknownName(SQLError):
     name: str
 
 
+class _UnknownColumn(UnknownName, UnknownColumnError):
+    pass
+
+
 def unknown(kind: str, name: str, known: Collection[str]) -> SQLError:
-    error = UnknownName(f"sql: there is no {kind} {name!r}. {nearest(name, known) if known else 'None was passed.'}")
+    refusal = _UnknownColumn if kind == "column" else UnknownName
+    error = refusal(f"sql: there is no {kind} {name!r}. {nearest(name, known) if known else 'None was passed.'}")
     error.name = name
     return error
 
