@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import cliffs, command, coverage, intervals, memory, peers, sql, workflow
+from benchmarks import batch, cliffs, command, coverage, intervals, memory, peers, sql, workflow
 from benchmarks.harness import machine
 
 PARTS = {
@@ -14,6 +14,7 @@ PARTS = {
     "intervals": lambda given: intervals.report(given.rows),
     "sql": lambda given: sql.report(given.rows),
     "command": lambda given: command.report(given.rows),
+    "batch": lambda given: batch.report(given.rows),
     "coverage": lambda given: coverage.report(given.rows),
 }
 

@@ -1,5 +1,7 @@
 """Every public name. `plmetrics` loads this on first use."""
 
+from plmetrics.accessor import Eval
+from plmetrics.batch.run import FilesResult, evaluate_files
 from plmetrics.core.reference import Reference
 from plmetrics.core.spec import metric
 from plmetrics.files.reading import scan
@@ -61,13 +63,15 @@ from plmetrics.metrics.regression import (
     sse,
     wape,
 )
-from plmetrics.namespace import Eval
 from plmetrics.query import sql
 from plmetrics.splits import cv, folds, holdout, kfold, leave_one_out, out_of_time
+from plmetrics.states.state import State
 
 __all__ = [
     "Eval",
+    "FilesResult",
     "Reference",
+    "State",
     "accuracy",
     "adjusted_rand",
     "auc",
@@ -82,6 +86,7 @@ __all__ = [
     "define_metric",
     "detection_cost",
     "error_rate",
+    "evaluate_files",
     "f1",
     "false_negatives",
     "false_positives",

@@ -1,6 +1,7 @@
 """The commands on stability, which need no labels."""
 
 import sys
+from functools import partial
 from typing import Annotated
 
 from plmetrics.cli import flags as f
@@ -56,6 +57,7 @@ def stability(
     bins: f.Bins,
     groups: f.Groups,
     rows: f.Rows,
+    batch: f.Batch,
     output: f.Output,
     reading: f.Reading,
 ) -> None:
@@ -70,4 +72,5 @@ def stability(
     table = "stability_bins" if per_bin else "stability"
     request = parsing.request(table, bins, groups, columns=parsing.items(columns))
     log, against = parsing.log(files, rows, reading), reference or []
-    printing.deliver(lambda: drift.stability(log, request, against, reference_where), output, [*files, *against])
+    job = partial(drift.stability, log, request, against, reference_where, parsing.batch(batch))
+    printing.deliver(job, output, [*files, *against])

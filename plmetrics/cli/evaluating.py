@@ -10,7 +10,7 @@ def _evaluate(
     table: str,
     task: str,
     files: list[str],
-    source: tuple[f.Late, f.Rows, f.Reading],
+    source: tuple[f.Late, f.Rows, f.Reading, f.Batch],
     output: f.Output,
     *groups: Any,
     matrix: bool = False,
@@ -19,12 +19,14 @@ def _evaluate(
     from plmetrics.cli import parsing, printing
     from plmetrics.jobs import tables
 
-    late, rows, reading = source
+    late, rows, reading, batch = source
+    how = parsing.batch(batch)
+    options["metrics"] = parsing.metrics(options.get("metrics"))
     request = parsing.request(table, *groups, **options)
     log = parsing.log(files, rows, reading, parsing.late_labels(late, request, task))
 
-    def job() -> tables.Answer:
-        answer = tables.evaluate(log, request)
+    def job(progress: printing.Progress) -> tables.Answer:
+        answer = tables.evaluate(log, request, how, progress)
         return tables.as_matrix(answer) if matrix else answer
 
     printing.deliver(job, output, [*files, *(late.labels or ())])
@@ -45,6 +47,7 @@ def binary(
     intervals: f.Intervals,
     rows: f.Rows,
     late: f.Late,
+    batch: f.Batch,
     output: f.Output,
     reading: f.Reading,
 ) -> None:
@@ -62,7 +65,7 @@ def binary(
         "binary",
         "binary",
         files,
-        (late, rows, reading),
+        (late, rows, reading, batch),
         output,
         positive,
         groups,
@@ -71,7 +74,7 @@ def binary(
         y_score=parsing.models(score),
         y_pred=parsing.models(pred),
         threshold=parsing.threshold(threshold),
-        metrics=parsing.metrics(metrics),
+        metrics=metrics,
         baseline=baseline,
     )
 
@@ -91,6 +94,7 @@ def multiclass(
     intervals: f.Intervals,
     rows: f.Rows,
     late: f.Late,
+    batch: f.Batch,
     output: f.Output,
     reading: f.Reading,
 ) -> None:
@@ -108,7 +112,7 @@ def multiclass(
         "multiclass",
         "multiclass",
         files,
-        (late, rows, reading),
+        (late, rows, reading, batch),
         output,
         groups,
         intervals,
@@ -117,7 +121,7 @@ def multiclass(
         y_score=scores[0] if len(scores) == 1 else scores or None,
         labels=parsing.items(classes) or None,
         average=average,
-        metrics=parsing.metrics(metrics),
+        metrics=metrics,
         baseline=baseline,
     )
 
@@ -136,6 +140,7 @@ def regression(
     intervals: f.Intervals,
     rows: f.Rows,
     late: f.Late,
+    batch: f.Batch,
     output: f.Output,
     reading: f.Reading,
 ) -> None:
@@ -150,13 +155,13 @@ def regression(
         "regression",
         "regression",
         files,
-        (late, rows, reading),
+        (late, rows, reading, batch),
         output,
         groups,
         intervals,
         y_true=truth,
         y_pred=parsing.models(pred),
-        metrics=parsing.metrics(metrics),
+        metrics=metrics,
         baseline=baseline,
     )
 
@@ -176,6 +181,7 @@ def confusion(
     groups: f.Groups,
     rows: f.Rows,
     late: f.Late,
+    batch: f.Batch,
     output: f.Output,
     reading: f.Reading,
 ) -> None:
@@ -194,7 +200,7 @@ def confusion(
         "confusion_matrix",
         "binary" if score or late.unlabelled == "negative" else "multiclass",
         files,
-        (late, rows, reading),
+        (late, rows, reading, batch),
         output,
         positive,
         groups,
@@ -221,6 +227,7 @@ def cutoffs(
     groups: f.Groups,
     rows: f.Rows,
     late: f.Late,
+    batch: f.Batch,
     output: f.Output,
     reading: f.Reading,
 ) -> None:
@@ -235,14 +242,14 @@ def cutoffs(
         "cutoffs",
         "binary",
         files,
-        (late, rows, reading),
+        (late, rows, reading, batch),
         output,
         positive,
         groups,
         y_true=truth,
         y_score=parsing.models(score),
         thresholds=parsing.numbers("thresholds", thresholds),
-        metrics=parsing.metrics(metrics),
+        metrics=metrics,
     )
 
 
@@ -263,6 +270,7 @@ def compare(
     intervals: f.Intervals,
     rows: f.Rows,
     late: f.Late,
+    plugin: f.Plugin = None,
     output: f.Output,
     reading: f.Reading,
 ) -> None:
@@ -276,13 +284,14 @@ def compare(
     first, *others = [*filter(None, [baseline]), *parsing.items(score)]
     if not others:
         raise ValueError("There is only one model. Pass two, as in --baseline old --score new.")
+    parsing.plugins(plugin)
     chosen = parsing.metrics(metrics)
     numeric = chosen and all(one.definition.task == "regression" for one in chosen)
     _evaluate(
         "compare",
         "regression" if numeric else "binary",
         files,
-        (late, rows, reading),
+        (late, rows, reading, f.Batch()),
         output,
         positive,
         groups,
@@ -290,7 +299,7 @@ def compare(
         y_true=truth,
         baseline=first,
         challengers=others,
-        metrics=chosen,
+        metrics=metrics,
         threshold=parsing.threshold(threshold),
         labels=parsing.items(classes) or None,
         average=average,

@@ -95,6 +95,18 @@ class Reading:
     text: Annotated[list[str] | None, flag("Columns to keep as text.", "COLUMNS")] = None
 
 
+Plugin = Annotated[list[str] | None, flag("A module or .py file that defines your own metrics.", "MODULE")]
+
+
+@dataclass(frozen=True)
+class Batch:
+    state_dir: Annotated[str | None, flag("Keep each file's state here, and read only new files.", "DIR")] = None
+    workers: Annotated[int | None, flag("Start this many Dask workers on this machine.", "N")] = None
+    scheduler: Annotated[str | None, flag("Use this Dask cluster.", "ADDRESS")] = None
+    skip_bad_files: Annotated[bool, switch("--skip-bad-files", "List unreadable files and go on.")] = False
+    plugin: Plugin = None
+
+
 @dataclass(frozen=True)
 class Output:
     format: Annotated[Format | None, flag("How to print; table by default.", "table|csv|json")] = None

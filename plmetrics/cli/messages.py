@@ -14,7 +14,7 @@ from plmetrics.present.terminal import plain
 
 MAX_LENGTH = 700
 
-_FLAGS = {"y_true": "truth", "y_score": "score", "y_pred": "pred", "labels": "classes"}
+_FLAGS = {"y_true": "truth", "y_score": "score", "y_pred": "pred", "labels": "classes", "plugins": "plugin"}
 _PHRASES = {
     "Use fill_nan(None) to": "Pass --nan-as-missing to",
     "Filter those rows out": "Leave those rows out with --where",

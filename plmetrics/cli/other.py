@@ -23,6 +23,7 @@ def sql(
     ] = None,
     reference: Annotated[list[str] | None, f.flag("A saved reference, for reference => 'NAME'.", "NAME=FILE")] = None,
     allow_file_reads: Annotated[bool, f.switch("--allow-file-reads", "Let the query call read_parquet.")] = False,
+    plugin: f.Plugin = None,
     output: f.Output,
     reading: f.Reading,
 ) -> None:
@@ -35,10 +36,11 @@ def sql(
     from plmetrics.cli import parsing, printing
     from plmetrics.jobs.query import run
 
+    parsing.plugins(plugin)
     logs, saved = parsing.tables(tables, reading), parsing.pairs("reference", reference)
     values = {name: parsing.parameter(text) for name, text in parsing.pairs("param", param).items()}
     inputs = [path for log in logs.values() for path in log.source] + list(saved.values())
-    printing.deliver(lambda: run(query, logs, values, saved, allow_file_reads), output, inputs)
+    printing.deliver(lambda _: run(query, logs, values, saved, allow_file_reads), output, inputs)
 
 
 @command
@@ -47,6 +49,7 @@ def metrics(
         list[str] | None, typer.Argument(metavar="[NAME]...", help="Show these in full.", show_default=False)
     ] = None,
     *,
+    plugin: f.Plugin = None,
     output: f.Output,
 ) -> None:
     """List the metrics.
@@ -58,10 +61,11 @@ def metrics(
     from plmetrics.jobs.catalogue import catalogue
     from plmetrics.jobs.tables import Answer
 
+    parsing.plugins(plugin)
     table = catalogue(parsing.items(names))
     if not names and output.output is None and output.format in (None, f.Format.table):
         table = table.select("name", "task", "better", "description")
-    printing.deliver(lambda: Answer(table, 1), output)
+    printing.deliver(lambda _: Answer(table, 1), output)
 
 
 @command

@@ -10,6 +10,8 @@ from dataclasses import asdict
 from typing import Any
 
 import plmetrics.api
+from plmetrics.batch.plugins import load, located
+from plmetrics.batch.run import Batch
 from plmetrics.cli import flags
 from plmetrics.core.spec import Metric, metric
 from plmetrics.files.options import ReadOptions
@@ -113,6 +115,16 @@ def log(files: Sequence[str], rows: flags.Rows, reading: flags.Reading, late: La
     given = {**asdict(reading), "text": tuple(items(reading.text))}
     given["separator"] = {"\\t": "\t", "tab": "\t"}.get(given["separator"], given["separator"])
     return Log(tuple(files), ReadOptions(**given), where=rows.where, labels=late, nan_as_missing=rows.nan_as_missing)
+
+
+def plugins(given: Sequence[str] | None) -> tuple[str, ...]:
+    """Import them. That must come before any metric is looked up."""
+    load(found := located(given or ()))
+    return found
+
+
+def batch(given: flags.Batch) -> Batch:
+    return Batch(given.state_dir, given.workers, given.scheduler, plugins(given.plugin), given.skip_bad_files)
 
 
 def late_labels(late: flags.Late, request: Request, task: str) -> LateLabels | None:

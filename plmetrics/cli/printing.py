@@ -18,12 +18,14 @@ from plmetrics.files.finding import find
 from plmetrics.jobs.tables import Answer
 from plmetrics.present.terminal import show
 
+Progress = Callable[[str], None]
+
 QUIET_SECONDS = 5
 LOG_EVERY_SECONDS = 30
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
+def progress() -> Iterator[Progress]:
     """Once a job has run for a while, show what it last reported: in place on a terminal, and otherwise seldom."""
     start, done, live = time.monotonic(), threading.Event(), sys.stderr.isatty()
     stage = ["Working"]
@@ -41,7 +43,8 @@ def progress() -> Iterator[Callable[[str], None]]:
     thread = threading.Thread(target=tick, daemon=True)
     thread.start()
     try:
-        yield lambda text: stage.__setitem__(0, text)
+        # The dashboard's address must outlast the next step.
+        yield lambda text: say(text) if "://" in text else stage.__setitem__(0, text)
     finally:
         done.set()
         thread.join()
@@ -79,14 +82,14 @@ def refuse_overwriting(path: str, inputs: Sequence[str]) -> None:
         raise ValueError(f"{path} is also an input, which the result would replace. Write to another file.")
 
 
-def deliver(job: Callable[[], Answer], output: Output, inputs: Sequence[str] = ()) -> None:
+def deliver(job: Callable[[Progress], Answer], output: Output, inputs: Sequence[str] = ()) -> None:
     """Check where the result goes, then run the job and send it there."""
     kind = None if output.format in (None, Format.table) else str(output.format)
     if output.output is not None:
         writing.check_destination(output.output, kind=kind)
         refuse_overwriting(output.output, inputs)
-    with progress():
-        answer = job()
+    with progress() as report:
+        answer = job(report)
     notes = list(answer.notes)
     if output.output is not None:
         writing.write(answer.table, output.output, kind=kind)

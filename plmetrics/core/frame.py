@@ -15,7 +15,7 @@ from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import aliased, collect
 from plmetrics.core.registry import Call, naming
 from plmetrics.core.sample import Sample
-from plmetrics.core.terms import Outcome, Term, identity
+from plmetrics.core.terms import Adding, Outcome, Term, identity
 from plmetrics.core.time import check_duration, slice_start
 
 By: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
@@ -41,6 +41,8 @@ class Grouped:
         self.frame = self._source = frame
         self.schema = frame.collect_schema()
         self._computed: dict[Hashable, tuple[pl.Expr, pl.DataType]] = {}
+        self.read: set[str] = set()
+        """The frame's own columns that the table has asked for."""
         self._inputs: dict[str, pl.Expr] = {}
         self._keys: dict[str, pl.Expr] = {}
         with naming(table):
@@ -110,6 +112,7 @@ class Grouped:
 
     def _resolve(self, role: str, source: object) -> Column:
         expr = as_expression(role, source)
+        self.read.update([source] if isinstance(source, str) else expr.meta.root_names())
         if isinstance(source, str):
             require(role, source, self.schema)
             if expr.meta.is_column():
@@ -159,10 +162,26 @@ class Grouped:
                 passes[cells[0]] |= passes.pop("streams")
             elif None in passes and (not self.keys or len(plain) <= 2):
                 passes[None] |= passes.pop("streams")
-        gathered = checked(reduce(self.beside, (self._pass(rows, part) for part in passes.values())), ledger)
+        gathered = reduce(self.beside, (self._pass(rows, part) for part in passes.values()))
+        return self.derived(checked(gathered, ledger), ledger)
+
+    def derived(self, gathered: pl.LazyFrame, ledger: Ledger) -> pl.LazyFrame:
         for name, value in ledger.derived.items():
             gathered = gathered.with_columns(value.alias(name))
         return self.ordered(gathered)
+
+    # A mergeable state overrides `gather` and these three.
+
+    def summed(self, sums: pl.LazyFrame, cells: Sequence[str], terms: Mapping[str, Adding]) -> pl.LazyFrame:
+        """Sums that a table made by itself, with a row per group and cell."""
+        return sums
+
+    def check_mergeable(self, ledger: Ledger | None, what: str, cure: str) -> None:
+        """Told of each column once its terms are in the ledger, or with None if it reads the rows by itself."""
+
+    def bounds(self, name: str, value: pl.Expr, ledger: Ledger) -> list[tuple[str, pl.Expr]]:
+        """The columns that go with a value if it is approximate."""
+        return []
 
     def _pass(self, rows: pl.LazyFrame, terms: Mapping[str, Term]) -> pl.LazyFrame:
         rows, terms = _share_flags(rows, terms)

@@ -80,18 +80,18 @@ def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
 
 def collect(plan: pl.LazyFrame) -> pl.DataFrame:
     """Run a plan, and report a failed guard by its own message rather than as a failed cast."""
-    with _guards_by_name():
+    with guards_by_name():
         return plan.collect()
 
 
 def collect_all(plans: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:
     """The same for several plans, which read what they share once."""
-    with _guards_by_name():
+    with guards_by_name():
         return pl.collect_all(plans)
 
 
 @contextmanager
-def _guards_by_name() -> Iterator[None]:
+def guards_by_name() -> Iterator[None]:
     try:
         yield
     except pl.exceptions.PolarsError as error:

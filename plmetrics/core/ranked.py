@@ -76,6 +76,7 @@ class _ExpressionSteps:
     def __init__(self) -> None:
         self.tp, self.fp = bound("tp"), bound("fp")
         self.tp_before, self.fp_before = (total.shift(1, fill_value=0.0) for total in (self.tp, self.fp))
+        self.gain = self.tp - self.tp_before
         self.positives, self.negatives = self.max(self.tp), self.max(self.fp)
 
     def sum(self, per_step: pl.Expr) -> pl.Expr:

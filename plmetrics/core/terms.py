@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Literal, TypeAlias
 
 import polars as pl
+
+Adding: TypeAlias = Literal["sum", "min", "max", "moments"]
+"""How pieces of a term become one piece. A saved state names these."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,11 @@ class Term:
     def streams(self) -> bool:
         """Whether `aggregate` runs without holding the rows."""
         return self.keys == ()
+
+    @property
+    def adding(self) -> Adding | None:
+        """How its pieces add up, or None if it has none."""
+        return None if self.keys is None else "sum"
 
     def aggregate(self) -> pl.Expr:
         """The term, from a group's rows."""
@@ -175,6 +184,10 @@ class Extreme(Term):
     def keys(self) -> Sequence[pl.Expr]:
         return ()
 
+    @property
+    def adding(self) -> Adding:
+        return "max" if self.largest else "min"
+
     def aggregate(self) -> pl.Expr:
         return self.merge(self.rows.mask(self.value), ())
 
@@ -193,6 +206,18 @@ class Comoment(Term):
     def streams(self) -> bool:
         return True
 
+    @property
+    def adding(self) -> Adding:
+        return "moments"
+
+    def partial(self) -> pl.Expr:
+        weight = Sum(self.rows).aggregate().cast(pl.Float64)
+        x, y = (Sum(self.rows, value).aggregate() / weight for value in (self.x, self.y))
+        return pl.struct(weight=weight, x=x, y=y, product=self.aggregate())
+
+    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
+        return _pooled(pieces).struct.field("product")
+
     def aggregate(self) -> pl.Expr:
         rows = self.rows
         n = rows.used.sum().cast(pl.Float64)
@@ -205,3 +230,29 @@ class Comoment(Term):
         w = rows.mask(rows.weight)
         tilt_x, tilt_y = n * pl.cov(w, x, ddof=0), n * pl.cov(w, y, ddof=0)
         return n * pl.cov(w * x, y, ddof=0) - x.mean() * tilt_y - tilt_x * (tilt_y / w.sum())
+
+
+def _pooled(pieces: pl.Expr) -> pl.Expr:
+    """Co-moments about each piece's own means, as one about the common means. No raw square is ever formed."""
+    weight, x, y, product = (pieces.filter(pieces.struct.field("weight") > 0).struct.field(name) for name in _MOMENTS)
+    share = weight / weight.sum()
+    # Measuring from one piece's mean keeps the digits of values that are far from 0.
+    dx, dy = x - x.first(), y - y.first()
+    mean_x, mean_y = (share * dx).sum(), (share * dy).sum()
+    pooled = product.sum() + (weight * (dx - mean_x) * (dy - mean_y)).sum()
+    return pl.struct(weight=weight.sum(), x=x.first() + mean_x, y=y.first() + mean_y, product=pooled)
+
+
+_MOMENTS = ("weight", "x", "y", "product")
+
+
+def add_up(how: Adding, pieces: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Pieces that share their keys, as one piece."""
+    if how == "moments":
+        return _pooled(pieces)
+    if isinstance(dtype, pl.Struct):
+        fields = dtype.to_schema().items()
+        return pl.struct(add_up(how, pieces.struct.field(name), inner).alias(name) for name, inner in fields)  # type: ignore[arg-type]
+    if how == "sum":
+        return pieces.any() if dtype == pl.Boolean else pieces.sum()
+    return pieces.max() if how == "max" else pieces.min()

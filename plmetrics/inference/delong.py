@@ -53,7 +53,7 @@ def _rarer_class(c: Steps) -> Any:
 
 def _variance(c: Steps) -> Any:
     """The sample variance of each class's placements among the other, over that class's size."""
-    gain, area = c.tp - c.tp_before, (c.fp + c.fp_before) / (2 * c.each(c.negatives))
+    gain, area = c.gain, (c.fp + c.fp_before) / (2 * c.each(c.negatives))
     missed = c.sum(gain * area) / c.positives
     of_positives = c.sum(gain * (area - c.each(missed)) ** 2) / c.positives
     # Each step raises the placement of the negatives after it, and by half that of those tied with it.

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from plmetrics.accessor import Eval
 from plmetrics.core.saving import replacing
-from plmetrics.namespace import Eval
 
 SEGMENTS = ("mobile", "store", "web")
 DECAYING = "mobile"

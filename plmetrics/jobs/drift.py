@@ -9,13 +9,15 @@ from pathlib import Path
 
 import polars as pl
 
+from plmetrics.accessor import Eval
+from plmetrics.batch.run import Batch
+from plmetrics.batch.runner import Progress
 from plmetrics.core.plan import collect
 from plmetrics.core.reference import Reference
-from plmetrics.jobs.tables import Answer
+from plmetrics.jobs.tables import Answer, evaluate
 from plmetrics.logs.log import Log, flagged
 from plmetrics.logs.names import as_typed, spelled
 from plmetrics.logs.request import Request
-from plmetrics.namespace import Eval
 
 _PERIOD = "__reference"
 
@@ -51,7 +53,9 @@ def with_columns_of(saved: Reference | None, request: Request) -> Request:
     return replace(request, options=options)
 
 
-def stability(log: Log, request: Request, against: Sequence[str], period: str | None) -> Answer:
+def stability(
+    log: Log, request: Request, against: Sequence[str], period: str | None, how: Batch, progress: Progress
+) -> Answer:
     """`against` is a saved reference, files of rows, `first` or `previous`. `period` picks reference rows in SQL."""
     notes: list[str] = []
     slices = list(against) in (["first"], ["previous"])
@@ -61,6 +65,10 @@ def stability(log: Log, request: Request, against: Sequence[str], period: str | 
     if period is not None and (slices or saved):
         raise ValueError(f"reference_where= picks rows, which {against[0]!r} does not have. Leave one of them out.")
     request = with_columns_of(saved, request)
+    if how.asked:
+        if saved is None:
+            raise ValueError("Files that are read one by one need frozen bins. Save a reference with eval.reference.")
+        return evaluate(log, request, how, progress)
 
     def table(rows: pl.LazyFrame, reference: object) -> pl.DataFrame:
         found = collect(getattr(Eval(rows), request.table)(**{**request.options, "reference": reference}))

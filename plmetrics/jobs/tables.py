@@ -6,14 +6,22 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from plmetrics.accessor import Eval
+from plmetrics.batch.exact import in_ranges
+from plmetrics.batch.run import Batch, run
+from plmetrics.batch.runner import Progress
 from plmetrics.core.columns import named
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect_all
+from plmetrics.files.finding import find
 from plmetrics.logs.log import Log
 from plmetrics.logs.request import Request
-from plmetrics.namespace import Eval
+from plmetrics.logs.size import rough_rows
 
 MAX_CLASSES_SHOWN = 8
+MAX_FILES_SHOWN = 50
+LONG_ROWS = 25_000_000
+"""From here on, scores are ranked one range at a time, which is slower but takes little memory."""
 
 
 @dataclass(frozen=True)
@@ -25,15 +33,37 @@ class Answer:
     notes: list[str] = field(default_factory=list)
 
 
-def evaluate(log: Log, request: Request) -> Answer:
+def evaluate(log: Log, request: Request, how: Batch | None = None, progress: Progress = lambda _: None) -> Answer:
+    if how is not None and how.asked:
+        return _file_by_file(log, request, how, progress)
     notes: list[str] = []
+    sources = find(log.source)
+    long = request.table in ("binary", "multiclass") and rough_rows(sources) > LONG_ROWS
 
     def job(rows: pl.LazyFrame) -> tuple[pl.DataFrame, list[str]]:
-        plan = getattr(Eval(rows), request.table)(**request.fitted(rows.collect_schema()))
+        options = request.fitted(rows.collect_schema())
+        table = in_ranges(rows, request.table, options, progress) if long else None
+        plan = getattr(Eval(rows), request.table)(**options) if table is None else table.lazy()
         return _with_notes(plan, rows, log, request)
 
-    table, more = request.reading(log).run(job, notes)
+    table, more = request.reading(log).run(job, notes, sources)
     return Answer(table, request.keys(table), [*notes, *more])
+
+
+def _file_by_file(log: Log, request: Request, how: Batch, progress: Progress) -> Answer:
+    found = run(log, request, how, progress)
+    notes = [*found.notes, *(f"Skipped: {reason}" for reason in found.skipped.values())]
+    if how.state_dir is not None:
+        read, reused, removed = (f"{len(paths):,}" for paths in (found.read, found.reused, found.removed))
+        notes.append(f"Read {read} of the files, reused the states of {reused}, and forgot {removed}.")
+        lists = {"Read": found.read if found.reused else [], "Forgot": found.removed}
+        notes += [f"{verb}: {path}" for verb, paths in lists.items() for path in _first(paths)]
+    return Answer(found.table, request.keys(found.table), notes)
+
+
+def _first(paths: list[str]) -> list[str]:
+    more = len(paths) - MAX_FILES_SHOWN
+    return [*paths[:MAX_FILES_SHOWN], f"{more:,} more"] if more > 1 else paths
 
 
 def _with_notes(plan: pl.LazyFrame, rows: pl.LazyFrame, log: Log, request: Request) -> tuple[pl.DataFrame, list[str]]:
@@ -51,8 +81,7 @@ def _with_notes(plan: pl.LazyFrame, rows: pl.LazyFrame, log: Log, request: Reque
     if not counts["n"].sum():
         log.require_rows(rows)
         notes.append(f"Every row lacks {' or '.join(inputs)}, so there is nothing to measure.")
-    elif "counts" in found and (missing := counts["n_missing"].item()):
-        notes.append(f"Rows left out for a missing {' or '.join(inputs)}: {missing:,}.")
+    notes += request.left_out(table, int(counts["n_missing"].sum()) if counts["n"].sum() else 0)
     if "classes" in found and len(others := sorted(set(found["classes"].to_series()) - {positive})) > 1:
         shown = ", ".join(map(repr, others[:MAX_CLASSES_SHOWN])) + (", ..." if others[MAX_CLASSES_SHOWN:] else "")
         notes.append(f"Every label but {positive!r} counts as negative: {shown}. To leave some out, use where=.")

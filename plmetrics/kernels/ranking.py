@@ -30,6 +30,10 @@ class Steps(Protocol):
     """Per group."""
     negatives: Any
 
+    @property
+    def gain(self) -> Any:
+        """Per step: the positives at this score."""
+
     def sum(self, per_step: Any) -> Any: ...
     def max(self, per_step: Any) -> Any: ...
     def each(self, per_group: Any) -> Any: ...
@@ -47,6 +51,11 @@ class ArraySteps:
     fp_before: Array
     positives: Array
     negatives: Array
+
+    @property
+    def gain(self) -> Array:
+        gain: Array = self.tp - self.tp_before
+        return gain
 
     def sum(self, per_step: Array) -> Array:
         return self.groups.sum(per_step)

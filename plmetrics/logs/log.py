@@ -50,9 +50,9 @@ class Log:
         table.notes += opened.notes
         return table
 
-    def run(self, job: Callable[[pl.LazyFrame], T], notes: list[str]) -> T:
+    def run(self, job: Callable[[pl.LazyFrame], T], notes: list[str], found: Sequence[Source] = ()) -> T:
         """`job` of all the rows. What the user should know of the files is added to `notes`."""
-        sources, labels = find(self.source), self.label_table()
+        sources, labels = found or find(self.source), self.label_table()
         notes += labels.notes if labels else []
         return self.run_on(sources, labels, job, notes, whole=True)
 
@@ -64,15 +64,18 @@ class Log:
         notes: list[str],
         *,
         whole: bool = False,
+        span: tuple[int, int] | None = None,
     ) -> T:
-        """`job` of the rows of some of the files."""
+        """`job` of the rows of some of the files, or of the `span` of them: an offset and a length."""
         place = ", ".join(self.source if whole else [source.path for source in sources])
         place = "standard input" if place == "-" else place
         opened = open_files(sources, self.reading)
 
         def on_rows(frame: pl.LazyFrame) -> tuple[T, list[str]]:
-            result = job(self._rows(frame, labels, place))
-            return result, labels.unmatched(frame, place) if labels and whole else []
+            result = job(self._rows(frame if span is None else frame.slice(*span), labels, place))
+            # Most labels are for other files than these few, but a respelled id is refused all the same.
+            unmatched = labels.unmatched(frame, place) if labels and not (span and span[0]) else []
+            return result, unmatched if whole else []
 
         result, more = opened.run(on_rows)
         notes += [*opened.notes, *more]
@@ -80,8 +83,10 @@ class Log:
 
     def require_rows(self, rows: pl.LazyFrame) -> None:
         """Refuse a log with nothing in it, whose table would pass for a result."""
-        if rows.select(pl.len()).collect().item():
-            return
+        if not rows.select(pl.len()).collect().item():
+            self.refuse_as_empty()
+
+    def refuse_as_empty(self) -> None:
         place = ", ".join("standard input" if path == "-" else path for path in self.source)
         if self.where is None:
             raise ValueError(f"{place} has column names but no rows. Check the job that wrote it.")

@@ -87,6 +87,12 @@ class Request:
                     f'their classes alike, pass text="{other}".'
                 )
 
+    def left_out(self, table: pl.DataFrame, missing: int) -> list[str]:
+        """A note on the rows with a missing input, unless the table counts them."""
+        if not missing or "n_missing" in table.columns:
+            return []
+        return [f"Rows left out for a missing {' or '.join(self.inputs())}: {missing:,}."]
+
     def keys(self, table: pl.DataFrame) -> int:
         """How many of a result's first columns identify its row."""
         count = len(self._named("by", "time"))

@@ -95,7 +95,7 @@ def _share(c: Steps, part: Any, whole: Any) -> Any:
 
 def _area(c: Steps) -> Any:
     beaten = c.each(c.negatives) - (c.fp + c.fp_before) / 2
-    return _share(c, c.sum((c.tp - c.tp_before) * beaten), c.positives * c.negatives)
+    return _share(c, c.sum(c.gain * beaten), c.positives * c.negatives)
 
 
 @tested_by("delong")
@@ -140,7 +140,7 @@ def average_precision(c: Steps) -> Any:
     >>> df.select(pm.average_precision("y", "s")).item()
     0.5
     """
-    return _share(c, c.sum((c.tp - c.tp_before) * (c.tp / (c.tp + c.fp))), c.positives)
+    return _share(c, c.sum(c.gain * (c.tp / (c.tp + c.fp))), c.positives)
 
 
 @ranking("higher", UNIT)
@@ -157,7 +157,7 @@ def pr_auc_trapezoid(c: Steps) -> Any:
     """
     above = c.tp_before + c.fp_before
     heights = c.tp / (c.tp + c.fp) + c.where(above > 0, c.tp_before / above, 1.0)
-    return _share(c, c.sum((c.tp - c.tp_before) * heights) / 2, c.positives)
+    return _share(c, c.sum(c.gain * heights) / 2, c.positives)
 
 
 @ranking("higher", UNIT)
@@ -228,7 +228,7 @@ def captured(c: Steps, share: float) -> Any:
     """The share of the positives among the top `share` of rows. A tie at the edge counts in proportion."""
     above = c.tp_before + c.fp_before
     inside = (c.each(c.positives + c.negatives) * share - above) / (c.tp + c.fp - above)
-    found = c.sum((c.tp - c.tp_before) * c.where(inside > 0, c.where(inside < 1, inside, 1.0), 0.0))
+    found = c.sum(c.gain * c.where(inside > 0, c.where(inside < 1, inside, 1.0), 0.0))
     return _share(c, found, c.positives)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.frame import By, Every
 from plmetrics.core.labels import Label
 from plmetrics.core.predictions import Threshold
 from plmetrics.core.spec import Metrics
@@ -54,7 +54,7 @@ class Classes(Base[Frame]):
         >>> df.eval.per_class("y", "p", metrics=["precision", "recall"]).rows()
         [('a', 2, 1.0, 0.5), ('b', 1, 0.5, 1.0)]
         """
-        data = Grouped("per_class", self._frame, by, time, every)
+        data = self._grouped("per_class", by, time, every)
         plan = confusion.per_class(
             data,
             y_true,
@@ -105,7 +105,7 @@ class Classes(Base[Frame]):
         [{'actual': 'a', 'a': 1, 'b': 1}, {'actual': 'b', 'a': 0, 'b': 1}]
         """
         plan = confusion.confusion_matrix(
-            Grouped("confusion_matrix", self._frame, by, time, every),
+            self._grouped("confusion_matrix", by, time, every),
             y_true,
             y_pred,
             labels=labels,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.frame import By, Every
 from plmetrics.core.labels import Label
 from plmetrics.core.predictions import Threshold
 from plmetrics.core.registry import naming
@@ -75,7 +75,7 @@ class Comparisons(Base[Frame]):
         """
         with naming("compare"):
             settings = Uncertainty.of(ci, ci_method, resamples, seed, weight_kind, cluster)
-        data = Grouped("compare", self._frame, by, time, every)
+        data = self._grouped("compare", by, time, every)
         target = Target.of(data, y_true, pos_label, labels, average, lower_is_positive, weight)
         return self._result(compare(target, baseline, challengers, metrics, threshold, p_adjust, settings))
 
@@ -130,6 +130,6 @@ class Comparisons(Base[Frame]):
             settings = Uncertainty.of(ci, ci_method, resamples, seed, weight_kind, cluster)
         # The keys are read twice.
         by = list(by) if isinstance(by, Iterator) else by
-        data, whole = (Grouped("worst_segments", self._frame, keys, time, every) for keys in (by, None))
+        data, whole = (self._grouped("worst_segments", keys, time, every) for keys in (by, None))
         target = Target.of(data, y_true, pos_label, labels, average, lower_is_positive, weight)
         return self._result(worst_segments(target, whole, by, y_pred, metric, threshold, p_adjust, settings))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.frame import By, Every
 from plmetrics.core.labels import Label
 from plmetrics.core.spec import Metric, Metrics
 from plmetrics.namespace.base import Base, Frame
@@ -65,9 +65,7 @@ class Decisions(Base[Frame]):
         >>> best.select("threshold", "alerts", "precision").row(0)
         (0.7, 2, 1.0)
         """
-        scored = Scored(
-            Grouped("best_cutoff", self._frame, by, time, every), y_true, pos_label, lower_is_positive, weight
-        )
+        scored = Scored(self._grouped("best_cutoff", by, time, every), y_true, pos_label, lower_is_positive, weight)
         return self._result(
             best_cutoff(
                 scored,
@@ -115,5 +113,5 @@ class Decisions(Base[Frame]):
         >>> df.eval.gains("y", "s", bins=2).select("bin", "positives", "lift", "cumulative_capture").rows()
         [(1, 1.5, 1.5, 0.75), (2, 0.5, 0.5, 1.0)]
         """
-        scored = Scored(Grouped("gains", self._frame, by, time, every), y_true, pos_label, lower_is_positive, weight)
+        scored = Scored(self._grouped("gains", by, time, every), y_true, pos_label, lower_is_positive, weight)
         return self._result(gains(scored, y_score, bins))

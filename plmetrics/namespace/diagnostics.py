@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.frame import By, Every
 from plmetrics.core.labels import Label
 from plmetrics.core.strategy import Strategy
 from plmetrics.namespace.base import Base, Frame
@@ -49,7 +49,7 @@ class Diagnostics(Base[Frame]):
         >>> df.eval.calibration("y", "s", bins=2).select("high", "predicted_mean", "observed_rate").rows()
         [(0.5, 0.25, 0.0), (1.0, 0.75, 0.5)]
         """
-        binned = Binned.of(Grouped("calibration", self._frame, by, time, every), bins, strategy)
+        binned = Binned.of(self._grouped("calibration", by, time, every), bins, strategy)
         return self._result(diagnostics.calibration(binned, y_true, y_score, pos_label, weight))
 
     def score_distribution(
@@ -83,7 +83,7 @@ class Diagnostics(Base[Frame]):
         >>> df.eval.score_distribution("y", "s", bins=2).select("low", "high", "share_of_positives").rows()
         [(300.0, 500.0, 0.5), (500.0, 700.0, 0.5)]
         """
-        binned = Binned.of(Grouped("score_distribution", self._frame, by, time, every), bins, strategy)
+        binned = Binned.of(self._grouped("score_distribution", by, time, every), bins, strategy)
         return self._result(diagnostics.score_distribution(binned, y_true, y_score, pos_label, weight))
 
     def residuals(
@@ -120,5 +120,5 @@ class Diagnostics(Base[Frame]):
         >>> df.eval.residuals("y", "p", bins=2).select("low", "high", "residual_mean", "residual_std").rows()
         [(1.0, 2.0, 0.0, 0.0), (3.0, 4.0, 3.0, 1.0)]
         """
-        binned = Binned.of(Grouped("residuals", self._frame, by, time, every), bins, strategy)
+        binned = Binned.of(self._grouped("residuals", by, time, every), bins, strategy)
         return self._result(diagnostics.residuals(binned, y_true, y_pred, feature, weight))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from plmetrics.core.binning import DEFAULT_BINS, DEFAULT_LEVELS, BinOptions, PerColumn
 from plmetrics.core.bins import EPSILON
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.frame import By, Every
 from plmetrics.core.reference import Reference
 from plmetrics.inference.settings import WeightKind
 from plmetrics.namespace.base import Base, Frame
@@ -50,7 +50,7 @@ class Drift(Base[Frame]):
         >>> pl.DataFrame({"g": ["a", "a", "b"], "x": [1, 2, 3]}).eval.reference("x", by="g")
         Reference(columns=['x'], by=['g'], n=3)
         """
-        data = Grouped("reference", self._frame, by)
+        data = self._grouped("reference", by)
         return tables.reference(data, columns, weight, BinOptions(bins, edges, special, max_levels))
 
     def stability(
@@ -94,7 +94,7 @@ class Drift(Base[Frame]):
         >>> df.eval.stability("x", reference="first", time="week").select("week", "band").rows()
         [(1, 'ok'), (2, 'act')]
         """
-        data = Grouped("stability", self._frame, by, time, every)
+        data = self._grouped("stability", by, time, every)
         given = BinOptions(bins, edges, special, max_levels)
         comparison = tables.Comparison(data, by, columns, reference, weight, epsilon, given, weight_kind)
         return self._result(comparison.plan(Finish.summary, eager=self._eager))
@@ -125,7 +125,7 @@ class Drift(Base[Frame]):
         >>> new.eval.stability_bins("x", reference=old, bins=2).select("bin", "share", "share_reference").rows()
         [('(-inf, 2.5]', 0.25, 0.5), ('(2.5, inf)', 0.75, 0.5)]
         """
-        data = Grouped("stability_bins", self._frame, by, time, every)
+        data = self._grouped("stability_bins", by, time, every)
         given = BinOptions(bins, edges, special, max_levels)
         comparison = tables.Comparison(data, by, columns, reference, weight, epsilon, given)
         return self._result(comparison.plan(Finish.bins, eager=self._eager))

@@ -8,7 +8,7 @@ from typing import Literal
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.frame import By, Every
 from plmetrics.core.labels import Label
 from plmetrics.core.predictions import Threshold
 from plmetrics.core.spec import Metrics
@@ -35,7 +35,7 @@ class Summaries(Base[Frame]):
         >>> df.eval.metrics(pm.roc_auc("y", "s"), rows=pl.len(), by="g").rows()
         [('a', 1.0, 2), ('b', None, 1)]
         """
-        return self._result(summary.expressions(Grouped("metrics", self._frame, by, time, every), exprs, named))
+        return self._result(summary.expressions(self._grouped("metrics", by, time, every), exprs, named))
 
     def binary(
         self,
@@ -86,7 +86,7 @@ class Summaries(Base[Frame]):
         {'n': 3, 'n_missing': 1, 'n_positive': 2, 'recall': 0.5, 'roc_auc': 0.75}
         """
         plan = summary.binary(
-            Grouped("binary", self._frame, by, time, every),
+            self._grouped("binary", by, time, every),
             y_true,
             y_score,
             y_pred=y_pred,
@@ -146,7 +146,7 @@ class Summaries(Base[Frame]):
         {'n': 4, 'n_missing': 0, 'accuracy': 0.75}
         """
         plan = summary.multiclass(
-            Grouped("multiclass", self._frame, by, time, every),
+            self._grouped("multiclass", by, time, every),
             y_true,
             y_pred,
             y_score=y_score,
@@ -196,7 +196,7 @@ class Summaries(Base[Frame]):
         >>> pl.DataFrame({"y": [1, 5], "p": [2, 3]}).eval.regression("y", "p", metrics=["mae"]).row(0)
         (2, 0, 3.0, 2.0, 1.5)
         """
-        data = Grouped("regression", self._frame, by, time, every)
+        data = self._grouped("regression", by, time, every)
         return self._result(
             summary.regression(
                 data,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.frame import By, Every
 from plmetrics.core.labels import Label
 from plmetrics.core.spec import Metrics
 from plmetrics.namespace.base import Base, Frame
@@ -47,7 +47,7 @@ class Thresholds(Base[Frame]):
         >>> df.eval.cutoffs("y", "s", thresholds=[0.25, 0.75]).select("threshold", "tp", "fp").rows()
         [(0.75, 1, 0), (0.25, 2, 1)]
         """
-        data = Grouped("cutoffs", self._frame, by, time, every)
+        data = self._grouped("cutoffs", by, time, every)
         scored = cutoffs.Scored(data, y_true, pos_label, lower_is_positive, weight)
         return self._result(cutoffs.cutoffs(scored, y_score, thresholds, metrics))
 
@@ -70,7 +70,7 @@ class Thresholds(Base[Frame]):
         >>> pl.DataFrame({"y": [1, 0], "s": [0.9, 0.6]}).eval.roc_curve("y", "s").rows()
         [(inf, 0.0, 0.0), (0.9, 0.0, 1.0), (0.6, 1.0, 1.0)]
         """
-        data = Grouped("roc_curve", self._frame, by, time, every)
+        data = self._grouped("roc_curve", by, time, every)
         scored = cutoffs.Scored(data, y_true, pos_label, lower_is_positive, weight)
         return self._result(cutoffs.roc_curve(scored, y_score))
 
@@ -93,6 +93,6 @@ class Thresholds(Base[Frame]):
         >>> pl.DataFrame({"y": [1, 0], "s": [0.9, 0.6]}).eval.pr_curve("y", "s").rows()
         [(inf, 0.0, 1.0), (0.9, 1.0, 1.0), (0.6, 1.0, 0.5)]
         """
-        data = Grouped("pr_curve", self._frame, by, time, every)
+        data = self._grouped("pr_curve", by, time, every)
         scored = cutoffs.Scored(data, y_true, pos_label, lower_is_positive, weight)
         return self._result(cutoffs.pr_curve(scored, y_score))

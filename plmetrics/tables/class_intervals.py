@@ -43,6 +43,7 @@ class ClassIntervals:
                 rows.used & self.cluster.expr.is_null(), f"per_class: {self.cluster.title} has a null. {cure}"
             )
         if not self.closed:
+            self.data.check_mergeable(None, "an interval with cluster= or the bootstrap", "Leave those options out.")
             return {}, {}
         if rows.weight is None or self.settings.frequency:
             return {_SQUARES: self.p.class_list()}, {_UNITS: sample.total, _TYPICAL: pl.lit(1.0)}

@@ -131,6 +131,11 @@ def confusion_matrix(
         keys = {"actual": rows.mask(actual), "predicted": rows.mask(predicted)}
         typo = None if decision.pos_label is None else absent_label_check(p.sample, decision.pos_label)
         cells = checked(data.reduce(data.frame, ledger.aggregates(), **keys), ledger)
+        # Guards come and go with the dtypes, so the sums get names of their own.
+        terms = {name: term for name, term in ledger.terms.items() if term is not ledger.fault}
+        stored = {name: f"term{i}" for i, name in enumerate(terms)}
+        adding = {stored[name]: term.adding or "sum" for name, term in terms.items()}
+        cells = data.summed(cells.rename(stored), list(keys), adding).rename({b: a for a, b in stored.items()})
         if typo is not None:
             cells = cells.filter(typo)
         grid = _grid(data, cells, _found(cells) if classes is None else classes.to_frame().lazy())

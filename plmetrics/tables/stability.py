@@ -10,7 +10,7 @@ import polars as pl
 
 from plmetrics.core import options, segment_keys
 from plmetrics.core.binning import Binning, BinOptions
-from plmetrics.core.bins import BINS, Baseline, Profile, check_epsilon
+from plmetrics.core.bins import BINS, SEGMENT, TALLY, Baseline, Profile, check_epsilon
 from plmetrics.core.columns import Column, IntoColumn
 from plmetrics.core.fit import find_segments, fit, number_segments, with_segments
 from plmetrics.core.frame import By, Grouped
@@ -187,7 +187,9 @@ class Comparison:
                 for name in names[start : start + COLUMNS_A_PASS]
             }
             pairs = [(side.columns[name], profile) for name, profile in profiles.items()]
-            yield table(self._finish(profiles), tally(rows, self.data.keys, pairs, side.weights, lone=lone))
+            tallies = tally(rows, self.data.keys, pairs, side.weights, lone=lone)
+            tallies = self.data.summed(tallies, (SEGMENT, "column", "bin", "level"), dict.fromkeys(TALLY, "sum"))
+            yield table(self._finish(profiles), tallies)
 
 
 def _frozen(side: Side, baseline: Baseline, given: BinOptions) -> dict[str, Profile]:

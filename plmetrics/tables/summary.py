@@ -241,12 +241,15 @@ def metric_columns(
     columns = []
     for metric, call in zip(specs, calls, strict=True):
         value = data.evaluate(call, ledger)
-        columns.append((metric.column, value))
+        data.check_mergeable(ledger, metric.name, "Leave it out of metrics=.")
+        columns += [(metric.column, value), *data.bounds(metric.column, value, ledger)]
         if uncertainty is not None:
             noise = measure(data, ledger, metric.definition, [call], uncertainty)
             columns += bound_columns(metric.column, ledger.derive(noise.interval(value)))
+            data.check_mergeable(ledger, f"the interval of {metric.name}", "Leave it out of metrics=, or drop ci=.")
         if baseline:
             columns.append((f"{metric.column}_baseline", data.evaluate(call, ledger, trivial=True)))
+            data.check_mergeable(ledger, f"the baseline of {metric.name}", "Leave baseline= out.")
     return columns
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from plmetrics.core.frame import Grouped
-from plmetrics.core.labels import Label, check_pos_label, equals, label_column
+from plmetrics.core.labels import Label, check_pos_label, equals, is_text, label_column
 from plmetrics.core.plan import raise_if
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric
@@ -18,8 +18,8 @@ def absent_label_check(sample: Sample, pos_label: Label) -> pl.Expr:
     """A filter for the gathered terms. It raises if `pos_label` is absent among two or more labels."""
     columns = [label_column(sample, role) for role in ("y_true", "y_pred") if role in sample.columns]
     found = [sample.read(Seen(sample.rows.among(equals(sample, column, pos_label)))) for column in columns]
-    # Hashes tell two labels apart for any dtype, and are cheaper to compare than text.
-    code = columns[0].expr.hash()
+    # Hashes are cheaper to compare than text. A number's would differ with its width, from one state to the next.
+    code = columns[0].expr.hash() if is_text(columns[0].dtype) else columns[0].expr.cast(pl.Float64)
     several = sample.min(code).min() != sample.max(code).max()
     message = (
         f"{sample.metric}: pos_label {pos_label!r} occurs nowhere in {columns[0].title}, which has two or more "

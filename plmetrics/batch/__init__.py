@@ -1,0 +1,1 @@
+"""Evaluating files one at a time: incrementally, beyond memory, and on Dask."""

@@ -1,0 +1,234 @@
+"""Exact rank metrics without holding the scores: sorted runs, then one range of scores at a time."""
+
+from __future__ import annotations
+
+import io
+import os
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from plmetrics.batch.runner import Handle, Progress, Runner, here
+from plmetrics.kernels import ranges
+from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.threads import parallel_map
+from plmetrics.states.capture import CannotMerge
+from plmetrics.states.contents import Contents, chunks, conformed, finish, merge_all, needed, of_chunk, recorded
+from plmetrics.states.parts import in_groups
+from plmetrics.states.rankings import Ranking
+from plmetrics.states.specification import Specification
+
+Runs = Sequence[Sequence[bytes | str]]
+
+RANGE_ROWS = 4_000_000
+_SAMPLES_A_RANGE = 1024
+_ROW_GROUP = 32_768
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered:
+    """A state whose rankings hold only their totals, with each ranking's rows as sorted Parquet runs."""
+
+    state: Contents
+    runs: Runs = ()
+    samples: Sequence[Array] = field(default_factory=list)
+
+    def __sizeof__(self) -> int:
+        return self.state.__sizeof__() + sum(len(run) for runs in self.runs for run in runs)
+
+
+def gather(specification: Specification, rows: pl.LazyFrame, spill: str | None) -> Gathered:
+    """Runs go to files in `spill`, or without one stay as bytes, which Dask moves to disk as it sees fit."""
+    rows = needed(specification, rows)
+    count = sum(one.ranking is not None for one in recorded(specification, rows)[0])
+    runs: list[list[bytes | str]] = [[] for _ in range(count)]
+    samples: list[list[Array]] = [[] for _ in range(count)]
+
+    def keep(ranking: int, scored: pl.DataFrame) -> None:
+        run = _without_repeats(scored.sort("score"))
+        stride = max(RANGE_ROWS // _SAMPLES_A_RANGE, 1)
+        # Small runs would otherwise all be sampled at their lowest score.
+        start = zlib.crc32(run["score"].head(64).to_numpy().tobytes()) % stride
+        samples[ranking].append(run["score"].to_numpy()[start::stride].copy())
+        target = io.BytesIO() if spill is None else Path(spill, f"{os.urandom(8).hex()}.parquet")
+        try:
+            run.write_parquet(target, compression="lz4", row_group_size=_ROW_GROUP)
+        except (OSError, pl.exceptions.ComputeError):
+            raise OSError(f"Sorted scores cannot be written to {spill}. Free some space, or set TMPDIR.") from None
+        runs[ranking].append(target.getvalue() if isinstance(target, io.BytesIO) else str(target))
+
+    state = merge_all(of_chunk(specification, chunk, keep) for chunk in chunks(rows))
+    return Gathered(state, runs, [np.concatenate(found) for found in samples])
+
+
+def _without_repeats(run: pl.DataFrame) -> pl.DataFrame:
+    """One row for each group, class and score, since no range can be narrower than one score."""
+    score = pl.col("score")
+    repeated = run.select((score == score.shift(1)).fill_null(False) | (score == score.shift(-1)).fill_null(False))
+    if not (shared := repeated.to_series()).any():
+        return run
+    keys = [name for name in run.columns if name != "weight"]
+    summed = run.lazy().filter(shared).group_by(*keys, __side=pl.col("weight") > 0).agg(pl.sum("weight"))
+    return run.filter(~shared).merge_sorted(summed.select(run.columns).sort("score").collect(), "score")
+
+
+def _cut(runs: Runs, ranking: int, low: float | None, high: float | None, keys: pl.Schema) -> pl.DataFrame:
+    score = pl.col("score")
+    inside = [*([] if low is None else [score >= low]), *([] if high is None else [score < high])]
+    scans = [pl.scan_parquet(run, glob=False) for run in runs[ranking]]
+    return pl.concat(scan.filter(*inside or [pl.lit(True)]).cast(keys) for scan in scans).collect()
+
+
+@dataclass(frozen=True, eq=False)
+class _Range:
+    """The rows of one range, group by group. `ids` are those groups' places among all."""
+
+    ids: Array
+    groups: Segments
+    score: Array
+    signed: Array
+
+    def __sizeof__(self) -> int:
+        return self.score.nbytes + self.signed.nbytes
+
+
+def _assemble(known: pl.DataFrame, *cuts: pl.DataFrame) -> _Range:
+    keys = known.drop("__id", "__scale").columns
+    rows = pl.concat(cuts)
+    found, groups, order = in_groups(rows, keys)
+    found = found.join(known, on=keys, how="left", nulls_equal=True, maintain_order="left") if keys else known
+    signed = rows["weight"].to_numpy().take(order) * groups.each(found["__scale"].to_numpy())
+    return _Range(found["__id"].to_numpy(), groups, rows["score"].to_numpy().take(order), signed)
+
+
+def _sides(part: _Range) -> tuple[Array, Array]:
+    return part.ids, np.column_stack([part.groups.sum(np.maximum(side, 0)) for side in (part.signed, -part.signed)])
+
+
+def _terms(specification: Specification, inputs: pl.Schema) -> list[Ranking]:
+    return [one.ranking for one in recorded(specification, pl.LazyFrame(schema=inputs))[0] if one.ranking is not None]
+
+
+def _reductions(
+    prepare: Callable[[], None],
+    source: tuple[Specification, pl.Schema, int],
+    part: _Range,
+    before: Array,
+    totals: Array,
+    known: Sequence[Sequence[Array]],
+) -> list[list[Array]]:
+    """The formulas are rebuilt from the specification, so that no code travels."""
+    prepare()
+    term = _terms(*source[:2])[source[2]]
+    batches = list(part.groups.batches())
+    ends = list(accumulate((len(groups) for _, groups in batches), initial=0))
+
+    def run(i: int) -> list[list[Array]]:
+        (rows, groups), own = batches[i], slice(ends[i], ends[i + 1])
+        formulas = [(f, [one[own] for one in k]) for f, k in zip(term.formulas, known, strict=True)]
+        arrays = part.score[rows], part.signed[rows], before[own], totals[own]
+        return ranges.reductions(groups, *arrays, formulas, descending=term.descending)
+
+    found = parallel_map(run, range(len(batches)), rows=part.groups.rows)
+    return [[np.concatenate(one) for one in zip(*formula, strict=True)] for formula in zip(*found, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class InRanges:
+    """Finishes the merged `state` of some parts from their `Runs`. `prepare` defines the user's metrics on a worker."""
+
+    runner: Runner
+    state: Contents
+    parts: Sequence[Handle]
+    samples: Sequence[Sequence[Array]]
+    prepare: Callable[[], None]
+    progress: Progress
+
+    def table(self) -> pl.DataFrame:
+        wanted, parts = conformed(self.state)
+        ranked = [(one.ranking, part) for one, part in zip(wanted, parts, strict=True) if one.ranking is not None]
+        return finish(
+            self.state, [self._values(i, term, part.rows, part.keys) for i, (term, part) in enumerate(ranked)]
+        )
+
+    def _values(self, ranking: int, term: Ranking, cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+        formulas = term.formulas
+        totals = np.column_stack([cells["positive"].to_numpy(), cells["negative"].to_numpy()])
+        exponent = np.frexp(totals.max(axis=1))[1]
+        # A power of two rounds nothing, and keeps products of extreme weights in range.
+        scale = np.ldexp(1.0, np.where(np.abs(exponent) > 64, -exponent, 0))
+        totals = totals * scale[:, None]
+        groups = pl.DataFrame(
+            [*cells.select(keys), pl.Series("__id", np.arange(len(scale))), pl.Series("__scale", scale)]
+        )
+        known: list[list[Array]] = [[] for _ in formulas]
+        while any(sums := [ranges.next_round(f, totals, k) for f, k in zip(formulas, known, strict=True)]):
+            for so_far, more in zip(known, self._round(ranking, term, groups, totals, known, sums), strict=True):
+                so_far += more
+        values = {str(i): ranges.finished(f, totals, known[i]) for i, f in enumerate(formulas)}
+        return groups.with_columns(positives=cells["positive"], negatives=cells["negative"], **values).drop(
+            "__id", "__scale"
+        )
+
+    def _ranges(self, ranking: int, descending: bool) -> list[tuple[float | None, float | None]]:
+        sample = np.sort(np.concatenate([found[ranking] for found in self.samples]))
+        step = min(_SAMPLES_A_RANGE, RANGE_ROWS)
+        # Several workers share the scores even if one could hold them all.
+        step = max(min(step, -(-len(sample) // self.runner.width())), 1)
+        edges = list(pairwise([None, *np.unique(sample[step::step]).tolist(), None]))
+        return edges[::-1] if descending else edges
+
+    def _round(
+        self,
+        ranking: int,
+        term: Ranking,
+        groups: pl.DataFrame,
+        totals: Array,
+        known: Sequence[Sequence[Array]],
+        sums: Sequence[Sequence[bool]],
+    ) -> list[list[Array]]:
+        """One visit to every range, a few at a time."""
+        runner, keys = self.runner, groups.drop("__id", "__scale").schema
+        found = [[np.zeros(len(totals)) for _ in kinds] for kinds in sums]
+        edges, before = self._ranges(ranking, term.descending) if len(totals) else [], np.zeros_like(totals)
+        source, width = (self.state.specification, self.state.inputs, ranking), runner.width()
+        for start in range(0, len(edges), width):
+            self.progress(f"Ranked {start} of {len(edges)} score ranges")
+            held = [
+                runner.submit(
+                    _assemble, groups, *(runner.submit(_cut, part, ranking, *ends, keys) for part in self.parts)
+                )
+                for ends in edges[start : start + width]
+            ]
+            started = []
+            for part, sides in zip(held, [runner.submit(_sides, part) for part in held], strict=True):
+                ids, weights = runner.get(sides)
+                if len(ids):
+                    own = before[ids], totals[ids], [[one[ids] for one in k] for k in known]
+                    started.append((ids, runner.submit(_reductions, self.prepare, source, part, *own)))
+                    before[ids] += weights
+            for ids, handle in started:
+                for kinds, wholes, values in zip(sums, found, runner.get(handle), strict=True):
+                    for is_sum, whole, value in zip(kinds, wholes, values, strict=True):
+                        whole[ids] = whole[ids] + value if is_sum else np.maximum(whole[ids], value)
+        return found
+
+
+def in_ranges(rows: pl.LazyFrame, table: str, options: Mapping[str, Any], progress: Progress) -> pl.DataFrame | None:
+    """A table of one frame, in this process. None if it ranks nothing, or has a metric that needs all the rows."""
+    specification, _ = Specification.of(rows, table, (), options, exact=False)
+    try:
+        if not _terms(specification, rows.collect_schema()):
+            return None
+    except CannotMerge:
+        return None
+    with here() as runner:
+        progress("Sorting the scores")
+        found = gather(specification, rows, runner.spill)
+        return InRanges(runner, found.state, [found.runs], [found.samples], lambda: None, progress).table()

@@ -1,0 +1,249 @@
+"""`pm.evaluate_files`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from plmetrics.batch import incremental, tasks
+from plmetrics.batch.exact import InRanges
+from plmetrics.batch.folder import Manifest, locked
+from plmetrics.batch.plugins import load, located
+from plmetrics.batch.reading import Reading, Restart
+from plmetrics.batch.runner import Progress, Runner, check_cluster, running
+from plmetrics.batch.tasks import Job, Stamp
+from plmetrics.core.options import nearest, switch
+from plmetrics.files.finding import Location, Source, find, is_url
+from plmetrics.files.options import ReadOptions
+from plmetrics.files.problems import FileError, MissingFileError
+from plmetrics.kernels.segments import Array
+from plmetrics.logs.late_labels import LateLabels
+from plmetrics.logs.log import Log
+from plmetrics.logs.request import Request
+from plmetrics.states.contents import Contents, Tree, finish, merge, recorded
+from plmetrics.states.specification import Specification
+
+
+@dataclass(frozen=True, eq=False)
+class FilesResult:
+    """What `pm.evaluate_files` returns: the table, and which files were read, reused, removed and skipped.
+
+    `skipped` gives the reason for each, and `notes` what else there is to know of the files.
+    """
+
+    table: pl.DataFrame
+    read: list[str]
+    reused: list[str]
+    removed: list[str]
+    skipped: dict[str, str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """How to run a job, which never changes its specification."""
+
+    state_dir: Location | None = None
+    workers: int | None = None
+    client: Any = None
+    plugins: tuple[str, ...] = ()
+    skip_bad_files: bool = False
+
+    @property
+    def asked(self) -> bool:
+        return replace(self, plugins=()) != Batch()
+
+
+def evaluate_files(
+    source: Location | Sequence[Location],
+    table: str,
+    /,
+    *inputs: Any,
+    state_dir: Location | None = None,
+    workers: int | None = None,
+    client: Any = None,
+    plugins: Iterable[str] = (),
+    skip_bad_files: bool = False,
+    where: str | None = None,
+    label_file: Location | Sequence[Location] | None = None,
+    on: str | Sequence[str] = (),
+    unlabelled: Literal["negative", "missing"] | None = None,
+    read_options: Mapping[str, Any] | None = None,
+    progress: Callable[[str], None] | None = None,
+    **options: Any,
+) -> FilesResult:
+    """A table of `eval` over files of any size, read one at a time and merged.
+
+    Without `state_dir`, rank metrics are exact, and are computed one range of scores at a time.
+
+    Parameters
+    ----------
+    source
+        Anything that `pm.scan` reads.
+    table, *inputs, **options
+        As for `eval.state`, with columns given by name.
+    state_dir
+        A folder that keeps each file's bounded state, so that a rerun reads only new and changed files.
+    workers
+        The number of Dask workers to start on this machine.
+    client
+        A Dask `Client`, or a scheduler's address, to use instead.
+    plugins
+        Modules or `.py` files that define your own metrics. They are imported here and on every worker.
+    skip_bad_files
+        Go on without a file that cannot be read, and list it.
+    where
+        A condition in SQL that picks the rows.
+    label_file, on, unlabelled
+        Labels that arrived later, the id that joins them, and what a row without one is.
+    read_options
+        The options of `pm.scan`.
+    progress
+        Called with a line of text at each step.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as logs, tempfile.TemporaryDirectory() as states:
+    ...     pl.DataFrame({"y": [1, 0], "s": [0.9, 0.6]}).write_parquet(f"{logs}/monday.parquet")
+    ...     runs = [pm.evaluate_files(logs, "binary", "y", "s", state_dir=states) for _ in range(2)]
+    >>> [(len(run.read), run.table["precision"].item()) for run in runs]
+    [(1, 0.5), (0, 0.5)]
+    """
+    how = Batch(state_dir, workers, client, located(plugins), switch("skip_bad_files", skip_bad_files))
+    load(how.plugins)
+    request = Request(table, _specification(table, inputs, options).arguments())
+    for name in (read_options or {}).keys() - vars(ReadOptions()).keys():
+        raise TypeError(f"read_options has no option {name!r}. {nearest(name, vars(ReadOptions()))}")
+    if not isinstance(where, str | None):
+        raise TypeError("where must be a condition in SQL, such as \"region = 'north'\", since it travels as text.")
+    labels = None
+    if label_file is not None:
+        if "y_true" not in request.options:
+            raise ValueError(f"{table} reads no labels. Leave label_file= out.")
+        task = table if table in ("regression", "multiclass", "per_class") else "binary"
+        ids, truth = (on,) if isinstance(on, str) else tuple(on), request.options["y_true"]
+        labels = LateLabels(_paths(label_file), ids, truth, unlabelled, task, request.options.get("pos_label"))
+    elif on or unlabelled:
+        raise ValueError("on= and unlabelled= describe late labels. Name their file in label_file=.")
+    log = Log(_paths(source), ReadOptions(**read_options or {}), where=where, labels=labels)
+    return run(log, request, how, progress or (lambda _: None))
+
+
+def _paths(source: Location | Sequence[Location]) -> tuple[str, ...]:
+    return tuple(map(os.fspath, [source] if isinstance(source, str | os.PathLike) else source))  # type: ignore[arg-type]
+
+
+def _specification(table: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Specification:
+    cure = TypeError(f"{table}: a job on files travels as plain data, so it takes columns by name, not as expressions.")
+    if any(isinstance(one, pl.Expr) for name in ("by", "columns") for one in _listed(options.get(name))):
+        raise cure
+    specification, computed = Specification.of(pl.LazyFrame(), table, inputs, options, exact=False)
+    if computed:
+        raise cure
+    return specification
+
+
+def _listed(value: object) -> Sequence[object]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResult:
+    check_cluster(how.workers, how.client)
+    if log.labels is not None:
+        # A worker has another working folder.
+        paths = tuple(
+            one if is_url(one) or one == "-" else str(Path(one).expanduser().absolute()) for one in log.labels.source
+        )
+        log = replace(log, labels=replace(log.labels, source=paths))
+    sources = find(log.source)
+    given = [*log.source, *(log.labels.source if log.labels else ())]
+    if "-" in given[len(log.source) :] or (
+        how.state_dir is not None and any(one == "-" or is_url(one) for one in given)
+    ):
+        raise ValueError("States can tell a change only in files on a mounted disk. Save or mount the input first.")
+    job = Job(request.reading(log), _specification(request.table, (), request.options), how.plugins)
+    with ExitStack() as stack:
+        stack.callback(tasks.forget_labels)
+        folder, last = None, Manifest()
+        if how.state_dir is not None:
+            folder = stack.enter_context(locked(how.state_dir, progress))
+            # Files may have come while another run held the folder.
+            sources, last = [one for one in find(log.source) if not folder.owns(one.path)], folder.manifest()
+            if not sources:
+                raise MissingFileError(f"{', '.join(log.source)} holds nothing but states. Name the log's files.")
+        stamps = {source.path: tasks.stamp(source.path) for source in sources}
+        job = incremental.resumed(replace(job, label_stamps=tasks.label_stamps(job.log)), last, stamps)
+        while True:
+            reading = Reading(job, how.skip_bad_files, progress)
+            start = partial(_start, reading, how, sources)
+            try:
+                if folder is None:
+                    state, table = _exactly(reading, sources, stamps, start)
+                else:
+                    state = incremental.update(reading, folder, last, sources, stamps, start)
+                    table = finish(state)
+                if not state.rows:
+                    log.refuse_as_empty()
+                reading.notes += request.left_out(table, state.missing)
+                return _result(table, reading, sources, last)
+            except Restart as restart:
+                job = restart.job
+
+
+def _start(reading: Reading, how: Batch, sources: Sequence[Source]) -> AbstractContextManager[Runner]:
+    """The runner, once the labels and the specification are seen to be sound."""
+    job = reading.job
+    labels = job.labels()
+    reading.notes += labels.notes if labels else []
+    if how.workers is not None or how.client is not None:
+        request = Request(job.specification.table, job.specification.arguments())
+
+        def check(rows: pl.LazyFrame) -> None:
+            given = request.fitted(rows.collect_schema())
+            recorded(Specification.of(rows, request.table, (), given, exact=False)[0], rows)
+
+        with suppress(FileError):
+            job.log.run_on(sources[-1:], labels, check, [])
+    return running(how.workers, how.client, reading.progress)
+
+
+def _exactly(
+    reading: Reading,
+    sources: Sequence[Source],
+    stamps: dict[str, Stamp],
+    start: Callable[[], AbstractContextManager[Runner]],
+) -> tuple[Contents, pl.DataFrame]:
+    with start() as runner:
+        tree, parts, samples = Tree(partial(runner.submit, merge), runner.size), [], list[Sequence[Array]]()
+        for done in reading.each(runner, sources, stamps, ranked=True):
+            tree.add(runner.submit(tasks.state_of, *done.outcomes))
+            if any(map(len, done.summary.samples)):
+                parts += [runner.submit(tasks.runs_of, outcome) for outcome in done.outcomes]
+                samples += done.summary.samples
+        reading.require_any(len(reading.read))
+        state = runner.get(tree.root())
+        return state, InRanges(runner, state, parts, samples, reading.job.prepare, reading.progress).table()
+
+
+def _result(table: pl.DataFrame, reading: Reading, sources: Sequence[Source], last: Manifest) -> FilesResult:
+    handled = {*reading.read, *reading.skipped}
+    present = {os.path.realpath(source.path) for source in sources}
+    notes = [
+        f"Column {name!r} is Float32 in some files only, and was widened to Float64." for name in reading.job.widened
+    ]
+    return FilesResult(
+        table,
+        sorted(reading.read),
+        [source.path for source in sources if source.path not in handled],
+        sorted(last.files.keys() - present),
+        dict(sorted(reading.skipped.items())),
+        list(dict.fromkeys([*reading.notes, *notes])),
+    )

@@ -1,0 +1,157 @@
+"""Where a job's tasks run: here, one after another, or on Dask."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeAlias, TypeVar
+
+from plmetrics.core import options
+
+T = TypeVar("T")
+Handle: TypeAlias = Any
+"""A task's result, which may lie on a worker. As an argument of another task, it stands for that result."""
+Progress: TypeAlias = Callable[[str], None]
+
+MAX_WORKERS = 1024
+
+
+class Runner:
+    """Runs each task at once, so a handle is the result itself. `spill` is a folder for what need not be held."""
+
+    def __init__(self, spill: str | None) -> None:
+        self.spill = spill
+        self.size: Callable[[Handle], int] | None = sys.getsizeof
+
+    def width(self) -> int:
+        """How many tasks can run at a time."""
+        return 1
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Handle:
+        return function(*arguments)
+
+    def get(self, handle: Handle) -> Any:
+        return handle
+
+    def completed(self, started: Iterable[tuple[Handle, T]]) -> Iterator[tuple[Any, T]]:
+        """Each handle's result as it arrives, with its tag."""
+        return iter(started)
+
+
+class _Dask(Runner):
+    def __init__(self, client: Any) -> None:
+        super().__init__(None)
+        self.client, self.size = client, None
+
+    def width(self) -> int:
+        return max(int(sum(self.client.nthreads().values())), 1)
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Handle:
+        # A file may have changed since an earlier job on this cluster, so no result is ever reused.
+        return self.client.submit(function, *arguments, pure=False, retries=2)
+
+    def get(self, handle: Handle) -> Any:
+        from distributed import KilledWorker
+
+        try:
+            return handle.result()
+        except KilledWorker:
+            raise OSError(
+                "Several workers died on the same task, most likely for lack of memory. Use fewer workers, or "
+                "give each more memory."
+            ) from None
+
+    def completed(self, started: Iterable[tuple[Handle, T]]) -> Iterator[tuple[Any, T]]:
+        from distributed import as_completed
+
+        waiting, tags, arrivals = iter(started), dict[object, T](), as_completed(loop=self.client.loop)
+        # Starting only so far ahead lets finished states merge before they fill the workers.
+        while True:
+            for _ in range(4 * self.width() - len(tags)):
+                if (item := next(waiting, None)) is not None:
+                    tags[item[0].key] = item[1]
+                    arrivals.add(item[0])
+            if not tags:
+                return
+            handle = next(arrivals)
+            yield self.get(handle), tags.pop(handle.key)
+
+
+@contextmanager
+def here() -> Iterator[Runner]:
+    with tempfile.TemporaryDirectory(prefix="plmetrics-") as folder:
+        yield Runner(folder)
+
+
+def check_cluster(workers: int | None, client: Any) -> None:
+    if workers is not None and client is not None:
+        raise ValueError("workers= starts a cluster, so it cannot go with one of your own. Leave one out.")
+    if workers is not None:
+        options.whole("workers", workers, 1, MAX_WORKERS)
+    if workers is not None or client is not None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise ImportError('Workers need Dask. In the checkout, run: pip install ".[dask]"') from None
+        if not isinstance(client, Client | str | None):
+            raise TypeError(f"client must be a Dask Client or a scheduler's address, not {type(client).__name__}.")
+
+
+@contextmanager
+def running(workers: int | None, client: Any, notes: Progress) -> Iterator[Runner]:
+    """A new local cluster, or the user's own by its client or address, or else this process."""
+    with ExitStack() as stack:
+        if workers is None and client is None:
+            yield stack.enter_context(here())
+            return
+        from distributed import Client
+
+        if workers is not None:
+            client = stack.enter_context(local_cluster(workers))
+            notes(f"The cluster's dashboard is at {client.dashboard_link}")
+        if not isinstance(client, Client):
+            try:
+                client = stack.enter_context(Client(client, set_as_default=False, timeout="15s"))
+            except OSError:
+                raise OSError(f"No Dask scheduler answers at {client}. Check its address, and that it runs.") from None
+        yield _Dask(client)
+
+
+@contextmanager
+def local_cluster(workers: int) -> Iterator[Any]:
+    """By default, Dask's dashboards would listen on every interface, and each worker would use every core."""
+    import logging
+
+    import dask
+    from distributed import LocalCluster
+
+    from plmetrics.kernels.threads import thread_count
+
+    settings = {
+        "distributed.nanny.pre-spawn-environ.POLARS_MAX_THREADS": max(thread_count() // workers, 1),
+        "distributed.worker.multiprocessing-method": "spawn",
+    }
+    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with ExitStack() as stack:
+        # The nannies set their workers' variables in this process.
+        stack.callback(_restore, dict(os.environ))
+        stack.enter_context(dask.config.set(settings))
+        yield stack.enter_context(
+            LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                processes=True,
+                host="127.0.0.1",
+                silence_logs=logging.CRITICAL,
+                **loopback,
+            )
+        )
+
+
+def _restore(environment: dict[str, str]) -> None:
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment)

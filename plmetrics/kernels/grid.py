@@ -1,0 +1,112 @@
+"""A ranking as counts on a grid of scores, which merge in any order and bound every rank metric."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plmetrics.kernels.ordering import order
+from plmetrics.kernels.ranking import ArraySteps
+from plmetrics.kernels.segments import Array, Segments
+
+MAX_CELLS = 16_384
+"""Per group. Saved states depend on this and on `position`."""
+
+_HALF = 0x3FE << 52
+_BEYOND = 2.0**900
+
+
+def position(score: Array, *, exact: bool = False) -> Array:
+    """UInt64 keys in score order. Their top bits are as fine near 1 as a float's own are near 0."""
+    score = (score if exact else score.clip(-_BEYOND, _BEYOND)) + 0.0
+    bits = score.view(np.int64)
+    keys = bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
+    if not exact:
+        mirrored = 2 * _HALF - np.maximum(1 - score, 2.0**-54).view(np.int64)
+        keys = np.where(score < 0.5, keys, np.where(score <= 1, mirrored, keys + (53 << 52)))
+    return keys.view(np.uint64) ^ np.uint64(1 << 63)
+
+
+def gathered(
+    groups: Segments, score: Array, tied: Array, shift: Array, positive: Array, negative: Array, *, exact: bool
+) -> Sequence[Array]:
+    """Each group's number of cells, then the same five columns for those cells, in ascending order.
+
+    A cell holds the scores whose positions agree after dropping `shift` low bits: the fewest that leave
+    `MAX_CELLS`. That depends on the set of scores alone, so any order of merging gives the same cells.
+    `score` is a cell's lowest, and `tied` says that it has no other. A row of data is a tied cell.
+    """
+    keys = position(score, exact=exact)
+    rows = order(keys, groups)
+    keys, score, dropped = keys.take(rows), score.take(rows), groups.max(shift)
+    if not exact and (groups.lengths > MAX_CELLS).any():
+        dropped = np.maximum(dropped, _bits_to_drop(groups, keys))
+    cells = groups.runs(keys >> groups.each(dropped.astype(np.uint64)))
+    lowest = -cells.max(-score) + 0.0
+    alone = (cells.max(score) == lowest) & ~cells.max(~tied.take(rows))
+    per_group = groups.take(cells.starts)
+    sums = (cells.sum(side.take(rows)) for side in (positive, negative))
+    return per_group.lengths, lowest, alone, dropped.repeat(per_group.lengths), *sums
+
+
+def _bits_to_drop(groups: Segments, keys: Array) -> Array:
+    """Two neighbours stay apart until their highest differing bit is dropped."""
+    differing = np.bitwise_xor(keys, groups.previous(keys))
+    differing[groups.starts] = 0
+    # Without the bit after the highest, the conversion to a float cannot round up to the next power of two.
+    length = np.frexp((differing & ~(differing >> np.uint64(1))).astype(np.float64))[1]
+    counts = np.bincount(groups.ids() * 65 + length, minlength=65 * len(groups)).reshape(-1, 65)
+    cells = 1 + groups.lengths[:, None] - counts.cumsum(axis=1)
+    fewest: Array = (cells > MAX_CELLS).sum(axis=1).astype(np.uint8)
+    return fewest
+
+
+@dataclass
+class _Corner(ArraySteps):
+    """Steps that gain a cell's positives while standing at one corner of its box in the ROC plane."""
+
+    gained: Array | None = None
+
+    @property
+    def gain(self) -> Array:
+        assert self.gained is not None
+        return self.gained
+
+
+def bounded(
+    groups: Segments, tied: Array, positive: Array, negative: Array, formulas: Sequence[Callable[[ArraySteps], Array]]
+) -> Sequence[Array]:
+    """Each formula's estimate, least and greatest value, from cells in order from the most positive score.
+
+    The estimate takes each cell as a tie. Within a cell that is none, the curve may take any path through
+    a box. An area is extreme on a path along the box's sides, and a precision at one of its corners.
+    """
+    exponent = groups.each(np.frexp(groups.max(np.maximum(positive, negative)))[1])
+    # Counts stay as they are, since DeLong's variance reads them.
+    positive, negative = (
+        np.ldexp(side, np.where(np.abs(exponent) > 64, -exponent, 0)) for side in (positive, negative)
+    )
+    tp, fp = groups.cumsum(positive), groups.cumsum(negative)
+    even = ArraySteps(groups, tp, fp, groups.previous(tp), groups.previous(fp), groups.max(tp), groups.max(fp))
+    paths = [even]
+    if not tied.all():
+        first = replace(even, fp=np.where(tied, fp, even.fp_before))
+        last = replace(even, fp_before=np.where(tied, even.fp_before, fp))
+        # Before any row, precision is that of the first sliver of a positive.
+        start = np.where(tied, tp, np.maximum(even.tp_before, 1e-200 * positive))
+        top = _Corner(**{**vars(first), "tp_before": np.where(tied, even.tp_before, tp)}, gained=even.gain)
+        bottom = _Corner(**{**vars(last), "tp": start}, gained=even.gain)
+        paths += [_gaining(path) for path in (first, last, top, bottom)]
+    found = [np.array([formula(path) for path in paths]) for formula in formulas]
+    return [end for values in found for end in (values[0], values.min(axis=0), values.max(axis=0))]
+
+
+def _gaining(path: ArraySteps) -> ArraySteps:
+    """Without the steps that gain no positives, where a corner may be 0/0."""
+    rows = np.flatnonzero(path.gain > 0)
+    columns = (column.take(rows) for column in (path.tp, path.fp, path.tp_before, path.fp_before))
+    tp, fp, tp_before, fp_before = columns
+    groups = path.groups.take(rows)
+    return _Corner(groups, tp, fp, tp_before, fp_before, path.positives, path.negatives, path.gain.take(rows))

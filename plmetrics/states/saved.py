@@ -1,0 +1,99 @@
+"""A state as one Parquet file. docs/batch.md describes the format."""
+
+from __future__ import annotations
+
+import io
+import json
+import zlib
+from typing import Any, get_args
+
+import polars as pl
+
+from plmetrics.core.terms import Adding
+from plmetrics.states.contents import Contents
+from plmetrics.states.parts import Part
+from plmetrics.states.specification import TABLES, Specification
+
+KEY = "plmetrics.state"
+VERSION = 1
+_BLANK = "00000000"
+
+
+class DamagedState(ValueError):
+    """Bytes that are not a whole state."""
+
+
+def _marker(checksum: str) -> bytes:
+    return f'"crc32": "{checksum}"'.encode()
+
+
+def _checksum(content: memoryview, at: int) -> str:
+    """Of the file with zeros in the checksum's own place. Parquet has none that Polars checks."""
+    blank = _marker(_BLANK)
+    return f"{zlib.crc32(content[at + len(blank) :], zlib.crc32(blank, zlib.crc32(content[:at]))):08x}"
+
+
+def to_bytes(state: Contents) -> bytes:
+    header = {
+        "version": VERSION,
+        "specification": json.loads(state.specification.to_json()),
+        "parts": [{"keys": part.keys, "terms": part.terms, "columns": part.rows.columns} for part in state.parts],
+        "rows": state.rows,
+        "missing": state.missing,
+        "crc32": _BLANK,
+    }
+    inputs = pl.LazyFrame(schema={"part": pl.Int32, "inputs": pl.Struct(state.inputs)})
+    parts = [
+        part.rows.lazy().select(pl.all().name.prefix(f"{i}."), part=pl.lit(i, pl.Int32))
+        for i, part in enumerate(state.parts)
+    ]
+    file = io.BytesIO()
+    pl.concat([inputs, *parts], how="diagonal").sink_parquet(
+        file, metadata={KEY: json.dumps(header)}, compression="lz4"
+    )
+    content = bytearray(file.getbuffer())
+    at = content.rindex(_marker(_BLANK))
+    content[at : at + len(_marker(_BLANK))] = _marker(_checksum(memoryview(content), at))
+    return bytes(content)
+
+
+def from_bytes(content: bytes, name: str) -> Contents:
+    damaged = DamagedState(f"{name} is damaged, or is not a state that plmetrics saved. Make it again from its rows.")
+    try:
+        header = json.loads(pl.read_parquet_metadata(io.BytesIO(content))[KEY])
+        version = header["version"]
+        newer = version > VERSION
+    except (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        RecursionError,
+    ):
+        raise damaged from None
+    if newer:
+        raise ValueError(
+            f"{name} is a state of format version {version}, and this release reads up to {VERSION}. Upgrade plmetrics."
+        )
+    at = content.rfind(_marker(str(header.get("crc32"))))
+    if at < 0 or _checksum(memoryview(content), at) != header["crc32"]:
+        raise damaged
+    try:
+        return _contents(pl.scan_parquet(content), header)
+    except (pl.exceptions.PolarsError, ValueError, KeyError, TypeError):
+        raise damaged from None
+
+
+def _contents(table: pl.LazyFrame, header: dict[str, Any]) -> Contents:
+    specification = Specification(**header["specification"])
+    ways = {how for part in header["parts"] for how in (part["terms"] or {}).values()}
+    inputs = table.collect_schema()["inputs"]
+    if specification.table not in TABLES or not ways <= set(get_args(Adding)) or not isinstance(inputs, pl.Struct):
+        raise ValueError
+    parts = []
+    for i, part in enumerate(header["parts"]):
+        rows = table.filter(pl.col("part") == i).select(pl.col(f"{i}.{name}").alias(name) for name in part["columns"])
+        parts.append(Part(rows.collect(), tuple(part["keys"]), part["terms"]))
+    return Contents(specification, pl.Schema(inputs.to_schema()), parts, int(header["rows"]), int(header["missing"]))
