@@ -45,7 +45,7 @@ def schemas():
     for name in members(pm.Eval):
         method = getattr(LOG.eval, name)
         parameters = inspect.signature(method).parameters
-        if "exprs" in parameters:
+        if {"exprs", "inputs"} & parameters.keys():
             continue
         # An argument that may be positional is an input, even where it has a default.
         inputs = [p.name for p in parameters.values() if p.default is p.empty or p.kind is p.POSITIONAL_OR_KEYWORD]
@@ -79,4 +79,4 @@ def test_the_import_is_light():
     script = "import sys, plmetrics; plmetrics.Eval; print(*{name.partition('.')[0] for name in sys.modules})"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "polars" in loaded
-    assert {"pyarrow", "sqlglot", "pandas", "scipy", "typer", "rich"} & set(loaded) == set()
+    assert {"pyarrow", "sqlglot", "pandas", "scipy", "typer", "rich", "dask", "altair"} & set(loaded) == set()

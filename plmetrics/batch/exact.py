@@ -16,6 +16,7 @@ import polars as pl
 
 from plmetrics.batch.runner import Handle, Progress, Runner, here
 from plmetrics.kernels import ranges
+from plmetrics.kernels.ordering import order, ordinal
 from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import parallel_map
 from plmetrics.states.capture import CannotMerge
@@ -28,7 +29,7 @@ Runs = Sequence[Sequence[bytes | str]]
 
 RANGE_ROWS = 4_000_000
 _SAMPLES_A_RANGE = 1024
-_ROW_GROUP = 32_768
+_ROW_GROUP = 65_536
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +52,15 @@ def gather(specification: Specification, rows: pl.LazyFrame, spill: str | None) 
     samples: list[list[Array]] = [[] for _ in range(count)]
 
     def keep(ranking: int, scored: pl.DataFrame) -> None:
-        run = _without_repeats(scored.sort("score"))
+        scored = scored.rechunk()
+        run = _without_repeats(scored[order(ordinal(scored["score"].to_numpy()), Segments.one(scored.height))])
         stride = max(RANGE_ROWS // _SAMPLES_A_RANGE, 1)
         # Small runs would otherwise all be sampled at their lowest score.
         start = zlib.crc32(run["score"].head(64).to_numpy().tobytes()) % stride
         samples[ranking].append(run["score"].to_numpy()[start::stride].copy())
         target = io.BytesIO() if spill is None else Path(spill, f"{os.urandom(8).hex()}.parquet")
         try:
-            run.write_parquet(target, compression="lz4", row_group_size=_ROW_GROUP)
+            run.write_parquet(target, compression="uncompressed", row_group_size=_ROW_GROUP)
         except (OSError, pl.exceptions.ComputeError):
             raise OSError(f"Sorted scores cannot be written to {spill}. Free some space, or set TMPDIR.") from None
         runs[ranking].append(target.getvalue() if isinstance(target, io.BytesIO) else str(target))
@@ -100,11 +102,10 @@ class _Range:
 
 def _assemble(known: pl.DataFrame, *cuts: pl.DataFrame) -> _Range:
     keys = known.drop("__id", "__scale").columns
-    rows = pl.concat(cuts)
-    found, groups, order = in_groups(rows, keys)
+    found, groups, flat = in_groups(pl.concat(cuts), keys)
     found = found.join(known, on=keys, how="left", nulls_equal=True, maintain_order="left") if keys else known
-    signed = rows["weight"].to_numpy().take(order) * groups.each(found["__scale"].to_numpy())
-    return _Range(found["__id"].to_numpy(), groups, rows["score"].to_numpy().take(order), signed)
+    signed = flat["weight"].to_numpy() * groups.each(found["__scale"].to_numpy())
+    return _Range(found["__id"].to_numpy(), groups, flat["score"].to_numpy(), signed)
 
 
 def _sides(part: _Range) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plmetrics.kernels.ordering import order
+from plmetrics.kernels.ordering import order, ordinal
 from plmetrics.kernels.ranking import ArraySteps
 from plmetrics.kernels.segments import Array, Segments
 
@@ -18,37 +18,53 @@ _HALF = 0x3FE << 52
 _BEYOND = 2.0**900
 
 
-def position(score: Array, *, exact: bool = False) -> Array:
+def position(score: Array) -> Array:
     """UInt64 keys in score order. Their top bits are as fine near 1 as a float's own are near 0."""
-    score = (score if exact else score.clip(-_BEYOND, _BEYOND)) + 0.0
+    inside = score.min() >= 0 and score.max() <= 1
+    score = (score if inside else score.clip(-_BEYOND, _BEYOND)) + 0.0
     bits = score.view(np.int64)
-    keys = bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
-    if not exact:
-        mirrored = 2 * _HALF - np.maximum(1 - score, 2.0**-54).view(np.int64)
-        keys = np.where(score < 0.5, keys, np.where(score <= 1, mirrored, keys + (53 << 52)))
+    mirrored = 2 * _HALF - np.maximum(1 - score, 2.0**-54).view(np.int64)
+    keys = np.where(score < 0.5, bits, mirrored)
+    if not inside:
+        keys = np.where(score < 0, bits ^ np.iinfo(np.int64).max, np.where(score > 1, bits + (53 << 52), keys))
     return keys.view(np.uint64) ^ np.uint64(1 << 63)
 
 
-def gathered(
-    groups: Segments, score: Array, tied: Array, shift: Array, positive: Array, negative: Array, *, exact: bool
-) -> Sequence[Array]:
-    """Each group's number of cells, then the same five columns for those cells, in ascending order.
+def of_rows(groups: Segments, score: Array, signed: Array, *, exact: bool) -> Sequence[Array]:
+    """Each group's number of cells, then each cell's `score`, `tied`, `shift`, `positive` and `negative`, ascending.
 
     A cell holds the scores whose positions agree after dropping `shift` low bits: the fewest that leave
     `MAX_CELLS`. That depends on the set of scores alone, so any order of merging gives the same cells.
-    `score` is a cell's lowest, and `tied` says that it has no other. A row of data is a tied cell.
+    `score` is a cell's lowest, and `tied` says that it has no other. A negative's weight in `signed` is negative.
     """
-    keys = position(score, exact=exact)
-    rows = order(keys, groups)
-    keys, score, dropped = keys.take(rows), score.take(rows), groups.max(shift)
-    if not exact and (groups.lengths > MAX_CELLS).any():
-        dropped = np.maximum(dropped, _bits_to_drop(groups, keys))
-    cells = groups.runs(keys >> groups.each(dropped.astype(np.uint64)))
-    lowest = -cells.max(-score) + 0.0
-    alone = (cells.max(score) == lowest) & ~cells.max(~tied.take(rows))
-    per_group = groups.take(cells.starts)
-    sums = (cells.sum(side.take(rows)) for side in (positive, negative))
-    return per_group.lengths, lowest, alone, dropped.repeat(per_group.lengths), *sums
+    rows = order(ordinal(score), groups)
+    signed = signed.take(rows)
+    cells, found = _cells(groups, score.take(rows), np.zeros(len(groups), np.uint8), exact)
+    positive = np.maximum(signed, 0)
+    return *found, cells.sum(positive), cells.sum(positive - signed)
+
+
+def of_cells(
+    groups: Segments, score: Array, tied: Array, shift: Array, positive: Array, negative: Array, *, exact: bool
+) -> Sequence[Array]:
+    """The same, from the cells of several grids."""
+    rows = order(ordinal(score), groups)
+    cells, (lengths, lowest, alone, shift) = _cells(groups, score.take(rows), groups.max(shift), exact)
+    alone &= np.logical_and.reduceat(tied.take(rows), cells.starts)
+    return lengths, lowest, alone, shift, cells.sum(positive.take(rows)), cells.sum(negative.take(rows))
+
+
+def _cells(groups: Segments, score: Array, shift: Array, exact: bool) -> tuple[Segments, list[Array]]:
+    """Of scores that ascend in each group, with at least `shift` bits dropped."""
+    if exact or not len(score):
+        cells = groups.runs(score)
+    else:
+        keys = position(score)
+        if (groups.lengths > MAX_CELLS).any():
+            shift = np.maximum(shift, _bits_to_drop(groups, keys))
+        cells = groups.runs(keys >> groups.each(shift.astype(np.uint64)))
+    lowest, lengths = score.take(cells.starts) + 0.0, groups.take(cells.starts).lengths
+    return cells, [lengths, lowest, score.take(cells.offsets[1:] - 1) == lowest, shift.repeat(lengths)]
 
 
 def _bits_to_drop(groups: Segments, keys: Array) -> Array:
@@ -57,7 +73,7 @@ def _bits_to_drop(groups: Segments, keys: Array) -> Array:
     differing[groups.starts] = 0
     # Without the bit after the highest, the conversion to a float cannot round up to the next power of two.
     length = np.frexp((differing & ~(differing >> np.uint64(1))).astype(np.float64))[1]
-    counts = np.bincount(groups.ids() * 65 + length, minlength=65 * len(groups)).reshape(-1, 65)
+    counts = np.bincount(groups.each(np.arange(len(groups)) * 65) + length, minlength=65 * len(groups)).reshape(-1, 65)
     cells = 1 + groups.lengths[:, None] - counts.cumsum(axis=1)
     fewest: Array = (cells > MAX_CELLS).sum(axis=1).astype(np.uint8)
     return fewest

@@ -17,12 +17,12 @@ from plmetrics.logs.request import Request
 from plmetrics.namespace import Tables
 from plmetrics.states import rankings
 from plmetrics.states.capture import Recording, Replaying, Wanted
-from plmetrics.states.parts import Part, merged
+from plmetrics.states.parts import Part, gridded, merged
 from plmetrics.states.specification import Specification
 
 T = TypeVar("T")
 
-CHUNK_ROWS = 2_000_000
+CHUNK_ROWS = 4_000_000
 """Polars' own streaming `group_by` grows with the rows once there are many keys, so rows are summed in chunks."""
 
 
@@ -100,11 +100,11 @@ def of_chunk(
             parts.append(Part(next(sums), (*one.groups, *one.cells), one.terms))
             continue
         rows = rankings.signed(one.ranking, collect(one.plan), one.groups)
-        keys, cells = rankings.own_keys(one.ranking, one.groups), rankings.as_cells(rows)
+        keys = rankings.own_keys(one.ranking, one.groups)
         if divert is not None:
             divert(sum(part.terms is None for part in parts), rows)
-            cells = rankings.totals(cells, keys)
-        parts.append(Part(cells, keys, None).compacted(exact=specification.exact))
+            rows = rankings.totals(rows, keys)
+        parts.append(Part(gridded(rows, keys, exact=specification.exact), keys, None))
     inputs = Request(specification.table, specification.arguments()).inputs()
     missing = chunk.height - chunk.select(map(named, inputs)).drop_nulls().height if inputs else 0
     return Contents(specification, chunk.schema, parts, chunk.height, missing)

@@ -60,16 +60,10 @@ def signed(term: Ranking, rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFra
     return rows.select(*own_keys(term, keys), pl.col("score").cast(pl.Float64), weight=weight)
 
 
-def as_cells(rows: pl.DataFrame) -> pl.DataFrame:
-    weight = pl.col("weight")
-    sides = {"positive": weight.clip(lower_bound=0.0), "negative": (-weight).clip(lower_bound=0.0)}
-    return rows.with_columns(tied=True, shift=pl.lit(0, pl.UInt8), **sides).drop("weight")
-
-
-def totals(cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """One cell for each group."""
-    sums = cells.lazy().group_by(*keys, "tied").agg(pl.col("positive", "negative").sum(), pl.first("shift"))
-    return sums.with_columns(score=0.0).select(cells.columns).collect()
+def totals(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Signed rows as one for each group and class, all tied."""
+    sums = rows.lazy().group_by(*keys, __side=pl.col("weight") > 0).agg(pl.sum("weight"))
+    return sums.with_columns(score=0.0).select(rows.columns).collect()
 
 
 def evaluated(term: Ranking, cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
@@ -81,9 +75,8 @@ def evaluated(term: Ranking, cells: pl.DataFrame, keys: Sequence[str]) -> pl.Dat
     names = [*SIZES, *(f"{i}{end}" for i in range(len(term.formulas)) for end in ENDS)]
     if cells.is_empty():
         return cells.with_columns(pl.lit(None, pl.Float64).alias(name) for name in names).drop(GRID)
-    cells = cells.reverse() if term.descending else cells
-    found, groups, order = in_groups(cells, own)
-    tied, *sides = (as_array(cells[name]).take(order) for name in ("tied", "positive", "negative"))
+    found, groups, flat = in_groups(cells.reverse() if term.descending else cells, own)
+    tied, *sides = (as_array(flat[name]) for name in ("tied", "positive", "negative"))
     columns = [*map(groups.sum, sides), *in_batches(partial(bounded, formulas=term.formulas), groups, tied, *sides)]
     values = pl.DataFrame(dict(zip(names, columns, strict=True)))
     return found.hstack(values) if own else values
