@@ -72,7 +72,7 @@ class Eval(Tables[Frame]):
         *inputs, **options
             That table's own arguments. A metric that cannot merge is refused before any row is read.
         exact
-            Keep every distinct score. By default a group keeps up to 16,384 counts, and rank metrics get bounds.
+            Keep every distinct score. By default a group keeps some 16,000 counts, and rank metrics get bounds.
 
         Examples
         --------

@@ -124,6 +124,7 @@ def test_values_near_a_billion_keep_their_variance(weight):
 @pytest.mark.parametrize("weight", [None, "weight"])
 def test_bounds_hold_on_a_grid_that_is_far_too_coarse(cells, weight, monkeypatch):
     monkeypatch.setattr(grid, "MAX_CELLS", cells)
+    monkeypatch.setattr(grid, "LANDMARKS", np.array([0.5]))
     rng = np.random.default_rng(cells)
     rows = pl.concat([log().with_columns(group=pl.col("group") + str(i)) for i in range(12)])
     rows = rows.with_columns(pl.col("score") + rng.normal(0, 0.2, rows.height) * (rng.random(rows.height) < 0.7))
@@ -149,6 +150,9 @@ SHAPES = {
     "both ends": lambda z: 1 / (1 + np.exp(-8 * z)),
     "narrow": lambda z: 0.3 + 1e-7 * z,
     "narrow at a half": lambda z: 0.5 + 1e-9 * z,
+    "clipped": lambda z: (1 / (1 + np.exp(-z))).clip(0.2, 0.9),
+    "partly rounded": lambda z: np.where(np.arange(len(z)) % 2, np.round(p := 1 / (1 + np.exp(-z)), 1), p),
+    "with a default": lambda z: np.where(np.arange(len(z)) % 3, 1 / (1 + np.exp(-z)), 0.3).astype(np.float32),
     "logits": lambda z: 5 * z,
     "credit": lambda z: 650 + 40 * z,
     "whole": lambda z: (1e5 * z).astype(np.int64),
@@ -348,3 +352,24 @@ def test_states_of_format_1_finish_and_merge_with_new_ones(name):
     whole = getattr(pl.concat([rows, rows]).eval, table)(**arguments)
     found = stored.merge(rows.eval.state(table, **arguments)).finish()
     assert_frame_equal(found.select(whole.columns), whole, rel_tol=1e-7)
+
+
+def test_expressions_with_the_same_text_stay_apart():
+    def among(*more):
+        return pl.col("grade").is_in([*range(100, 150), *more, *range(200, 250)])
+
+    assert str(among(1)) == str(among(2))
+    models = {"a": among(1), "b": among(2)}
+    same(
+        split_state(log(), "binary", "label", y_pred=models, exact=True),
+        log().eval.binary("label", y_pred=models),
+    )
+    with pytest.raises(ValueError, match="y_true is"):
+        log().eval.state("binary", among(1), "score").merge(log().eval.state("binary", among(2), "score"))
+    with pytest.raises(TypeError, match="cannot tell"):
+        log().eval.state("binary", "label", pl.col("score").map_batches(lambda score: score, pl.Float64))
+
+
+def test_a_selector_names_the_scores_of_the_classes():
+    state = split_state(log(), "multiclass", "grade", y_score=pl.col(*CHANCES), labels=GRADES, exact=True)
+    same(state, log().eval.multiclass("grade", y_score=list(CHANCES), labels=GRADES))

@@ -46,7 +46,8 @@ class Manifest:
     job: str = ""
     files: Mapping[str, Entry] = field(default_factory=dict)
     widened: list[str] = field(default_factory=list)
-    text: list[str] = field(default_factory=list)
+    text: Mapping[str, str] = field(default_factory=dict)
+    """The columns that all files read as text, each with a file that calls for it."""
 
     @property
     def merged(self) -> str:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
+from importlib.metadata import version
 
 from plmetrics.batch import tasks
 from plmetrics.batch.folder import Entry, Folder, Manifest, digest
@@ -13,6 +14,7 @@ from plmetrics.batch.plugins import checksums
 from plmetrics.batch.reading import Reading
 from plmetrics.batch.runner import Runner
 from plmetrics.batch.tasks import Job, Stamp
+from plmetrics.core.labels import is_text
 from plmetrics.files.finding import Source
 from plmetrics.states import saved
 from plmetrics.states.contents import Contents, Tree, merge
@@ -21,7 +23,8 @@ from plmetrics.states.contents import Contents, Tree, merge
 def identity(job: Job) -> str:
     """All that a file's state depends on but the file. The pattern that found it does not matter."""
     log = replace(job.log, source=(), labels=job.log.labels and replace(job.log.labels, source=()))
-    return digest(saved.VERSION, asdict(log), job.specification.to_json(), job.label_stamps, checksums(job.plugins))
+    code = version("plmetrics"), checksums(job.plugins)
+    return digest(code, asdict(log), job.specification.to_json(), job.label_stamps)
 
 
 def resumed(job: Job, last: Manifest, stamps: dict[str, Stamp]) -> Job:
@@ -29,8 +32,10 @@ def resumed(job: Job, last: Manifest, stamps: dict[str, Stamp]) -> Job:
     if last.job != identity(job):
         return job
     current = {os.path.realpath(path): list(stamp) for path, stamp in stamps.items()}
-    wide = {name for path, entry in last.files.items() if current.get(path) == entry.stamp for name in entry.wide}
-    return replace(job, widened=tuple(name for name in last.widened if name in wide), text=tuple(last.text))
+    same = {path: entry for path, entry in last.files.items() if current.get(path) == entry.stamp}
+    wide = {name for entry in same.values() for name in entry.wide}
+    text = tuple((name, path) for name, path in last.text.items() if path in same)
+    return replace(job, widened=tuple(name for name in last.widened if name in wide), text=text)
 
 
 def update(
@@ -45,7 +50,7 @@ def update(
     job, tree = reading.job, Tree(merge)
     base = identity(job)
     real = {source: os.path.realpath(source.path) for source in sources}
-    shared = digest(base, job.widened, job.text)
+    shared = digest(base, job.widened, sorted(dict(job.text)))
     names = {one: f"file-{digest(shared, real[one], one.partitions, stamps[one.path])}.parquet" for one in sources}
     earlier = {entry.state: entry for entry in last.files.values()}
     covered = set[str]()
@@ -55,7 +60,8 @@ def update(
         and _intact(folder, earlier)
         and (cached := folder.load(last.merged))
     ):
-        reading.admit(cached.inputs)
+        # A column that is text in the total may be empty in any one of its files.
+        reading.admit(cached.inputs, lambda name: _with_text(folder, last, name))
         tree.add(cached)
         covered = set(earlier)
     entries, pending = {}, []
@@ -73,7 +79,7 @@ def update(
                     reading.notes.append(f"The state of {source.path} was damaged, and is rebuilt.")
                 pending.append(source)
                 continue
-            reading.admit(state.inputs)
+            reading.admit(state.inputs, real[source])
             tree.add(state)
         enter(source, earlier[name].wide if name in earlier else [])
     if pending:
@@ -84,11 +90,16 @@ def update(
                 enter(done.source, done.summary.wide)
                 tree.add(state)
     reading.require_any(len(entries))
-    manifest, whole = Manifest(base, entries, list(job.widened), list(job.text)), tree.root()
+    manifest, whole = Manifest(base, entries, list(job.widened), dict(job.text)), tree.root()
     if not covered or manifest.merged != last.merged:
         folder.save(manifest.merged, saved.to_bytes(whole))
     folder.commit(manifest)
     return whole
+
+
+def _with_text(folder: Folder, last: Manifest, name: str) -> str:
+    states = ((path, folder.load(entry.state)) for path, entry in last.files.items())
+    return next((path for path, state in states if state and is_text(state.inputs[name])), "")
 
 
 def _intact(folder: Folder, entries: dict[str, Entry]) -> bool:

@@ -27,8 +27,10 @@ from plmetrics.kernels.segments import Array
 from plmetrics.logs.late_labels import LateLabels
 from plmetrics.logs.log import Log
 from plmetrics.logs.request import Request
-from plmetrics.states.contents import Contents, Tree, finish, merge, recorded
+from plmetrics.states.contents import Contents, Tree, finish, merge
 from plmetrics.states.specification import Specification
+
+WIDE_BOUNDS = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +159,10 @@ def _listed(value: object) -> Sequence[object]:
 
 def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResult:
     check_cluster(how.workers, how.client)
+    if log.where is not None:
+        from plmetrics.logs.conditions import refuse_beyond_its_row
+
+        refuse_beyond_its_row(log.where, lasting=how.state_dir is not None)
     if log.labels is not None:
         # A worker has another working folder.
         paths = tuple(
@@ -189,10 +195,10 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
                     state, table = _exactly(reading, sources, stamps, start)
                 else:
                     state = incremental.update(reading, folder, last, sources, stamps, start)
-                    table = finish(state)
+                    table = finish(_sliceable(state))
                 if not state.rows:
                     log.refuse_as_empty()
-                reading.notes += request.left_out(table, state.missing)
+                reading.notes += _about(table, state, request)
                 return _result(table, reading, sources, last)
             except Restart as restart:
                 job = restart.job
@@ -204,14 +210,8 @@ def _start(reading: Reading, how: Batch, sources: Sequence[Source]) -> AbstractC
     labels = job.labels()
     reading.notes += labels.notes if labels else []
     if how.workers is not None or how.client is not None:
-        request = Request(job.specification.table, job.specification.arguments())
-
-        def check(rows: pl.LazyFrame) -> None:
-            given = request.fitted(rows.collect_schema())
-            recorded(Specification.of(rows, request.table, (), given, exact=False)[0], rows)
-
         with suppress(FileError):
-            job.log.run_on(sources[-1:], labels, check, [])
+            tasks.check(job, sources[-1])
     return running(how.workers, how.client, reading.progress)
 
 
@@ -229,8 +229,30 @@ def _exactly(
                 parts += [runner.submit(tasks.runs_of, outcome) for outcome in done.outcomes]
                 samples += done.summary.samples
         reading.require_any(len(reading.read))
-        state = runner.get(tree.root())
+        state = _sliceable(runner.get(tree.root()))
         return state, InRanges(runner, state, parts, samples, reading.job.prepare, reading.progress).table()
+
+
+def _sliceable(state: Contents) -> Contents:
+    """If no file has a time, the column still needs a dtype that can be sliced."""
+    time, every = (state.specification.options.get(name) for name in ("time", "every"))
+    if time is None or every is None or state.inputs[time] != pl.Null:
+        return state
+    return replace(state, inputs=pl.Schema({**state.inputs, time: tasks.stand_in(every)}))
+
+
+def _about(table: pl.DataFrame, state: Contents, request: Request) -> list[str]:
+    if state.missing == state.rows:
+        return [f"Every row lacks {' or '.join(request.inputs())}, so there is nothing to measure."]
+    notes = request.left_out(table, state.missing)
+    if {"roc_auc_min", "roc_auc_max"} <= set(table.columns):
+        gap = table.select((pl.col("roc_auc_max") - pl.col("roc_auc_min")).max()).item()
+        if gap is not None and gap >= WIDE_BOUNDS:
+            notes.append(
+                f"The bounds of roc_auc are up to {gap:.2g} apart, since many scores are equal or nearly so. "
+                "Without state_dir=, it is exact."
+            )
+    return notes
 
 
 def _result(table: pl.DataFrame, reading: Reading, sources: Sequence[Source], last: Manifest) -> FilesResult:
@@ -238,6 +260,9 @@ def _result(table: pl.DataFrame, reading: Reading, sources: Sequence[Source], la
     present = {os.path.realpath(source.path) for source in sources}
     notes = [
         f"Column {name!r} is Float32 in some files only, and was widened to Float64." for name in reading.job.widened
+    ]
+    notes += [
+        f"Column {name!r} is text in {path}, so it is read as text in all files." for name, path in reading.job.text
     ]
     return FilesResult(
         table,

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from plmetrics.core import options
@@ -17,6 +19,7 @@ Handle: TypeAlias = Any
 Progress: TypeAlias = Callable[[str], None]
 
 MAX_WORKERS = 1024
+_SPILL = "plmetrics-runs-"
 
 
 class Runner:
@@ -82,8 +85,28 @@ class _Dask(Runner):
 
 @contextmanager
 def here() -> Iterator[Runner]:
-    with tempfile.TemporaryDirectory(prefix="plmetrics-") as folder:
-        yield Runner(folder)
+    from filelock import FileLock
+
+    _sweep()
+    with tempfile.TemporaryDirectory(prefix=_SPILL) as folder, FileLock(Path(folder, "lock")):
+        Path(folder, "locked").touch()
+        try:
+            yield Runner(folder)
+        finally:
+            Path(folder, "locked").unlink(missing_ok=True)
+
+
+def _sweep() -> None:
+    """Delete the sorted runs of killed processes, which may be gigabytes. A living one holds its folder's lock."""
+    from filelock import FileLock
+
+    for mark in Path(tempfile.gettempdir()).glob(f"{_SPILL}*/locked"):
+        folder = mark.parent
+        with suppress(OSError):
+            if not folder.is_symlink() and (not hasattr(os, "getuid") or folder.stat().st_uid == os.getuid()):
+                with FileLock(folder / "lock", blocking=False):
+                    mark.unlink()
+                shutil.rmtree(folder)
 
 
 def check_cluster(workers: int | None, client: Any) -> None:
@@ -146,6 +169,8 @@ def local_cluster(workers: int) -> Iterator[Any]:
                 processes=True,
                 host="127.0.0.1",
                 silence_logs=logging.CRITICAL,
+                # Ctrl-C reaches every process. This one closes the workers, which would each print a traceback.
+                preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
                 **loopback,
             )
         )

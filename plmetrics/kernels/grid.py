@@ -12,10 +12,15 @@ from plmetrics.kernels.ranking import ArraySteps
 from plmetrics.kernels.segments import Array, Segments
 
 MAX_CELLS = 16_384
-"""Per group. Saved states depend on this and on `position`."""
+"""Per group. Saved states depend on this, on `LANDMARKS` and on `position`."""
 
 _HALF = 0x3FE << 52
 _BEYOND = 2.0**900
+
+_SMALL = [float(f"{digit}e-{power}") for power in range(3, 8) for digit in (1, 5)]
+_ROUND = np.array([*(np.arange(101) / 100), *_SMALL, *(1 - small for small in _SMALL)])
+LANDMARKS = np.unique([_ROUND, _ROUND.astype(np.float32)])
+"""Clipped, default and partly rounded scores pile up on these, so each has a cell to itself."""
 
 
 def position(score: Array) -> Array:
@@ -34,7 +39,8 @@ def of_rows(groups: Segments, score: Array, signed: Array, *, exact: bool) -> Se
     """Each group's number of cells, then each cell's `score`, `tied`, `shift`, `positive` and `negative`, ascending.
 
     A cell holds the scores whose positions agree after dropping `shift` low bits: the fewest that leave
-    `MAX_CELLS`. That depends on the set of scores alone, so any order of merging gives the same cells.
+    `MAX_CELLS`, which are then split at the `LANDMARKS`. That depends on the set of scores alone, so any
+    order of merging gives the same cells.
     `score` is a cell's lowest, and `tied` says that it has no other. A negative's weight in `signed` is negative.
     """
     rows = order(ordinal(score), groups)
@@ -62,9 +68,20 @@ def _cells(groups: Segments, score: Array, shift: Array, exact: bool) -> tuple[S
         keys = position(score)
         if (groups.lengths > MAX_CELLS).any():
             shift = np.maximum(shift, _bits_to_drop(groups, keys))
-        cells = groups.runs(keys >> groups.each(shift.astype(np.uint64)))
+        keys >>= groups.each(shift)
+        cells = _split_at_landmarks(groups, score, np.flatnonzero(shift)).runs(keys)
     lowest, lengths = score.take(cells.starts) + 0.0, groups.take(cells.starts).lengths
     return cells, [lengths, lowest, score.take(cells.offsets[1:] - 1) == lowest, shift.repeat(lengths)]
+
+
+def _split_at_landmarks(groups: Segments, score: Array, coarse: Array) -> Segments:
+    """Only a group with more than `MAX_CELLS` scores is coarse, so there are few to loop over."""
+    if not len(coarse):
+        return groups
+    edges = np.column_stack([LANDMARKS, np.nextafter(LANDMARKS, np.inf)]).ravel()
+    spans = zip(groups.offsets[coarse], groups.offsets[coarse + 1], strict=True)
+    cuts = [start + score[start:end].searchsorted(edges) for start, end in spans]
+    return Segments(np.sort(np.concatenate([groups.offsets, *cuts])))
 
 
 def _bits_to_drop(groups: Segments, keys: Array) -> Array:
@@ -72,7 +89,8 @@ def _bits_to_drop(groups: Segments, keys: Array) -> Array:
     differing = np.bitwise_xor(keys, groups.previous(keys))
     differing[groups.starts] = 0
     # Without the bit after the highest, the conversion to a float cannot round up to the next power of two.
-    length = np.frexp((differing & ~(differing >> np.uint64(1))).astype(np.float64))[1]
+    differing &= ~(differing >> np.uint64(1))
+    length = np.frexp(differing.astype(np.float64))[1]
     counts = np.bincount(groups.each(np.arange(len(groups)) * 65) + length, minlength=65 * len(groups)).reshape(-1, 65)
     cells = 1 + groups.lengths[:, None] - counts.cumsum(axis=1)
     fewest: Array = (cells > MAX_CELLS).sum(axis=1).astype(np.uint8)

@@ -14,6 +14,7 @@ from plmetrics.logs.names import label_in, spelled
 from plmetrics.query.syntax import Node, SQLError, parse, text_of
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ)
+_CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentDatetime, exp.CurrentTime)
 
 
 def fitted(query: str, frames: Collection[pl.LazyFrame]) -> str:
@@ -42,6 +43,22 @@ def fitted(query: str, frames: Collection[pl.LazyFrame]) -> str:
         if (found := source(side.unnest())) and len(dtypes[found]) == 1:
             _fit(value.unnest(), found, next(iter(dtypes[found])), frames)
     return query if text_of(tree) == text_of(before) else text_of(tree)
+
+
+def refuse_beyond_its_row(condition: str, *, lasting: bool) -> None:
+    """Each file is filtered alone, and a `lasting` state only once. Wrong SQL is reported as it is used."""
+    try:
+        tree = parse(f"SELECT ({condition}\n)")
+    except SQLError:
+        return
+    for node in tree.walk():
+        if node is not tree and isinstance(node, exp.Select | exp.Window | exp.AggFunc):
+            raise ValueError(
+                f"where= is applied to each file alone, so it cannot read other rows, as {text_of(node)} does. "
+                "Write that value out."
+            )
+        if lasting and (isinstance(node, _CLOCKS) or (isinstance(node, exp.Anonymous) and node.name.lower() == "now")):
+            raise ValueError("where= reads the clock, so saved states would go stale. Write the date out.")
 
 
 def _compared(tree: Node) -> Iterator[tuple[Node, Node]]:

@@ -178,7 +178,8 @@ def _common(name: str, first: pl.DataType, second: pl.DataType) -> pl.DataType:
         return pl.String()
     numbers = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in pair)
     times = isinstance(first, pl.Datetime) and isinstance(second, pl.Datetime) and first.time_zone == second.time_zone
-    if not (numbers or times or pl.Null in pair):
+    days = pl.Date in pair and any(isinstance(dtype, pl.Datetime) and dtype.time_zone is None for dtype in pair)
+    if not (numbers or times or days or pl.Null in pair):
         raise _unlike(name, first, second)
     return pl.concat([pl.DataFrame(schema={name: dtype}) for dtype in pair], how="vertical_relaxed").dtypes[0]
 

@@ -37,9 +37,12 @@ class Part:
 
 
 def merged(parts: Sequence[Part], *, exact: bool) -> Part:
-    return replace(parts[0], rows=pl.concat([part.rows for part in parts], how="vertical_relaxed")).compacted(
-        exact=exact
-    )
+    frames = [part.rows for part in parts]
+    # Two Enums have no common dtype of their own.
+    enums = {(name, dtype) for rows in frames for name, dtype in rows.schema.items() if isinstance(dtype, pl.Enum)}
+    if unlike := {name: pl.String for name, dtype in enums if any(rows.schema[name] != dtype for rows in frames)}:
+        frames = [rows.cast(pl.Schema(unlike)) for rows in frames]
+    return replace(parts[0], rows=pl.concat(frames, how="vertical_relaxed")).compacted(exact=exact)
 
 
 def in_groups(rows: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, Segments, pl.DataFrame]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import inspect
 import json
 import math
@@ -50,7 +51,7 @@ class Specification:
     def of(
         cls, rows: pl.LazyFrame, table: str, inputs: Sequence[Any], given: Mapping[str, Any], exact: bool
     ) -> tuple[Specification, dict[str, pl.Expr]]:
-        """The specification, and the columns to compute for its expressions. It keeps only their text."""
+        """The specification, and the columns to compute for its expressions. It keeps only their text and hash."""
         arguments = bound(table, inputs, given)
         data, computed = Grouped(table, rows), dict[str, pl.Expr]()
         with naming(table):
@@ -59,6 +60,9 @@ class Specification:
                 raise ValueError("a state needs frozen bins. Pass a saved reference, as eval.reference makes.")
             for name in arguments.keys() & _LISTS:
                 arguments[name] = [source for _, source in data.expand(name, arguments[name])] or None
+            if isinstance(scores := arguments.get("y_score"), pl.Expr) and scores.meta.has_multiple_outputs():
+                found = [source for _, source in data.expand("y_score", scores)]
+                arguments["y_score"] = found[0] if len(found) == 1 else found
             if "every" in arguments:
                 arguments["every"] = check_duration("every", arguments["every"])
             if (chosen := arguments.get("metrics")) is not None and not isinstance(chosen, Mapping):
@@ -111,7 +115,7 @@ def _encode(value: Any, computed: dict[str, pl.Expr]) -> Any:
     if isinstance(value, pl.Expr):
         if value.meta.is_column():
             return value.meta.output_name()
-        text = str(value.meta.undo_aliases())
+        text = _identified(value.meta.undo_aliases())
         computed[text] = value
         return {"expression": text, "name": value.meta.output_name()}
     if isinstance(value, Metric):
@@ -128,6 +132,18 @@ def _encode(value: Any, computed: dict[str, pl.Expr]) -> Any:
             _encode(item, computed) for item in (options.listed("a list", value) if isinstance(value, set) else value)
         ]
     raise TypeError(f"a state cannot keep the option {value!r}. Use numbers, text, and lists or mappings of them.")
+
+
+def _identified(expr: pl.Expr) -> str:
+    """An expression's text leaves out most of a long list, so its hash goes with it. A Python function has neither."""
+    refusal = TypeError(f"a state cannot tell {expr} from other expressions. Pass it as a column, from with_columns.")
+    if ".python_udf(" in str(expr):
+        raise refusal
+    try:
+        content = expr.meta.serialize()
+    except (pl.exceptions.PolarsError, ImportError):
+        raise refusal from None
+    return f"{expr} #{hashlib.sha256(content).hexdigest()[:12]}"
 
 
 def _decode(value: Any) -> Any:
