@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import batch, cliffs, command, coverage, intervals, memory, peers, sql, workflow
+from benchmarks import batch, cliffs, command, coverage, intervals, memory, monitoring, peers, sql, workflow
 from benchmarks.harness import machine
 
 PARTS = {
@@ -15,6 +15,8 @@ PARTS = {
     "sql": lambda given: sql.report(given.rows),
     "command": lambda given: command.report(given.rows),
     "batch": lambda given: batch.report(given.rows),
+    "alarms": lambda given: monitoring.simulation(given.rows),
+    "check": lambda given: monitoring.cost(given.rows),
     "coverage": lambda given: coverage.report(given.rows),
 }
 

@@ -5,6 +5,7 @@ from plmetrics.batch.run import FilesResult, evaluate_files
 from plmetrics.core.reference import Reference
 from plmetrics.core.spec import metric
 from plmetrics.files.reading import scan
+from plmetrics.jobs.check import check
 from plmetrics.metrics.agreement import accuracy, balanced_accuracy, cohen_kappa, error_rate, mcc
 from plmetrics.metrics.calibration import calibration_error
 from plmetrics.metrics.clustering import adjusted_rand, normalized_mutual_info, v_measure
@@ -63,6 +64,7 @@ from plmetrics.metrics.regression import (
     sse,
     wape,
 )
+from plmetrics.monitor.verdict import Verdict
 from plmetrics.query import sql
 from plmetrics.splits import cv, folds, holdout, kfold, leave_one_out, out_of_time
 from plmetrics.states.state import State
@@ -72,6 +74,7 @@ __all__ = [
     "FilesResult",
     "Reference",
     "State",
+    "Verdict",
     "accuracy",
     "adjusted_rand",
     "auc",
@@ -80,6 +83,7 @@ __all__ = [
     "bias",
     "brier",
     "calibration_error",
+    "check",
     "cohen_kappa",
     "confusion_counts",
     "cv",

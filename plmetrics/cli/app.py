@@ -59,8 +59,11 @@ def main() -> None:
             import traceback
 
             traceback.print_exc()
-        from plmetrics.cli.messages import say, why
-
-        say(f"Error: {why(error)}")
         code = ERROR
+        try:
+            from plmetrics.cli.messages import say, why
+
+            say(f"Error: {why(error)}")
+        except Exception:  # Python's own exit code would read as a verdict.
+            print(f"Error: {error!a}", file=sys.stderr)
     sys.exit(code or 0)

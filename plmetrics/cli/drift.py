@@ -26,12 +26,13 @@ def reference(
       plmetrics reference january.parquet --columns p,age --output launch.json
     """
     from plmetrics.cli import parsing, printing
+    from plmetrics.files.overwriting import refuse_overwriting
     from plmetrics.files.writing import check_destination
     from plmetrics.jobs import drift
 
     if output is not None:
         check_destination(output, kind="json")
-        printing.refuse_overwriting(output, files)
+        refuse_overwriting(output, files)
     request = parsing.request("reference", bins, columns=parsing.items(columns), weight=weight, by=by)
     notes: list[str] = []
     with printing.progress():

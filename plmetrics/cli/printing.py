@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from plmetrics.cli.flags import Format, Output
 from plmetrics.cli.messages import in_flags, say
 from plmetrics.files import writing
-from plmetrics.files.finding import find
+from plmetrics.files.overwriting import refuse_overwriting
 from plmetrics.jobs.tables import Answer
 from plmetrics.present.terminal import show
 
@@ -66,20 +64,6 @@ def to_stdout() -> Iterator[None]:
 def tell(notes: Sequence[str]) -> None:
     for note in notes:
         say(f"Note: {in_flags(note)}")
-
-
-def _local(source: str) -> list[Path]:
-    """The files of this machine that a path, folder or pattern stands for."""
-    path = Path(source).expanduser()
-    if path.is_dir() or (not path.exists() and "://" not in source and re.search(r"[*?[]", source)):
-        return [Path(found.path) for found in find([source])]
-    return [path]
-
-
-def refuse_overwriting(path: str, inputs: Sequence[str]) -> None:
-    target = Path(path).expanduser()
-    if target.is_file() and any(file.is_file() and file.samefile(target) for one in inputs for file in _local(one)):
-        raise ValueError(f"{path} is also an input, which the result would replace. Write to another file.")
 
 
 def deliver(job: Callable[[Progress], Answer], output: Output, inputs: Sequence[str] = ()) -> None:

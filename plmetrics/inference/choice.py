@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -51,7 +52,7 @@ class Noise:
 
     def interval(self, value: pl.Expr) -> pl.Expr:
         """A struct of `low` and `high`."""
-        auto = self.settings.method == "auto"
+        auto, level = self.settings.method == "auto", self.settings.level
         shapes: dict[Name, bounds.Shape] = {
             "delta": "natural",
             "bootstrap": "own",
@@ -59,8 +60,13 @@ class Noise:
         }
 
         def compute(given: dict[str, Array]) -> Sequence[Array]:
-            shape = shapes[self.method]
-            return bounds.interval(given["value"], given, self.settings.level, self.limits, shape, never_empty=auto)
+            ends = partial(bounds.interval, given["value"], given, level, self.limits, never_empty=auto)
+            low, high = ends(shapes[self.method])
+            if self.method == "bootstrap" and level > 0.99 and self.settings.resamples * (1 - level) < 4:
+                # No percentile reaches beyond the most extreme resample, so the standard error extends the tails.
+                further = ends("natural")
+                return np.minimum(low, further[0]), np.maximum(high, further[1])
+            return low, high
 
         return numerically(compute, {"value": value, **self.fields}, ("low", "high"))
 

@@ -12,7 +12,7 @@ from plmetrics.core.frame import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.registry import Call, Definition
 from plmetrics.core.sample import Sample
-from plmetrics.core.terms import Rows, Term
+from plmetrics.core.terms import Extreme, Rows, Sum, Term
 from plmetrics.inference.settings import Uncertainty
 
 NOISE = pl.Struct(dict.fromkeys(("se", "df", "support", "low", "high"), pl.Float64))
@@ -60,6 +60,16 @@ class Estimand:
         read = set(formula.meta.root_names())
         terms = {name: term for name, term in own.terms.items() if name in read}
         return cls(definition, formula, terms, rows, repeats, cluster, len(values) > 1)
+
+    def growth(self) -> str | None:
+        """What the metric is if it grows with the rows: a total, which doubles with them, or an extreme."""
+        if not all(isinstance(term, Sum | Extreme) for term in self.terms.values()):
+            return None
+        sums = {name: [1e6 * (i + 2) ** 0.5, 2e6 * (i + 2) ** 0.5] for i, name in enumerate(self.terms)}
+        once, twice = pl.DataFrame(sums).select(self.formula).to_series().fill_null(0)
+        if abs(twice - once) <= 1e-3 * abs(once):
+            return None
+        return "a total" if all(isinstance(term, Sum) for term in self.terms.values()) else "an extreme"
 
     def repeated(self, term: Term) -> Term:
         """The term with its rows repeated."""

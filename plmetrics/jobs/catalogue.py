@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import polars as pl
 
-import plmetrics.api  # noqa: F401  (importing it fills the registry)
 from plmetrics.core.registry import REGISTRY, Definition, lookup
 
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
@@ -17,6 +15,7 @@ from plmetrics.core.reference import Reference
 from plmetrics.jobs.tables import Answer, evaluate
 from plmetrics.logs.log import Log, flagged
 from plmetrics.logs.names import as_typed, spelled
+from plmetrics.logs.references import saved_reference
 from plmetrics.logs.request import Request
 
 _PERIOD = "__reference"
@@ -27,18 +26,6 @@ def reference(log: Log, request: Request, notes: list[str]) -> Reference:
     if not made.n:
         raise ValueError(f"{', '.join(log.source)} gives no rows for the reference. Check the file and any where=.")
     return made
-
-
-def saved_reference(source: Sequence[str]) -> Reference | None:
-    """The reference in this file, or None if it holds rows of data."""
-    path = Path(source[0]).expanduser()
-    if path.suffix == ".json" and not path.exists() and not re.search(r"[*?[]|://", source[0]):
-        raise ValueError(f"There is no reference {source[0]}. Check the path, or make one with eval.reference.")
-    if len(source) > 1 or not path.is_file():
-        return None
-    with path.open("rb") as file:
-        head = file.read(4096).replace(b"\0", b"")
-    return Reference.load(path) if re.search(rb'"format"\s*:\s*"plmetrics\.reference"', head) else None
 
 
 def with_columns_of(saved: Reference | None, request: Request) -> Request:

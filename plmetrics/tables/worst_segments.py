@@ -142,20 +142,11 @@ def worst_segments(
 
 
 def _refuse_totals(estimand: Estimand, table: str) -> None:
-    """A total doubles with the rows, so any small segment would look worse than the rest, or better.
-
-    A maximum grows with them too.
-    """
-    if all(isinstance(term, Sum | Extreme) for term in estimand.terms.values()):
-        sums = pl.DataFrame(
-            {name: [1e6 * (i + 2) ** 0.5, 2e6 * (i + 2) ** 0.5] for i, name in enumerate(estimand.terms)}
+    """Any small segment would look worse than the rest, or better."""
+    if kind := estimand.growth():
+        raise ValueError(
+            f"{table}: {estimand.definition.name} is {kind}, which grows with the rows. Use a rate or a mean."
         )
-        once, twice = sums.select(estimand.formula).to_series().fill_null(0)
-        if abs(twice - once) > 1e-3 * abs(once):
-            kind = "a total" if all(isinstance(term, Sum) for term in estimand.terms.values()) else "an extreme"
-            raise ValueError(
-                f"{table}: {estimand.definition.name} is {kind}, which grows with the rows. Use a rate or a mean."
-            )
 
 
 def _test(given: dict[str, Array], direction: str | None, level: float) -> Sequence[Array]:

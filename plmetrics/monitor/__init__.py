@@ -1,0 +1,1 @@
+"""Rules on a deployed model, and the verdict on its latest slice."""

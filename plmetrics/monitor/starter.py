@@ -1,0 +1,173 @@
+"""A commented rule file for a log, to start from."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from datetime import datetime, time
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from plmetrics.core.columns import Column, named
+from plmetrics.core.labels import is_text
+from plmetrics.core.plan import collect
+from plmetrics.core.time import check_duration, slice_start
+from plmetrics.files.finding import is_url
+from plmetrics.logs.log import Log
+from plmetrics.logs.names import spelled
+
+_USUAL = {
+    "truth": ("label", "y_true", "truth", "target", "actual", "outcome", "y"),
+    "score": ("score", "y_score", "probability", "proba", "prediction", "pred", "y_pred", "p", "s"),
+}
+_SAMPLE_ROWS = 10_000
+_REFERENCE_SLICES = 4
+_MAX_CLASSES = 50
+
+_TEMPLATE = """\
+# Rules for `plmetrics check`. Exit codes: 0 pass, 1 degraded, 2 error, 3 not enough data.
+version = 1
+
+[data]
+# Paths are relative to this file.
+{data}
+# label_delay = "2w"  # Judge performance on the latest slice whose labels are due.
+# max_age = "3d"      # Not enough data if the last row is older than this.
+
+[reference]
+# What healthy looks like: the rows before this time. Or name another file: path = "launch.parquet"
+until = {until}
+
+# Fails when the metric is worse than in the reference by more than max_drop, beyond noise.
+[[rule]]
+metric = "{metric}"
+max_drop = 0.0
+# min_rows = 100           # A segment with fewer labelled rows is listed as not judged.
+# require_segments = true  # Such a segment then gives exit code 3.
+
+# Fails when a column's distribution has moved. From 0.1 is worth a look, and above 0.25 calls for action.
+[[rule]]
+metric = "stability_index"
+columns = {watched}
+max = 0.25
+
+# Fails when too many predictions are missing.
+[[rule]]
+metric = "missing_share"
+columns = {outputs}
+max = 0.05
+
+# Passes only once a second model is shown to be no worse than the first by the margin.
+# [[rule]]
+# metric = "{metric}"
+# challenger = "new_score"
+# margin = 0.01
+"""
+
+
+def starter(log: Log, given: dict[str, Any], folder: Path, notes: list[str]) -> str:
+    """`given` holds the keys of [data] that the user chose. The others are guessed, with a note."""
+    named_ones = [given.get("truth"), *given.get("score", ()), *given.get("by", ()), given.get("weight")]
+    return log.reads(*named_ones, time=given.get("time")).run(
+        lambda rows: _text(log, rows, dict(given), folder, notes), notes
+    )
+
+
+def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, notes: list[str]) -> str:
+    schema, chosen = rows.collect_schema(), set(given)
+    for key, names in _USUAL.items():
+        if key not in given and not given.setdefault(
+            key, next(filter(None, (spelled(n, schema) for n in names)), None)
+        ):
+            raise ValueError(f"No column is clearly the {key}. Name it with {key}=.")
+    if not given.setdefault(
+        "time", next((name for name, dtype in schema.items() if isinstance(dtype, pl.Date | pl.Datetime)), None)
+    ):
+        raise ValueError("The log has no column of dates or times to take a reference period from. Name it with time=.")
+    outputs = [given["score"]] if isinstance(given["score"], str) else given["score"]
+    given["score"] = outputs[0] if len(outputs) == 1 else outputs
+    classes = collect(rows.select(named(given["truth"]).drop_nulls().approx_n_unique())).item()
+    numeric = (
+        schema[given["truth"]].is_numeric()
+        and (classes > _MAX_CLASSES or schema[outputs[0]].is_float())
+        and len(outputs) == 1
+    )
+    given.setdefault(
+        "task", "binary" if classes <= 2 and len(outputs) == 1 else "regression" if numeric else "multiclass"
+    )
+    if given["task"] == "binary" and is_text(schema[given["truth"]]) and "pos_label" not in given:
+        raise ValueError(f"Column {given['truth']!r} holds text. Name the positive class with pos_label=.")
+    until = _until(rows, given)
+    notes[:] = [f"Guessed {key} = {_toml(value)}." for key, value in given.items() if key not in chosen]
+    used = {
+        name.casefold()
+        for name in (given["truth"], given["time"], given.get("weight", ""), *outputs, *given.get("by", ()))
+    }
+    features = _features(rows, [name for name in schema if name.casefold() not in used])
+    paths = [path if is_url(path) else os.path.relpath(Path(path).expanduser(), folder) for path in log.source]
+    reading = {key: value for key, value in asdict(replace(log.reading, numbers=(), times=())).items() if value}
+    order = ("task", "truth", "score", "pos_label", "weight", "by", "time", "every")
+    data = {
+        "path": paths[0] if len(paths) == 1 else paths,
+        **{key: given[key] for key in order if key in given},
+        **reading,
+    }
+    lines = [f"{key} = {_toml(value)}" for key, value in data.items()]
+    lines += [] if "by" in given else ['# by = ["region"]    # Judge each segment too.']
+    metric = {
+        "binary": "roc_auc" if schema[outputs[0]].is_numeric() else "f1",
+        "multiclass": "accuracy",
+        "regression": "mae",
+    }
+    return _TEMPLATE.format(
+        data="\n".join(lines),
+        until=until,
+        metric=metric[given["task"]],
+        watched=_toml([*outputs, *features]),
+        outputs=_toml(outputs),
+    )
+
+
+def _until(rows: pl.LazyFrame, given: dict[str, Any]) -> str:
+    """The end of the first few slices, or of half of them. Weeks serve unless the log is too short."""
+    name = given["time"]
+    column = Column(named(name), rows.collect_schema()[name], f"the time column {name!r}")
+    for every in [given["every"]] if "every" in given else ["1i"] if column.dtype.is_integer() else ["1w", "1d"]:
+        starts = (
+            collect(rows.select(slice_start(column, check_duration("every", every))).drop_nulls().unique())
+            .to_series()
+            .sort()
+        )
+        if len(starts) > 2:
+            break
+    if len(starts) < 2:
+        raise ValueError(
+            f"The log has only one slice of {every}, and needs one before it as a reference. Pass a shorter every=."
+        )
+    given["every"] = every
+    until = starts[min(_REFERENCE_SLICES, len(starts) // 2)]
+    if isinstance(until, datetime):
+        return until.date().isoformat() if until.time() == time() else until.isoformat()
+    return str(until)
+
+
+def _features(rows: pl.LazyFrame, names: Sequence[str]) -> list[str]:
+    """Numbers and categories, without what looks like an id or a counter, which always drifts."""
+    schema = rows.collect_schema()
+    plain = [name for name in names if schema[name].is_numeric() or schema[name] == pl.Boolean or is_text(schema[name])]
+    sample = collect(rows.select(map(named, plain)).head(_SAMPLE_ROWS))
+    return [
+        column.name
+        for column in sample
+        if not column.name.casefold().endswith("_id")
+        and (column.dtype.is_float() or column.n_unique() <= 0.9 * len(column))
+    ]
+
+
+def _toml(value: object) -> str:
+    """JSON's strings, numbers and lists are also TOML's."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,135 @@
+"""`pm.Verdict`."""
+
+from __future__ import annotations
+
+import copy
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, get_args
+
+import polars as pl
+
+from plmetrics.monitor.findings import Finding, Status
+
+_NUMBERS = ("value", "low", "high", "reference", "drop", "drop_low", "drop_high", "limit", "detectable")
+_BIN = pl.Struct({"bin": pl.String, **dict.fromkeys(("share_reference", "share", "contribution"), pl.Float64)})
+_SCHEMA: dict[str, Any] = {
+    **dict.fromkeys(("status", "rule", "metric", "column", "segment", "slice"), pl.String),
+    **dict.fromkeys(_NUMBERS, pl.Float64),
+    **dict.fromkeys(("n", "n_reference"), pl.Int64),
+    "message": pl.String,
+    "bins": pl.List(_BIN),
+}
+
+
+class Verdict:
+    """What `pm.check` returns. It has no truth value: read its `status` or `exit_code`."""
+
+    def __init__(self, found: Sequence[Finding], notes: Sequence[str], stale: str | None, level: float, /) -> None:
+        rules = {id(finding.rule): None for finding in found}
+        place = {rule: i for i, rule in enumerate(rules)}
+        order = get_args(Status)
+        self._found = sorted(
+            found, key=lambda one: (order.index(one.status), not one.blocks, place[id(one.rule)], -one.excess)
+        )
+        self._notes, self._level = list(dict.fromkeys(notes)), level
+        self._failed = [one.message for one in self._found if one.status == "fail"]
+        judged = {id(one.rule) for one in found if one.status != "not judged" or one.blocks}
+        idle = {one.rule.name: None for one in found if id(one.rule) not in judged}
+        self._doubts = [
+            *filter(None, [stale]),
+            *(one.message for one in self._found if one.blocks),
+            *(f"No segment has enough rows for the rule that {name}." for name in idle),
+        ]
+
+    @property
+    def status(self) -> Literal["pass", "degraded", "not enough data"]:
+        """Degraded outranks not enough data."""
+        return "degraded" if self._failed else "not enough data" if self._doubts else "pass"
+
+    @property
+    def exit_code(self) -> int:
+        """0 for a pass, 1 if degraded, and 3 for not enough data."""
+        return {"pass": 0, "degraded": 1, "not enough data": 3}[self.status]
+
+    @property
+    def summary(self) -> str:
+        """The verdict in a sentence."""
+        counts = {status: sum(one.status == status for one in self._found) for status in get_args(Status)}
+        words = {"fail": "failed", "pass": "passed", "inconclusive": "inconclusive", "not judged": "not judged"}
+        tally = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
+        slices = sorted({one.slice for one in self._found if one.slice is not None})
+        when = f" on the slice{'s' * (len(slices) > 1)} from {' and '.join(slices)}" if slices else ""
+        return f"{self.status.capitalize()}. Checks{when}: {tally}."
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why it is not a pass, with the failures first."""
+        return [*self._failed, *self._doubts]
+
+    @property
+    def notes(self) -> list[str]:
+        """What else there is to know, such as a partial slice, or segments that are new or have vanished."""
+        return list(self._notes)
+
+    @property
+    def findings(self) -> pl.DataFrame:
+        """A row for each rule, column and segment, worst first. `segment` is null for the overall one."""
+        rows = [
+            {**_row(one), "segment": None if one.segment is None else one.place.removeprefix("In ")}
+            for one in self._found
+        ]
+        return pl.DataFrame(rows, schema=_SCHEMA)
+
+    def to_json(self) -> str:
+        """All of the above as strict JSON. There, a finding's `segment` maps each key to its value."""
+        about = {name: getattr(self, name) for name in ("status", "exit_code", "summary", "reasons", "notes")}
+        whole = {**about, "level": self._level, "findings": [_row(one) for one in self._found]}
+        return json.dumps(_strict(whole), indent=1, default=str, allow_nan=False) + "\n"
+
+    def __bool__(self) -> bool:
+        raise TypeError("A verdict has three outcomes. Compare its status with 'pass', or use its exit_code.")
+
+    def __repr__(self) -> str:
+        return f"Verdict({self.summary!r})"
+
+
+def with_notes(verdict: Verdict, notes: Sequence[str]) -> Verdict:
+    """With the notes on the files, which are complete only once those have been read."""
+    noted = copy.copy(verdict)
+    noted._notes = list(dict.fromkeys([*verdict.notes, *notes]))
+    return noted
+
+
+def _row(one: Finding) -> dict[str, Any]:
+    drop = one.tested if one.rule.kind in ("max_drop", "margin") else None
+    numbers = (
+        one.value,
+        *(one.interval or (None, None)),
+        one.reference,
+        *(drop or (None,) * 3),
+        one.rule.limit,
+        one.detectable,
+    )
+    return {
+        "status": one.status,
+        "rule": one.rule.name,
+        "metric": one.rule.metric,
+        "column": one.column,
+        "segment": one.segment,
+        "slice": one.slice,
+        **{name: None if x is None or math.isnan(x) else float(x) for name, x in zip(_NUMBERS, numbers, strict=True)},
+        "n": one.n,
+        "n_reference": one.n_reference,
+        "message": one.message,
+        "bins": list(one.bins),
+    }
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_strict(item) for item in value]
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
