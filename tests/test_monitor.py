@@ -268,7 +268,7 @@ def test_the_command_gives_the_verdict_as_its_exit_code(tmp_path):
 
 
 def test_a_starter_file_runs_as_it_is_and_is_never_overwritten(tmp_path):
-    make_log(weeks=8, drop=0.2).drop("week").with_row_index("id").write_csv(tmp_path / "log.csv")
+    make_log(weeks=8, drop=0.2).with_row_index("id").write_csv(tmp_path / "log.csv")
     (tmp_path / "rules").mkdir()
     command = ("init", "log.csv", "--by", "g", "--output", "rules/monitor.toml")
     assert 'Guessed truth = "y"' in run(*command, cwd=tmp_path).stderr

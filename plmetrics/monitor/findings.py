@@ -9,7 +9,7 @@ from statistics import NormalDist
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from plmetrics.monitor.config import MISSING, STABILITY, Rule
-from plmetrics.monitor.wording import number, segment_name, short
+from plmetrics.monitor.wording import bin_name, number, segment_name, short
 
 Status: TypeAlias = Literal["fail", "inconclusive", "not judged", "pass"]
 POWER = 0.8
@@ -131,10 +131,10 @@ class Finding:
         side, bound = ("below", "floor") if rule.kind == "min" else ("above", "limit")
         verdict = side if self.status == "fail" else "within" if self.excess <= 0 else "within noise of"
         moved = "; ".join(
-            f"{short(one['bin'])} from {one['share_reference']:.1%} to {one['share']:.1%}" for one in self.bins
+            f"{bin_name(one['bin'])}, from {one['share_reference']:.1%} to {one['share']:.1%}" for one in self.bins
         )
         return f"{self.place}, {subject} is {value}{span}, {verdict} the {bound} of {limit}." + (
-            f" Moved most: {moved}." if moved and self.status == "fail" else ""
+            f" The bins that moved most: {moved}." if moved and self.status == "fail" else ""
         )
 
 

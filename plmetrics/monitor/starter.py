@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import datetime, time
@@ -27,6 +28,7 @@ _USUAL = {
 _SAMPLE_ROWS = 10_000
 _REFERENCE_SLICES = 4
 _MAX_CLASSES = 50
+_NEVER_STABLE = re.compile(r"(?i)(^|[_ ])(id|year|month|week|day|date)$")
 
 _TEMPLATE = """\
 # Rules for `plmetrics check`. Exit codes: 0 pass, 1 degraded, 2 error, 3 not enough data.
@@ -156,15 +158,14 @@ def _until(rows: pl.LazyFrame, given: dict[str, Any]) -> str:
 
 
 def _features(rows: pl.LazyFrame, names: Sequence[str]) -> list[str]:
-    """Numbers and categories, without what looks like an id or a counter, which always drifts."""
+    """Numbers and categories, without what looks like an id or a date, which always drifts."""
     schema = rows.collect_schema()
     plain = [name for name in names if schema[name].is_numeric() or schema[name] == pl.Boolean or is_text(schema[name])]
     sample = collect(rows.select(map(named, plain)).head(_SAMPLE_ROWS))
     return [
         column.name
         for column in sample
-        if not column.name.casefold().endswith("_id")
-        and (column.dtype.is_float() or column.n_unique() <= 0.9 * len(column))
+        if not _NEVER_STABLE.search(column.name) and (column.dtype.is_float() or column.n_unique() <= 0.9 * len(column))
     ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from datetime import datetime, time
 from typing import Any, TypeAlias
@@ -10,6 +11,7 @@ Segment: TypeAlias = tuple[Any, ...]
 
 _LISTED = 10
 _LONGEST = 80
+_RANGE = re.compile(r"\(({0}), ({0})[])]".format(r"-?(?:inf|\d+(?:\.\d+)?(?:e[-+]?\d+)?)"))
 
 
 def number(value: float) -> str:
@@ -26,6 +28,23 @@ def instant(value: Any) -> str:
 def short(value: object) -> str:
     text = "(missing)" if value is None else str(value)
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
+
+
+def bin_name(label: str) -> str:
+    """A range of numbers with no more digits than tell its ends apart."""
+    if found := _RANGE.fullmatch(label):
+        ends = float(found[1]), float(found[2])
+        for digits in range(4, 18):
+            low, high = (f"{end:,.0f}" if 10**digits <= abs(end) < 1e15 else f"{end:.{digits}g}" for end in ends)
+            if low != high:
+                return (
+                    f"{low} to {high}"
+                    if "inf" not in low + high
+                    else f"up to {high}"
+                    if "inf" in low
+                    else f"above {low}"
+                )
+    return short(label)
 
 
 def segment_name(by: Sequence[str], segment: Segment) -> str:
