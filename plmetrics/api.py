@@ -1,5 +1,6 @@
 """Every public name. `plmetrics` loads this on first use."""
 
+import plmetrics.plot as plot
 from plmetrics.accessor import Eval
 from plmetrics.batch.run import FilesResult, evaluate_files
 from plmetrics.core.reference import Reference
@@ -118,6 +119,7 @@ __all__ = [
     "out_of_time",
     "pearson",
     "pinball",
+    "plot",
     "pr_auc_trapezoid",
     "precision",
     "profit",

@@ -1,0 +1,31 @@
+"""Charts of the tables of `df.eval`, on Altair. They need the `plot` extra.
+
+Each function takes a table, eager or lazy, and draws a line or panel for each segment or model in it. `title` replaces
+the chart's own. `width` and `height` are those of one panel in pixels, without axes and legend; by default they suit
+the table. Whatever is left out of a chart is stated in its subtitle.
+"""
+
+from plmetrics.plot.binned import calibration, gains, lift, predicted, residuals, score_distribution
+from plmetrics.plot.curves import cutoffs, pr, roc
+from plmetrics.plot.drift import stability, stability_bins
+from plmetrics.plot.matrix import confusion
+from plmetrics.plot.saving import save
+from plmetrics.plot.summaries import over_time, segments
+
+__all__ = [
+    "calibration",
+    "confusion",
+    "cutoffs",
+    "gains",
+    "lift",
+    "over_time",
+    "pr",
+    "predicted",
+    "residuals",
+    "roc",
+    "save",
+    "score_distribution",
+    "segments",
+    "stability",
+    "stability_bins",
+]

@@ -1,0 +1,147 @@
+"""Charts with a point for every threshold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from plmetrics.core.registry import REGISTRY
+from plmetrics.plot import reading, text
+from plmetrics.plot.figure import Chart, Layer, Look, Panels, Spec, by_group, colours, draw, guide, layer, number, tips
+from plmetrics.plot.reading import MAX_LINES, MAX_ROWS, Groups, Source, Table, choose, drawable, finite
+from plmetrics.plot.thinning import thin
+
+SQUARE = (340, 340)
+FEW_POINTS = 25
+_LARGEST = "with the most thresholds"
+_RATES = "Rates"
+
+
+@dataclass
+class _Thinner:
+    """Shares a chart's rows among the lines still to come."""
+
+    lines: int
+    rows: int = MAX_ROWS
+    error: float = 0.0
+
+    def line(self, points: pl.DataFrame, pixel: tuple[float, float], *, steps: bool = False) -> pl.DataFrame:
+        if steps or points.height > FEW_POINTS:
+            x, y, error = thin(
+                points["x"].to_numpy(), points["y"].to_numpy(), pixel, self.rows // self.lines, steps=steps
+            )
+            dots, points = False, pl.DataFrame({"x": x, "y": y})
+            self.error = max(self.error, error)
+        else:
+            dots = True
+        self.lines, self.rows = self.lines - 1, self.rows - points.height
+        return points.select("x", "y", dot=pl.lit(float(dots or points.height == 1))).with_row_index("step")
+
+    def notes(self) -> list[str]:
+        return [f"Lines are simplified, to within {math.ceil(self.error)} pixels."] if self.error > 1 else []
+
+
+def _marks(shared: Spec, tooltip: list[Spec]) -> list[Layer]:
+    """A line through each point in turn. A long line's points are invisible, and only carry the tooltip."""
+    seen = {"field": "dot", "type": "quantitative", "scale": None}
+    return [
+        layer("line", {**shared, "order": {"field": "step", "type": "quantitative"}}, strokeJoin="round"),
+        layer("circle", {**shared, "opacity": seen, "tooltip": tooltip}, size=30),
+    ]
+
+
+def _unit_curves(source: Source, x: str, y: str, look: Look, *, steps: bool) -> Groups:
+    points = replace(source, rows=source.rows.select(*source.keys, x=finite(x), y=finite(y)))
+    groups = drawable(choose(points, MAX_LINES, pl.len(), _LARGEST, thinned=True), "x", "y")
+    width, height = look.size(*SQUARE)
+    parts = groups.rows.partition_by("name", as_dict=True)
+    thinner, drawn = _Thinner(len(parts)), []
+    for (name,), part in parts.items():
+        if not (part["x"].is_sorted() and (steps or part["y"].is_sorted())):
+            part = part.sort("x", "y", descending=[False, steps])
+        drawn.append(thinner.line(part, (1 / width, 1 / height), steps=steps).with_columns(name=pl.lit(name)))
+    return replace(groups, rows=pl.concat(drawn) if drawn else groups.rows, notes=[*groups.notes, *thinner.notes()])
+
+
+def roc(table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None) -> Chart:
+    """ROC curves, from `eval.roc_curve`."""
+    look = Look(title, width, height)
+    groups = _unit_curves(reading.read("roc", table, "roc_curve"), "fpr", "tpr", look, steps=False)
+    x, y = number("x", "False positive rate", domain=[0, 1]), number("y", "True positive rate", domain=[0, 1])
+    tooltip = tips(name="Group", x="False positive rate", y="True positive rate")
+    layers = [guide(x=0, y=0, x2=1, y2=1), *_marks({"x": x, "y": y, "color": by_group(groups)}, tooltip)]
+    return draw(groups.rows, layers, "ROC curve", ["The dashed line is chance.", *groups.notes], look, SQUARE)
+
+
+def pr(table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None) -> Chart:
+    """Precision against recall, from `eval.pr_curve`. It is drawn in steps, so its area is the average precision."""
+    look = Look(title, width, height)
+    groups = _unit_curves(reading.read("pr", table, "pr_curve"), "recall", "precision", look, steps=True)
+    x, y = number("x", "Recall", domain=[0, 1]), number("y", "Precision", domain=[0, 1])
+    layers = _marks({"x": x, "y": y, "color": by_group(groups)}, tips(name="Group", x="Recall", y="Precision"))
+    return draw(groups.rows, layers, "Precision against recall", groups.notes, look, SQUARE)
+
+
+def _span(values: pl.Series) -> float:
+    low, high = values.min(), values.max()
+    return high - low if isinstance(low, float) and isinstance(high, float) and high > low else 1.0
+
+
+def _is_rate(name: str, values: pl.Series) -> bool:
+    bounded = name not in REGISTRY or REGISTRY[name].bounds[1] <= 1
+    return bounded and name not in ("tp", "fp", "fn", "tn") and bool((values.abs() <= 1).all())
+
+
+def cutoffs(
+    table: Table,
+    metrics: str | Sequence[str] | None = None,
+    *,
+    title: str | None = None,
+    width: int | None = None,
+    height: int | None = None,
+) -> Chart:
+    """Metrics against the threshold, from `eval.cutoffs`.
+
+    `metrics` names up to 10 of its columns, by default all after the four counts. Rates share a panel, and anything
+    else, such as profit, has its own. With segments or models, every metric has a panel.
+    """
+    look, rows = Look(title, width, height), reading.checked("cutoffs", table, "cutoffs")
+    own = [name for name in rows.columns[rows.columns.index("threshold") + 1 :] if rows.schema[name].is_numeric()]
+    asked = (
+        own[own.index("tn") + 1 :] if metrics is None else metrics if isinstance(metrics, list | tuple) else [metrics]
+    )
+    chosen = list(dict.fromkeys(reading.pick("cutoffs", "metric", name, own) for name in asked))
+    if not chosen or (metrics is not None and len(chosen) > MAX_LINES):
+        raise ValueError(f"plot.cutoffs draws from 1 to {MAX_LINES} metrics, not {len(chosen)}. Name them in metrics.")
+    notes = [f"Showing the last {MAX_LINES} of {len(chosen)} metrics."] if len(chosen) > MAX_LINES else []
+    columns = {f"y{i}": name for i, name in enumerate(chosen[-MAX_LINES:])}
+    source = Source.of(rows, reading.before(rows, "threshold"), x="threshold", **columns)
+    groups = drawable(choose(source, MAX_LINES, pl.len(), _LARGEST, thinned=True), "x")
+    shown = groups.rows.with_columns(map(finite, ["x", *columns]))
+    labels = text.names([name] for name in columns.values())
+    size = (260, 180) if groups.title else (480, 220)
+    across, up = look.size(*size)
+    parts = {name: part.sort("x") for (name,), part in shown.partition_by("name", as_dict=True).items()}
+    thinner, drawn, pixel = _Thinner(len(parts) * len(columns)), [], _span(shown["x"]) / across
+    for i, ((column, metric), label) in enumerate(zip(columns.items(), labels, strict=True)):
+        shared = not groups.title and _is_rate(metric, shown[column])
+        place = {
+            "label": pl.lit(label),
+            "panel": pl.lit(_RATES if shared else label),
+            "place": pl.lit(-1 if shared else i),
+        }
+        scale = pixel, _span(shown[column]) / up
+        if shown.height and shown[column].null_count() == shown.height:
+            notes.append(f"{label} is undefined at every threshold.")
+        for name, part in parts.items():
+            line = thinner.line(part.select("x", y=column).drop_nulls(), scale)
+            drawn.append(line.with_columns(name=pl.lit(name), **place))
+    colour = by_group(groups) if groups.title else colours("label", None, labels)
+    encoding = {"x": number("x", "Threshold"), "y": number("y", None), "color": colour}
+    layers = _marks(encoding, tips(name="Group", label="Metric", x="Threshold", y="Value"))
+    panels = Panels(None, 3 if groups.title else 1, own=["y"], by="panel", order="place")
+    notes += [*groups.notes, *thinner.notes()]
+    return draw(pl.concat(drawn) if drawn else shown, layers, "Metrics at each threshold", notes, look, size, panels)

@@ -1,0 +1,96 @@
+"""Charts of stability."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import polars as pl
+
+from plmetrics.plot import figure, reading, text
+from plmetrics.plot.figure import COLOURS, GREY, Chart, Layer, Look, Panels, Spec, draw, guide, layer, number, tips
+from plmetrics.plot.reading import MAX_PANELS, MAX_POINTS, Source, Table, choose, finite
+from plmetrics.plot.summaries import ROW_PIXELS
+from plmetrics.plot.timeline import SIZE, time_key, timeline
+
+MONITOR, ACT = 0.1, 0.25
+MAX_BINS = 25
+_BANDS = f"Below {MONITOR} is ok, up to {ACT} (yellow) is to monitor, and above that (red) is to act on."
+
+
+def _banded(channel: str, values: pl.Series) -> tuple[Spec, list[Layer]]:
+    """The index's axis, and the bands across it."""
+    top = 1.08 * max([ACT * 1.1, *values.drop_nulls()])
+    layers = []
+    for low, high, colour in ((MONITOR, ACT, "#f0c419"), (ACT, top, "#d55e00")):
+        ends = {channel: {"datum": low, "type": "quantitative"}, f"{channel}2": {"datum": high}}
+        layers += [Layer({"type": "rect", "color": colour, "opacity": 0.12}, ends, once=True), guide(**{channel: low})]
+    return number("y", "Stability index", domain=[0, top], nice=False), layers
+
+
+def stability(
+    table: Table,
+    *,
+    time: str | None = None,
+    title: str | None = None,
+    width: int | None = None,
+    height: int | None = None,
+) -> Chart:
+    """The index of `eval.stability` over time, or as bars if there is no time, on the bands at 0.1 and 0.25.
+
+    `time` names the key that holds time, by default the last one of dates. A key of numbers or text must be named.
+    """
+    look, rows = Look(title, width, height), reading.checked("stability", table, "stability")
+    source = Source.of(rows, [*reading.before(rows, "column"), "column"], y="stability_index")
+    source = replace(source, rows=source.rows.with_columns(finite("y")))
+    if key := time_key("stability", source, time):
+        line = timeline(source, key, pl.col("y"), "whose latest index is highest", look.size(*SIZE)[0])
+        y, bands = _banded("y", line.groups.rows["y"])
+        notes = [_BANDS, *line.groups.notes]
+        return draw(line.groups.rows, [*bands, *line.lines(y)], "Stability over time", notes, look, SIZE)
+    groups = choose(source, MAX_POINTS, pl.col("y").max(), "with the highest index", ranked=True)
+    (x, bands), y = _banded("x", groups.rows["y"]), figure.row_names(groups)
+    bars = {"x": {**x, "stack": None}, "y": y, "tooltip": tips(name="Group", y="Index")}
+    layers = [
+        *bands,
+        layer("bar", bars, color=COLOURS[0], height={"band": 0.7}),
+        layer("text", figure.beside(y), color=GREY, align="left", dx=8),
+    ]
+    rows = groups.rows.with_columns(label=figure.written(groups.rows["y"]))
+    size = 400, ROW_PIXELS * max(2, len(groups.names))
+    return draw(rows, layers, "Stability", [_BANDS, *groups.notes], look, size)
+
+
+def stability_bins(
+    table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None
+) -> Chart:
+    """Each bin's share of the reference and of the rows, from `eval.stability_bins`. The most moved come first."""
+    look, rows = Look(title, width, height), reading.checked("stability_bins", table, "stability_bins")
+    own = {name: name for name in ("bin", "share", "share_reference", "contribution")}
+    source = Source.of(rows, [*reading.before(rows, "column"), "column"], **own)
+    moved = pl.col("contribution")
+    groups = choose(source, MAX_PANELS, moved.sum(), "with the highest index", ranked=True, thinned=True)
+    bins = groups.rows.filter(moved.fill_null(0).rank("ordinal", descending=True).over("name") <= MAX_BINS)
+    notes = list(groups.notes)
+    if bins.height < groups.rows.height:
+        notes.append(f"Showing the {MAX_BINS} bins of a panel that moved most.")
+    sides = {"Reference": "share_reference", "Current": "share"}
+    parts = [
+        part.select("name", "rank", y=finite(share), side=pl.lit(side)).with_columns(
+            label=pl.Series(text.names([name or ("(no reference)" if name is None else "")] for name in part["bin"]))
+        )
+        for part in bins.partition_by("name")
+        for side, share in sides.items()
+    ]
+    bars = {
+        "x": number("y", "Share of rows", format="~%", zero=True) | {"stack": None},
+        "y": figure.category("label", None, None),
+        "yOffset": {"field": "side", "type": "nominal", "scale": {"domain": list(sides)}},
+        "color": figure.colours("side", None, list(sides), ["#b0b0b0", COLOURS[0]]),
+        "tooltip": tips(name="Group", label="Bin", y="Share"),
+    }
+    size = 360 if len(groups.names) == 1 else 220, ROW_PIXELS * max([3, *(part.height for part in parts)])
+    rows, panels = (
+        pl.concat(parts) if parts else bins,
+        Panels(groups.title if len(source.keys) > 1 else None, own=["y"]),
+    )
+    return draw(rows, [layer("bar", bars)], "Share of each bin", notes, look, size, panels)

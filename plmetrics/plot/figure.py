@@ -1,0 +1,183 @@
+"""The parts that charts share, and their assembly. Only this module and `saving` touch Altair.
+
+Users' text goes into data, scale domains and the titles of axes and legends. Vega-Lite writes a field's name, a
+channel's own title and a list given as `sort` into expressions, so it never goes there.
+"""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import polars as pl
+
+from plmetrics.plot import text
+from plmetrics.plot.reading import MAX_ROWS, Groups
+
+if TYPE_CHECKING:
+    import altair as alt
+
+Chart: TypeAlias = "alt.LayerChart | alt.FacetChart"
+Spec: TypeAlias = dict[str, Any]
+
+# Petroff's ten colours, which stay apart under the common colour blindnesses.
+COLOURS = ["#3f90da", "#ffa90e", "#bd1f01", "#832db6", "#94a4a2", "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"]
+GREY = "#555555"
+MIN_PIXELS, MAX_PIXELS = 50, 4_000
+LABEL_PIXELS = 420
+_FONTS = {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "titleLimit": LABEL_PIXELS}
+
+
+@dataclass(frozen=True)
+class Look:
+    """What the caller asked for."""
+
+    title: str | None
+    width: int | None
+    height: int | None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.title, str | None):
+            raise TypeError(f"title must be text, not {type(self.title).__name__}.")
+        for name, value in (("width", self.width), ("height", self.height)):
+            if value is not None and not (isinstance(value, int) and MIN_PIXELS <= value <= MAX_PIXELS):
+                raise ValueError(f"{name} must be whole pixels from {MIN_PIXELS} to {MAX_PIXELS:,}, not {value!r}.")
+
+    def size(self, width: int, height: int) -> tuple[int, int]:
+        return self.width or width, self.height or height
+
+
+@dataclass(frozen=True)
+class Layer:
+    mark: Spec
+    encoding: Spec
+    once: bool = False
+    """Drawn once in a panel, not once for each row."""
+
+
+@dataclass(frozen=True)
+class Panels:
+    """A panel for each `name` among the rows, in the order of their `rank`."""
+
+    title: str | None
+    columns: int = 3
+    own: Sequence[str] = field(default_factory=tuple)
+    """The axes that each panel scales for itself."""
+    by: str = "name"
+    order: str = "rank"
+
+
+def layer(mark: str, encoding: Spec, **style: Any) -> Layer:
+    return Layer({"type": mark, **style}, encoding)
+
+
+def number(column: str, title: str | None, *, format: str | None = None, **scale: Any) -> Spec:
+    axis = {"title": title, "tickCount": 6, "gridColor": "#e8e8e8", **_FONTS, **({"format": format} if format else {})}
+    return {"field": column, "type": "quantitative", "axis": axis, "scale": {"zero": False, **scale}}
+
+
+def category(column: str, title: str | None, names: Sequence[str] | None, **axis: Any) -> Spec:
+    """An axis of names. Without `names`, they come in the order of the rows."""
+    order = {"sort": None} if names is None else {"scale": {"domain": list(names)}}
+    axis = {"title": title, "labelLimit": LABEL_PIXELS, **_FONTS, **axis}
+    return {"field": column, "type": "nominal", "axis": axis, **order}
+
+
+def row_names(groups: Groups) -> Spec:
+    """Groups down the side, under their title: Vega would put an upright one across long names."""
+    above = {"titleAngle": 0, "titleAlign": "right", "titleBaseline": "bottom", "titleX": -7, "titleY": -2}
+    return category("name", groups.title, groups.names, **above)
+
+
+def beside(y: Spec) -> Spec:
+    """Each row's `label`, at the right edge."""
+    return {"x": {"value": "width"}, "y": y, "text": {"field": "label", "type": "nominal"}}
+
+
+def written(values: pl.Series) -> pl.Series:
+    words = ["undefined" if x is None else f"{x:,.0f}" if 1e3 <= abs(x) < 1e12 else f"{x:#.3g}" for x in values]
+    return pl.Series([word.removesuffix(".") for word in words], dtype=pl.String)
+
+
+def colours(column: str, title: str | None, names: Sequence[str], palette: Sequence[str] = COLOURS) -> Spec:
+    legend = {"title": title, "labelLimit": LABEL_PIXELS, "symbolOpacity": 1, **_FONTS}
+    scale = {"domain": list(names), "range": list(palette[: len(names)])}
+    return {"field": column, "type": "nominal", "scale": scale, "legend": legend}
+
+
+def by_group(groups: Groups) -> Spec:
+    return colours("name", groups.title, groups.names) if groups.title and groups.names else {"value": COLOURS[0]}
+
+
+def tips(**titles: str) -> list[Spec]:
+    """A tooltip with these columns, under titles of our own."""
+    words, numbers = {"type": "nominal"}, {"type": "quantitative", "format": ",.4~r"}
+    return [
+        {"field": column, "title": title, **(words if column in ("name", "label", "when") else numbers)}
+        for column, title in titles.items()
+    ]
+
+
+def guide(**ends: float) -> Layer:
+    """A dashed line at `x` or `y`, or from there to `x2` and `y2`."""
+    places = {name: {"datum": at, **({} if "2" in name else {"type": "quantitative"})} for name, at in ends.items()}
+    return Layer({"type": "rule", "color": GREY, "strokeDash": [4, 4]}, places, once=True)
+
+
+def lines(groups: Groups, x: Spec, y: Spec, tooltip: list[Spec], *, dots: bool = True) -> list[Layer]:
+    shared = {"x": x, "y": y, "color": by_group(groups)}
+    points = layer("circle", {**shared, "tooltip": tooltip}, size=30 if dots else 8, opacity=1)
+    return [layer("line", shared, strokeWidth=2 if dots else 1.25, strokeJoin="round"), points]
+
+
+def bands(groups: Groups, x: Spec, y: Spec) -> list[Layer]:
+    """From `low` to `high`. An area has no width at a lone point, so each point has a stroke too."""
+    ends = {"x": x, "y": {**y, "field": "low"}, "y2": {"field": "high"}, "color": by_group(groups)}
+    return [layer("area", ends, opacity=0.16 if len(groups.names) < 4 else 0.08), layer("rule", ends, opacity=0.2)]
+
+
+def draw(
+    rows: pl.DataFrame,
+    layers: Sequence[Layer],
+    title: str,
+    notes: Sequence[str],
+    look: Look,
+    size: tuple[int, int],
+    panels: Panels | None = None,
+) -> Chart:
+    import altair as alt
+
+    if rows.height > MAX_ROWS:
+        raise ValueError(f"One group has {rows.height:,} rows, and a chart takes {MAX_ROWS:,}. Use fewer bins.")
+    width, height = look.size(*size)
+    if rows.is_empty():
+        words = {"text": {"value": "Nothing to draw"}, "x": {"value": width / 2}, "y": {"value": height / 2}}
+        rows, layers, panels = pl.DataFrame({"x": [0]}), [layer("text", words, color=GREY, fontSize=13)], None
+        notes = ["The table has no rows, or no defined values."]
+    parts = []
+    for one in layers:
+        # A mark's spoken description is an expression, and would multiply the size of an SVG.
+        part = alt.Chart(mark=alt.MarkDef(aria=False, **one.mark), encoding=alt.FacetedEncoding(**one.encoding))
+        parts.append(part.transform_sample(1) if one.once else part)
+    across = min(panels.columns, rows[panels.by].n_unique()) if panels else 1
+    wrapped = [line for note in notes for line in textwrap.wrap(note, max(45, across * width // 5))]
+    heading = alt.TitleParams(
+        title if look.title is None else text.safe(look.title),
+        subtitle=wrapped or alt.Undefined,
+        anchor="start",
+        fontSize=14,
+        subtitleColor=GREY,
+        subtitleFontSize=11,
+        offset=10,
+    )
+    data = rows.with_columns(pl.selectors.enum().cast(pl.String))
+    chart = alt.LayerChart(data=data, layer=parts, width=width, height=height)
+    if panels is None:
+        return chart.properties(title=heading)
+    header = alt.Header(title=panels.title, labelFontWeight="bold", labelLimit=width, labelPadding=4, **_FONTS)
+    order = alt.EncodingSortField(panels.order, op="min")
+    grid = chart.facet(alt.Facet(f"{panels.by}:N", header=header, sort=order), columns=across, title=heading)
+    own: Spec = dict.fromkeys(panels.own, "independent")
+    return grid.resolve_scale(**own)

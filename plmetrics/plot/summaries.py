@@ -1,0 +1,145 @@
+"""Charts of one metric of a summary or a comparison."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import polars as pl
+
+from plmetrics.core.registry import REGISTRY
+from plmetrics.plot import figure, reading, text
+from plmetrics.plot.figure import COLOURS, GREY, Chart, Look, draw, guide, layer, number, tips
+from plmetrics.plot.reading import MAX_POINTS, Source, Table, choose, finite
+from plmetrics.plot.timeline import SIZE, time_key, timeline
+
+ROW_PIXELS = 22
+_METHODS = "eval.binary, eval.multiclass, eval.regression or eval.compare"
+
+
+@dataclass(frozen=True)
+class _Measure:
+    """A metric as `y`, with `low` and `high` if it has an interval."""
+
+    source: Source
+    label: str
+    direction: str | None
+    difference: bool
+
+    @property
+    def banded(self) -> bool:
+        return "low" in self.source.rows.columns
+
+    @property
+    def badness(self) -> pl.Expr:
+        y = pl.col("y")
+        return y if self.direction == "lower" else y.abs() if self.direction == "zero" else -y
+
+    @property
+    def worst(self) -> str:
+        """Which way is better is not known for an alias."""
+        return "worst" if self.direction else "lowest"
+
+
+def _keys(rows: pl.DataFrame, metric: str) -> list[str]:
+    leading = reading.before(rows, metric)
+    if counts := [name for name in ("n", "support") if name in [*leading, metric]]:
+        return reading.before(rows, counts[0])
+    # A table of eval.metrics has no counts, and its values may come in any order.
+    values = [name for name in leading if rows.schema[name].is_float() or name in REGISTRY]
+    return reading.before(rows, metric, *values)
+
+
+def _measure(chart: str, table: Table, metric: str) -> _Measure:
+    columns = reading.columns_of(chart, table, _METHODS)
+    if (kind := reading.kind_of(columns)) and not ("reason" in columns or kind == "stability"):
+        raise ValueError(f"plot.{chart} takes the table of {_METHODS}. This one is from eval.{kind}.")
+    rows = reading.collected(table)
+    difference = {"metric", "delta", "low", "high"} <= set(columns)
+    if difference:
+        if rows.height:
+            reading.pick(chart, "metric", metric, rows["metric"].unique(maintain_order=True).to_list())
+        rows = rows.filter(rows["metric"] == metric)
+        keys, own = reading.before(rows, "metric", *{"n"} & set(columns)), {"y": "delta", "low": "low", "high": "high"}
+    else:
+        reading.pick(chart, "metric", metric, [name for name in columns if rows.schema[name].is_numeric()])
+        keys, own = reading.before(rows, "threshold") if kind == "cutoffs" else _keys(rows, metric), {"y": metric}
+        if {f"{metric}_low", f"{metric}_high"} <= set(columns):
+            own |= {"low": f"{metric}_low", "high": f"{metric}_high"}
+    source = Source.of(rows, keys, **own)
+    if (source.rows.select(list(source.keys)).n_unique() if keys else 1) < rows.height:
+        raise ValueError(f"plot.{chart} takes the table of {_METHODS}. This one has several rows for the same keys.")
+    direction = REGISTRY[metric].direction if metric in REGISTRY else "lower" if metric == "stability_index" else None
+    label = text.name(metric)
+    if difference:
+        label += " minus the rest's" if "rest" in columns else " minus the baseline's"
+        direction = None if direction == "zero" else direction
+    return _Measure(replace(source, rows=source.rows.with_columns(map(finite, own))), label, direction, difference)
+
+
+def over_time(
+    table: Table,
+    metric: str,
+    *,
+    time: str | None = None,
+    reference: float | None = None,
+    title: str | None = None,
+    width: int | None = None,
+    height: int | None = None,
+) -> Chart:
+    """One metric of a summary over time, in its interval if it has one. Of `eval.compare`, its difference.
+
+    `time` names the key that holds time: by default the last one of dates, or else the last one of numbers.
+    `reference` is a value to mark with a line.
+    """
+    look = Look(title, width, height)
+    if reference is not None and not (isinstance(reference, Real) and math.isfinite(reference)):
+        raise ValueError(f"plot.over_time: reference must be a finite number, not {reference!r}.")
+    measure = _measure("over_time", table, metric)
+    source = measure.source
+    numeric = (key for key in reversed(source.keys) if source.rows.schema[key].is_numeric())
+    key = time_key("over_time", source, time) or next(numeric, None)
+    if key is None:
+        raise ValueError(
+            "plot.over_time: no key holds dates or numbers. Make the table with time=, as in "
+            'eval.binary(..., time="ts", every="1w"), or name a key of text with time=.'
+        )
+    line = timeline(source, key, measure.badness, f"whose latest value is {measure.worst}", look.size(*SIZE)[0])
+    y, layers, notes = number("y", measure.label), [], []
+    if measure.banded:
+        layers += figure.bands(line.groups, line.x, y)
+        notes.append("Bands are confidence intervals.")
+    if reference is not None:
+        layers.append(guide(y=float(reference)))
+        notes.append(f"The dashed line is the reference, {float(reference):,.4g}.")
+    elif measure.difference:
+        layers.append(guide(y=0))
+    notes = [" ".join(notes), *line.groups.notes]
+    return draw(line.groups.rows, [*layers, *line.lines(y)], f"{measure.label} over time", notes, look, SIZE)
+
+
+def segments(
+    table: Table, metric: str, *, title: str | None = None, width: int | None = None, height: int | None = None
+) -> Chart:
+    """One metric of a summary in each segment or model, worst first, with its interval if it has one.
+
+    Of `eval.compare` and `eval.worst_segments`, it draws the metric's difference.
+    """
+    look, measure = Look(title, width, height), _measure("segments", table, metric)
+    groups = choose(measure.source, MAX_POINTS, measure.badness.first(), f"that are {measure.worst}", ranked=True)
+    x, y = number("y", measure.label, padding=10), figure.row_names(groups)
+    y["axis"] |= {"grid": True, "gridColor": "#f0f0f0"}
+    layers = [guide(x=0)] if measure.difference else []
+    notes = [f"{measure.worst.capitalize()} first."] if len(groups.names) > 1 else []
+    tooltip = tips(name="Group", y="Value", **({"low": "From", "high": "To"} if measure.banded else {}))
+    if measure.banded:
+        ends = {"x": {**x, "field": "low"}, "x2": {"field": "high"}, "y": y}
+        layers.append(layer("rule", ends, color=COLOURS[0], strokeWidth=2))
+        notes.append("Lines are confidence intervals.")
+    layers.append(layer("circle", {"x": x, "y": y, "tooltip": tooltip}, color=COLOURS[0], size=60, opacity=1))
+    layers.append(layer("text", figure.beside(y), color=GREY, align="left", dx=8))
+    rows = groups.rows.with_columns(label=figure.written(groups.rows["y"]))
+    heading = f"{measure.label} by {groups.title}" if groups.title else measure.label
+    size = 400, ROW_PIXELS * max(2, len(groups.names))
+    return draw(rows, layers, heading, [" ".join(notes), *groups.notes], look, size)
