@@ -7,6 +7,7 @@ from plmetrics.core.reference import Reference
 from plmetrics.core.spec import metric
 from plmetrics.files.reading import scan
 from plmetrics.jobs.check import check
+from plmetrics.jobs.report import report
 from plmetrics.metrics.agreement import accuracy, balanced_accuracy, cohen_kappa, error_rate, mcc
 from plmetrics.metrics.calibration import calibration_error
 from plmetrics.metrics.clustering import adjusted_rand, normalized_mutual_info, v_measure
@@ -127,6 +128,7 @@ __all__ = [
     "recall",
     "recall_at_fpr",
     "recall_at_precision",
+    "report",
     "residual",
     "residual_standard_error",
     "rmse",

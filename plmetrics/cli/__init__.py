@@ -9,7 +9,7 @@ from plmetrics.cli.app import app, main
 
 # isort: off
 # Importing a module registers its commands, in the order of `--help`.
-from plmetrics.cli import evaluating, drift, monitoring, other  # noqa: F401
+from plmetrics.cli import evaluating, drift, monitoring, reporting, other  # noqa: F401
 
 __all__ = ["main"]
 

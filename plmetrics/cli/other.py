@@ -1,6 +1,7 @@
 """The commands `sql`, `metrics` and `demo`."""
 
 import sys
+import textwrap
 from pathlib import Path
 from typing import Annotated
 
@@ -70,13 +71,13 @@ def metrics(
 
 @command
 def demo(
-    folder: Annotated[Path, f.flag("Where to write the log; plmetrics-demo by default.", "DIR")] = Path(
+    folder: Annotated[Path, f.flag("Where to write its files; plmetrics-demo by default.", "DIR")] = Path(
         "plmetrics-demo"
     ),
     rows: Annotated[int, f.flag("Rows in the log.", "N", min=1_000, max=50_000_000)] = 120_000,
     seed: Annotated[int, f.flag("The same seed gives the same log.", "N", min=0)] = 0,
 ) -> None:
-    """Make a log with one decaying segment, and evaluate it week by week.
+    """Make a log with one decaying segment, catch it, and write a report.
 
     Example:
       plmetrics demo --folder demo
@@ -84,14 +85,24 @@ def demo(
     from plmetrics.cli import printing
     from plmetrics.jobs import demo as job
     from plmetrics.present.terminal import plain, show
+    from plmetrics.present.verdicts import show_verdict
+
+    def say(text: str) -> None:
+        print(textwrap.fill(plain(text), 80, break_long_words=False, break_on_hyphens=False))
 
     try:
+        job.refuse_other_rules(folder)
         result = job.run(folder, rows=rows, seed=seed)
+        checked = job.monitor(folder)
     except OSError as error:
-        raise ValueError(
-            f"Cannot write the log in {folder}: {error.strerror or error}. Pass another --folder."
-        ) from None
+        raise ValueError(f"Cannot write in {folder}: {error.strerror or error}. Pass another --folder.") from None
     with printing.to_stdout():
         print(plain(f"Wrote {result.rows:,} predictions to {result.path}."))
         print(f"Stability compares each week's scores with the segment's first {job.HEALTHY_WEEKS} weeks.\n")
         show(result.weekly, sys.stdout, keys=2)
+        print()
+        say(f"Checked the latest week by the rules in {checked.rules}.")
+        verdict = checked.verdict
+        show_verdict(verdict.summary, verdict.reasons, verdict.notes, verdict.findings, sys.stdout)
+        print()
+        say(f"Wrote {checked.report}. Open it in a browser." if checked.report else f"No report. {checked.lacking}")

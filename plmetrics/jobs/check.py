@@ -14,13 +14,17 @@ from plmetrics.batch.plugins import load, located
 from plmetrics.core.options import one_of
 from plmetrics.core.saving import replacing
 from plmetrics.files.overwriting import refuse_overwriting
+from plmetrics.jobs.report_history import history
+from plmetrics.jobs.report_parts import prepare, save
+from plmetrics.jobs.report_verdict import findings_of, verdict_page
 from plmetrics.logs.log import Log
 from plmetrics.monitor import rule_file
-from plmetrics.monitor.config import Task
+from plmetrics.monitor.config import Monitor, Task
 from plmetrics.monitor.judging import judge, on_files, scope_of
 from plmetrics.monitor.sections import as_moment
 from plmetrics.monitor.starter import starter
 from plmetrics.monitor.verdict import Verdict, with_notes
+from plmetrics.present.page import Section
 
 
 def check(
@@ -53,20 +57,32 @@ def check(
         ) from None
     monitor, notes = rule_file.load(rules), list[str]()
 
-    def job(rows: pl.LazyFrame, other: pl.LazyFrame | None) -> Verdict:
-        return judge(scope_of(monitor, rows, other, moment))
+    if report is not None:
+        prepare(report, _inputs(rules, monitor))
 
-    return with_notes(on_files(monitor, job, notes), notes)
+    def job(rows: pl.LazyFrame, other: pl.LazyFrame | None) -> tuple[Verdict, list[Section]]:
+        scope = scope_of(monitor, rows, other, moment)
+        verdict = judge(scope)
+        return verdict, [] if report is None else history(scope, findings_of(verdict))
+
+    verdict, charts = on_files(monitor, job, notes)
+    verdict = with_notes(verdict, notes)
+    if report is not None:
+        save(verdict_page(monitor, verdict, charts, _inputs(rules, monitor)), report)
+    return verdict
 
 
 def refuse_replacing_inputs(
     rules: str | os.PathLike[str], target: str | os.PathLike[str], plugins: Iterable[str]
 ) -> None:
     load(located(plugins))
-    monitor = rule_file.load(rules)
+    refuse_overwriting(os.fspath(target), _inputs(rules, rule_file.load(rules)))
+
+
+def _inputs(rules: str | os.PathLike[str], monitor: Monitor) -> list[str]:
     labels, period = monitor.log.labels, monitor.reference
     inputs = [*monitor.log.source, *(labels.source if labels else ()), *(period.files if period else ())]
-    refuse_overwriting(os.fspath(target), [os.fspath(rules), *inputs])
+    return [os.fspath(rules), *inputs]
 
 
 def write_starter(log: Log, given: dict[str, Any], path: Path) -> list[str]:

@@ -11,12 +11,38 @@ import polars as pl
 
 from plmetrics.accessor import Eval
 from plmetrics.core.saving import replacing
+from plmetrics.jobs.check import check
+from plmetrics.monitor.verdict import Verdict
 
 SEGMENTS = ("mobile", "store", "web")
 DECAYING = "mobile"
 START = datetime(2026, 1, 5)
 WEEKS = 8
 HEALTHY_WEEKS = 4
+RULES = f"""\
+# Written by `plmetrics demo`. Run it with: plmetrics check monitor.toml --report report.html
+title = "Demo monitor"
+
+[data]
+path = "log.parquet"
+task = "binary"
+truth = "label"
+score = "score"
+by = ["segment"]
+time = "ts"
+every = "1w"
+
+[reference]
+until = {(START + timedelta(weeks=HEALTHY_WEEKS)).date()}
+
+[[rule]]
+metric = "roc_auc"
+max_drop = 0.02
+
+[[rule]]
+metric = "stability_index"
+max = 0.1
+"""
 
 
 @dataclass(frozen=True)
@@ -68,3 +94,33 @@ def run(folder: Path, *, rows: int, seed: int) -> Demo:
         "band",
     )
     return Demo(path, rows, weekly.collect())
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Without the `plot` extra there is no `report`, and `lacking` says how to install it."""
+
+    rules: Path
+    verdict: Verdict
+    report: Path | None
+    lacking: str = ""
+
+
+def refuse_other_rules(folder: Path) -> None:
+    rules = folder / "monitor.toml"
+    if rules.is_file() and rules.read_bytes() != RULES.encode():
+        raise ValueError(f"{rules} already exists, and may hold rules of yours. Pass another --folder.")
+
+
+def monitor(folder: Path) -> Checked:
+    """Write rules for the log in `folder`, and check them."""
+    rules, report = folder / "monitor.toml", folder / "report.html"
+    with replacing(rules) as draft:
+        draft.write(RULES.encode())
+    try:
+        from plmetrics.plot import saving
+
+        saving.require()
+    except ImportError as error:
+        return Checked(rules, check(rules), None, str(error))
+    return Checked(rules, check(rules, report=report), report)

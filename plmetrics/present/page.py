@@ -1,0 +1,158 @@
+"""A report as one HTML file that runs nothing and fetches nothing."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from plmetrics import __version__
+from plmetrics.present import cells
+from plmetrics.present.escaping import plain
+from plmetrics.present.page_style import STYLE
+from plmetrics.present.page_svg import inline
+
+MAX_BYTES = 1_400_000
+MAX_CHART_BYTES = 200_000
+MAX_LINES = 20
+MAX_ROWS = 30
+MAX_CHARACTERS = 500
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+
+
+@dataclass(frozen=True)
+class Lines:
+    """`rest` says where to find those that do not fit."""
+
+    items: Sequence[str]
+    rest: str = ""
+    most: int = MAX_LINES
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pl.DataFrame
+    rest: str = ""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`draw` gives an SVG document, and is called only while the page has room."""
+
+    title: str
+    caption: str
+    draw: Callable[[], str]
+
+
+Block: TypeAlias = str | Lines | Table | list[Figure]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    """`headline` and `lead` stand first, in a box whose colour is the `tone`. All text is plain, never markup."""
+
+    title: str
+    about: str
+    tone: Literal["good", "bad", "unsure", "neutral"]
+    headline: str
+    lead: Sequence[Block]
+    sections: Sequence[Section]
+
+
+def render(page: Page) -> bytes:
+    """At most `MAX_BYTES`. What comes last is dropped first, and the page says so."""
+    top = (
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n<link rel="icon" href="data:,">\n'
+        f"<title>{_text(page.title)}</title>\n<style>{STYLE}</style>\n</head>\n<body>\n<main>\n"
+        f'<header><h1>{_text(page.title)}</h1><p class="about">{_text(page.about)}</p></header>\n'
+    )
+    # The reserve is for the headings and the closing lines, which are short.
+    body = _Body(MAX_BYTES - len(top.encode()) - 4_000 * (len(page.sections) + 2))
+    parts = [body.section(page.headline, page.lead, f"lead {page.tone}")]
+    parts += [body.section(one.title, one.blocks, "part") for one in page.sections if any(map(_filled, one.blocks))]
+    if body.dropped:
+        parts.append(f"<p>Charts, tables and lists left out to keep this file small: {body.dropped:,}.</p>\n")
+    end = f"<footer>Made by plmetrics {__version__}. This file holds no rows of the log.</footer>\n"
+    return f"{top}{''.join(parts)}{end}</main>\n</body>\n</html>\n".encode()
+
+
+def _filled(block: Block) -> bool:
+    return bool(block.items if isinstance(block, Lines) else block.frame.height if isinstance(block, Table) else block)
+
+
+class _Body:
+    def __init__(self, room: int) -> None:
+        self.room, self.dropped, self.charts = room, 0, 0
+
+    def section(self, title: str, blocks: Sequence[Block], kind: str) -> str:
+        inner = "".join(piece for block in blocks if _filled(block) for piece in self._pieces(block))
+        return f'<section class="{kind}"><h2>{_text(title)}</h2>\n{inner}</section>\n'
+
+    def _fitted(self, piece: str, around: int = 0) -> str:
+        size = len(piece.encode()) + around
+        if size > self.room:
+            self.dropped += 1
+            return ""
+        self.room -= size
+        return piece
+
+    def _pieces(self, block: Block) -> Iterator[str]:
+        if isinstance(block, str):
+            yield self._fitted(f"<p>{_text(block)}</p>\n")
+        elif isinstance(block, Lines):
+            items = "".join(f"<li>{_text(item)}</li>" for item in block.items[: block.most])
+            yield self._fitted(f"<ul>{items}</ul>\n{_more(len(block.items) - block.most, block.rest)}")
+        elif isinstance(block, Table):
+            yield self._fitted(_table(block.frame.head(MAX_ROWS)) + _more(block.frame.height - MAX_ROWS, block.rest))
+        elif figures := "".join(self._fitted(self._figure(one), 30) for one in block):
+            yield f'<div class="charts">{figures}</div>\n'
+
+    def _figure(self, figure: Figure) -> str:
+        self.charts += 1
+        drawn = inline(figure.draw(), f"c{self.charts}-", _clipped(figure.title))
+        if len(drawn.encode()) > MAX_CHART_BYTES:
+            drawn = '<p class="about">This chart is left out: it has too many marks.</p>'
+        caption = f"<figcaption>{_text(figure.caption)}</figcaption>"
+        return f"<figure><h3>{_text(figure.title)}</h3>{drawn}{caption}</figure>\n"
+
+
+def _clipped(text: str) -> str:
+    text = plain(text[: MAX_CHARACTERS + 1])
+    return text if len(text) <= MAX_CHARACTERS else f"{text[: MAX_CHARACTERS - 3]}..."
+
+
+def _text(text: str) -> str:
+    return html.escape(_clipped(text))
+
+
+def _more(count: int, rest: str) -> str:
+    return f'<p class="about">{count:,} more left out. {_text(rest)}</p>\n' if count > 0 else ""
+
+
+def _table(frame: pl.DataFrame) -> str:
+    """On a narrow screen each row becomes a card, whose cells show their `data-name`."""
+    columns = cells.columns(frame, 1, "utf-8")
+    names = [_text(column.name.replace("_", " ")) for column in columns]
+    kinds = ["text" if column.text else "number" for column in columns]
+    head = "".join(f'<th scope="col" class="{kind}">{name}</th>' for name, kind in zip(names, kinds, strict=True))
+    rows = [
+        "".join(
+            f'<td class="{kind}" data-name="{name}">{_text(cell)}</td>'
+            for name, kind, cell in zip(names, kinds, row, strict=True)
+        )
+        for row in zip(*(column.cells for column in columns), strict=True)
+    ]
+    body = "".join(f"<tr>{row}</tr>\n" for row in rows)
+    kind = "table wide" if len(columns) > 3 else "table"
+    return f'<div class="{kind}"><table><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table></div>\n'
