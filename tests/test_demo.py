@@ -33,7 +33,27 @@ def test_the_command_prints_a_table_that_fits_a_terminal(tmp_path):
     assert "stability_index" in done.stdout
     assert "act" in done.stdout.split()
     assert max(map(len, done.stdout.splitlines())) <= 80
-    assert [path.name for path in (tmp_path / "plmetrics-demo").iterdir()] == ["log.parquet"]
+    assert "Degraded." in done.stdout
+    assert f"In segment = {demo.DECAYING}, roc_auc went from" in done.stdout
+    folder = tmp_path / "plmetrics-demo"
+    assert sorted(path.name for path in folder.iterdir()) == ["log.parquet", "monitor.toml", "report.html"]
+    assert "<h2>Degraded</h2>" in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_without_the_plot_extra_there_is_still_a_verdict(tmp_path):
+    script = "import sys; sys.modules['altair'] = None; from plmetrics.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, "demo"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Degraded." in done.stdout
+    assert 'pip install ".[plot]"' in done.stdout
+    assert not (tmp_path / "plmetrics-demo" / "report.html").exists()
+
+
+def test_rules_of_the_user_are_kept(tmp_path):
+    (tmp_path / "monitor.toml").write_text("# mine")
+    done = command("demo", "--folder", ".", cwd=tmp_path)
+    assert (done.returncode, (tmp_path / "monitor.toml").read_text()) == (2, "# mine")
+    assert not (tmp_path / "log.parquet").exists()
 
 
 def test_a_folder_that_cannot_be_written_is_named(tmp_path):

@@ -136,7 +136,7 @@ class Asked:
         if task is None:
             task, why = _task_of(rows, options)
             options = _arranged(options, task)
-            notes.append(f"The task is taken to be {task}, since {why}. If it is not, pass task=.")
+            notes.append(f"The task is taken to be {task}, since {why}.")
         options = Request(task, options).fitted(rows.collect_schema())
         by, time, every = options.pop("by", []), options.pop("time", None), options.pop("every", None)
         page = evaluation_page(rows, Model(task, options), [by] if isinstance(by, str) else by, time, every, self.ci)
@@ -164,7 +164,7 @@ def _task_of(rows: pl.LazyFrame, options: Mapping[str, Any]) -> tuple[Task, str]
     output = options.get("y_score") or options["y_pred"]
     for name, home in _ONLY_IN.items():
         if name in options:
-            return "binary" if home == "binary" else "multiclass", f"{name}= is given"
+            return "binary" if home == "binary" else "multiclass", f"{name} is given"
     values = rows.select(named(truth)).drop_nulls()
     values = values.drop_nans() if schema[truth].is_float() else values
     if schema[truth].is_float() and collect(values.select((named(truth) != named(truth).round()).any())).item():

@@ -93,8 +93,9 @@ def multiclass(rows: pl.LazyFrame, model: Model) -> list[Block]:
     classes = collect(log.per_class(truth, predicted, **shared))
     blocks: list[Block] = []
     if classes.height <= CLASSES:
+        side = max(260, 36 * classes.height)
         cells = collect(log.confusion_matrix(truth, predicted, **shared))
-        blocks.append([figure("Confusion matrix", _CONFUSION, "confusion", cells, height=290)])
+        blocks.append([figure("Confusion matrix", _CONFUSION, "confusion", cells, width=side, height=side)])
     else:
         blocks.append(f"The confusion matrix is left out: it is drawn for up to {CLASSES} classes.")
     if classes.height > MAX_ROWS:

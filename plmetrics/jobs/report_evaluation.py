@@ -11,7 +11,17 @@ from plmetrics.core.columns import named
 from plmetrics.core.plan import collect
 from plmetrics.core.spec import Metric, built_in
 from plmetrics.jobs import report_charts as charts
-from plmetrics.jobs.report_parts import BOOTSTRAP_ROWS, SEGMENTS, SLICE, Model, Recent, distinct, figure, one_metric
+from plmetrics.jobs.report_parts import (
+    BOOTSTRAP_ROWS,
+    SEGMENTS,
+    SLICE,
+    Model,
+    Recent,
+    distinct,
+    figure,
+    one_metric,
+    segments_size,
+)
 from plmetrics.monitor.timeline import Clock, keys
 from plmetrics.monitor.wording import number, short
 from plmetrics.present.page import Block, Lines, Page, Section, Table
@@ -164,15 +174,14 @@ def _segments(
     table = one_metric(table.with_columns(segment=pl.Series(names)), name, name, "segment")
     known, what = table.drop_nulls(name), ", ".join(map(short, by))
     among = f"the {SEGMENTS} largest of {sizes.height:,} segments" if sizes.height > SEGMENTS else "the segments"
-    blocks: list[Block] = [f"These are {among} by {what}, worst first."]
+    blocks: list[Block] = [f"Split by {what}." + f" These are {among}." * (sizes.height > SEGMENTS)]
     if known.height:
-        caption = f"Lines are {level * 100:g}% intervals." if level and f"{name}_low" in table.columns else ""
-        height = max(200, 16 * known.height)
-        blocks.append([figure(f"{name} by segment", caption, "segments", known, name, height=height)])
+        caption = f"At {level * 100:g}% confidence." if level and f"{name}_low" in table.columns else ""
+        blocks.append([figure(f"{name} by segment", caption, "segments", known, name, **segments_size(known.height))])
     spread = []
     if known.height > 1:
         worst, best = (f"{number(known[name][i])} in {known['segment'][i]}" for i in (0, -1))
-        spread.append(f"Across {among} by {what}, {name} runs from {worst} to {best}.")
+        spread.append(f"Across {among}, {name} runs from {worst} to {best}.")
     return [*blocks, Table(table.rename({"n": "rows"}))], spread
 
 
@@ -181,12 +190,5 @@ def _over_time(recent: Recent, model: Model, spec: Metric, level: float | None, 
     table = one_metric(model.summary(recent.rows, [spec], level, small, time=recent.start), name, name, SLICE)
     if not table[name].is_finite().any():
         return [f"{name} is undefined in every slice."]
-    caption = f"The band is each slice's {level * 100:g}% interval." if level and f"{name}_low" in table.columns else ""
-    sizes = table.select(SLICE, rows="n")
-    return [
-        recent.note,
-        [
-            figure(f"{name} over time", caption, "over_time", table, name, time=SLICE),
-            figure("Rows over time", "The rows evaluated in each slice.", "over_time", sizes, "rows", time=SLICE),
-        ],
-    ]
+    caption = f"Each slice, at {level * 100:g}% confidence." if level and f"{name}_low" in table.columns else ""
+    return [recent.note, [figure(f"{name} over time", caption, "over_time", table, name, time=SLICE)]]

@@ -22,13 +22,14 @@ from plmetrics.jobs.report_parts import (
     figure,
     in_segment,
     one_metric,
+    segments_size,
 )
 from plmetrics.logs.request import Request
 from plmetrics.monitor import drift
 from plmetrics.monitor.config import MISSING, STABILITY
 from plmetrics.monitor.findings import Finding
 from plmetrics.monitor.scope import Scope
-from plmetrics.monitor.wording import number, short
+from plmetrics.monitor.wording import short
 from plmetrics.present.page import Figure, Section
 
 RULES = 4
@@ -79,7 +80,8 @@ def _performance(scope: Scope, found: Sequence[Finding], recent: Recent | None) 
         rule, figures = own[0].rule, []
         segments = [one for one in own if one.segment is not None and one.tested]
         overall = [one for one in own if one.segment is None]
-        for one in [*segments[:WORST_SEGMENTS], *overall] if recent else ():
+        worst = [one for one in segments if one.status == "fail"][:WORST_SEGMENTS] or segments[:1]
+        for one in [*worst, *overall] if recent else ():
             table = over_time(one, specs if one.segment is None else [specs[i]])
             figures += _timeline(one, one_metric(table, f"m{i}", rule.metric, SLICE))
         figures[1:1] = _segments(segments, scope.level)
@@ -96,10 +98,9 @@ def _timeline(one: Finding, table: pl.DataFrame) -> list[Figure]:
     reference = one.reference if rule.kind == "max_drop" else None
     reference = reference if reference is not None and math.isfinite(reference) else None
     words = [
-        f"The band is each slice's {LEVEL:.0%} interval."
+        f"Each slice, at {LEVEL:.0%} confidence."
         if f"{metric}_low" in table.columns
         else "It has no band, which would be slow to compute on these rows.",
-        f"The reference is {number(reference)}." if reference is not None else "",
         f"The {'floor' if rule.kind == 'min' else 'ceiling'} is {rule.limit:g}." * (rule.kind in ("min", "max")),
         "This is the champion." * (rule.kind == "margin"),
     ]
@@ -120,9 +121,9 @@ def _segments(found: Sequence[Finding], level: float) -> list[Figure]:
     names = distinct([", ".join(map(short, (one.segment or {}).values())) for one in some])
     table = pl.DataFrame({"segment": names, "n": [one.n for one in some], **values}, nan_to_null=True).fill_nan(None)
     when = f" in the slice from {some[0].slice}" if some[0].slice else ""
-    caption = f"Each segment{when}, with the {level * 100:.6g}% interval that the verdict used."
+    caption = f"Each segment{when}, at the verdict's {level * 100:.6g}% confidence."
     caption += f" These are the worst {SEGMENTS} of {len(drawn):,}." * (len(drawn) > SEGMENTS)
-    return [figure(f"{metric} by segment", caption, "segments", table, metric, height=max(200, 16 * len(some)))]
+    return [figure(f"{metric} by segment", caption, "segments", table, metric, **segments_size(len(some)))]
 
 
 def _worst_columns(found: Sequence[Finding]) -> tuple[list[Finding], str]:
@@ -158,7 +159,9 @@ def _stability(scope: Scope, found: Sequence[Finding], recent: Recent | None) ->
         bins = collect(Eval(own(timeline.rows_of(timeline.latest))).stability_bins([one.column], **shared))
         when = f"the slice from {one.slice}" if one.slice else "the log"
         caption = f"Each bin's share of the rows, in the reference and in {when}."
-        figures.append(figure(f"Bins of {name}", caption, "stability_bins", bins.drop(frozen.by)))
+        figures.append(
+            figure(f"Bins of {name}", caption, "stability_bins", bins.drop(frozen.by), width=240, height=None)
+        )
     if figures:
         yield Section("Stability", [figures, rest])
 

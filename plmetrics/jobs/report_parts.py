@@ -26,7 +26,6 @@ from plmetrics.inference.choice import measure
 from plmetrics.inference.settings import Uncertainty
 from plmetrics.monitor.config import Task
 from plmetrics.monitor.timeline import Clock
-from plmetrics.present.escaping import plain
 from plmetrics.present.page import Figure, Page, render
 from plmetrics.tables.any_task import Target
 
@@ -77,16 +76,24 @@ def without_folders(notes: Sequence[str], inputs: Sequence[str]) -> list[str]:
 def figure(title: str, caption: str, chart: str, table: pl.DataFrame, *arguments: Any, **options: Any) -> Figure:
     """`chart` names a function of `pm.plot`."""
 
-    def draw() -> str:
+    def draw() -> tuple[str, str]:
+        import altair as alt
+
         from plmetrics import plot
         from plmetrics.plot import saving
 
-        # XML cannot hold control characters.
-        legible = table.with_columns(pl.selectors.string().map_elements(plain, pl.String))
-        sized = {"width": _WIDTH, "height": _HEIGHT, "title": "", **options}
-        return str(saving.svg(getattr(plot, chart)(legible, *arguments, **sized)))
+        drawn = getattr(plot, chart)(table, *arguments, **{"width": _WIDTH, "height": _HEIGHT, **options})
+        # The page sets the title and the notes as text, which wraps on a narrow screen.
+        notes, drawn.title = drawn.title.subtitle, alt.Undefined
+        drawn = drawn.configure_legend(orient="bottom", offset=6)
+        return saving.svg(drawn), " ".join(notes) if isinstance(notes, list) else ""
 
     return Figure(title, caption, draw)
+
+
+def segments_size(count: int) -> dict[str, int]:
+    """Narrower than the others, as names and values stand on either side."""
+    return {"width": 250, "height": max(_HEIGHT, 16 * count)}
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -96,7 +103,7 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Recent:
-    """The latest `rows`, with the start of each one's slice in `start`, and a `note` if any were left out."""
+    """The `rows` of the latest `count` slices out of `total`. `start` is that of each row's slice."""
 
     rows: pl.LazyFrame
     start: pl.Expr

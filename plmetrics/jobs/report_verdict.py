@@ -12,7 +12,7 @@ from plmetrics.jobs.report_parts import without_folders
 from plmetrics.monitor.config import Monitor
 from plmetrics.monitor.findings import POWER, Finding
 from plmetrics.monitor.verdict import Verdict
-from plmetrics.monitor.wording import instant, number, short
+from plmetrics.monitor.wording import bin_name, instant, number, short
 from plmetrics.present.page import Block, Lines, Page, Section, Table
 
 _REST = "`plmetrics check --format json` lists them all."
@@ -50,7 +50,7 @@ def verdict_page(monitor: Monitor, verdict: Verdict, history: Sequence[Section],
 
 def _about(monitor: Monitor) -> str:
     parts = [f"{monitor.task.capitalize()} model"]
-    parts += [f"segments by {', '.join(map(short, monitor.by))}"] if monitor.by else []
+    parts += [f"split by {', '.join(map(short, monitor.by))}"] if monitor.by else []
     parts += [f"slices of {monitor.every}"] if monitor.every else []
     if period := monitor.reference:
         ends = {"from": period.start, "before": period.until}
@@ -76,20 +76,20 @@ def _rules(monitor: Monitor, found: Sequence[Finding]) -> list[Block]:
                 "failed": counts["fail"],
                 "passed": counts["pass"],
                 "inconclusive": counts["inconclusive"],
-                "not_judged": counts["not judged"],
-                "detectable_drop": span,
+                "not judged": counts["not judged"],
+                "detectable drop": span,
             }
         )
     table = pl.DataFrame(rows, infer_schema_length=None)
     if not rows:
         return []
-    table = table.drop(name for name in ("inconclusive", "detectable_drop") if not any(table[name]))
+    table = table.drop(name for name in ("inconclusive", "detectable drop") if not any(table[name]))
     words = "Each rule is checked once for each column and segment that it covers. "
     if any(rule.point for rule in monitor.rules):
         words += "Rules with point = true compare plain values, and ignore noise. "
     if not all(rule.point for rule in monitor.rules):
         words += f"Noise alone fails at most {monitor.false_alarms * 100:g}% of runs. "
-    if "detectable_drop" in table.columns:
+    if "detectable drop" in table.columns:
         words += f"The detectable drop is the smallest that a check would catch {POWER:.0%} of the time."
     return [Table(table, _REST), words]
 
@@ -103,8 +103,8 @@ def _failures(failed: Sequence[Finding]) -> list[Block]:
             "reference": None if one.reference is None else number(one.reference),
             "limit": f"{one.rule.kind.replace('_', ' ')} {one.rule.limit:g}",
             "rows": one.n,
-            "bins_that_moved_most": "; ".join(
-                f"{short(part['bin'])} {part['share_reference']:.1%} → {part['share']:.1%}" for part in one.bins
+            "bins that moved most": "; ".join(
+                f"{bin_name(part['bin'])}: {part['share_reference']:.1%} → {part['share']:.1%}" for part in one.bins
             )
             or None,
         }

@@ -20,6 +20,7 @@ MAX_CHART_BYTES = 200_000
 MAX_LINES = 20
 MAX_ROWS = 30
 MAX_CHARACTERS = 500
+_BROAD = 440
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 
 
@@ -40,11 +41,11 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """`draw` gives an SVG document, and is called only while the page has room."""
+    """`draw` gives an SVG document, and what the chart adds to the caption."""
 
     title: str
     caption: str
-    draw: Callable[[], str]
+    draw: Callable[[], tuple[str, str]]
 
 
 Block: TypeAlias = str | Lines | Table | list[Figure]
@@ -120,11 +121,13 @@ class _Body:
 
     def _figure(self, figure: Figure) -> str:
         self.charts += 1
-        drawn = inline(figure.draw(), f"c{self.charts}-", _clipped(figure.title))
+        svg, notes = figure.draw()
+        drawn, width = inline(svg, f"c{self.charts}-", _clipped(figure.title))
         if len(drawn.encode()) > MAX_CHART_BYTES:
             drawn = '<p class="about">This chart is left out: it has too many marks.</p>'
-        caption = f"<figcaption>{_text(figure.caption)}</figcaption>"
-        return f"<figure><h3>{_text(figure.title)}</h3>{drawn}{caption}</figure>\n"
+        kind = ' class="broad"' * (width > _BROAD)
+        caption = f"<figcaption>{_text(figure.caption)} {_text(notes)}</figcaption>"
+        return f'<figure{kind}><h3>{_text(figure.title)}</h3><div class="chart">{drawn}</div>{caption}</figure>\n'
 
 
 def _clipped(text: str) -> str:
@@ -143,7 +146,7 @@ def _more(count: int, rest: str) -> str:
 def _table(frame: pl.DataFrame) -> str:
     """On a narrow screen each row becomes a card, whose cells show their `data-name`."""
     columns = cells.columns(frame, 1, "utf-8")
-    names = [_text(column.name.replace("_", " ")) for column in columns]
+    names = [_text(column.name) for column in columns]
     kinds = ["text" if column.text else "number" for column in columns]
     head = "".join(f'<th scope="col" class="{kind}">{name}</th>' for name, kind in zip(names, kinds, strict=True))
     rows = [

@@ -23,12 +23,14 @@ footer{margin-top:32px;padding-top:12px;border-top:1px solid #dde1e8}
 table{border-collapse:collapse;font-size:.925rem;font-variant-numeric:tabular-nums}
 th,td{padding:5px 24px 5px 0;border-bottom:1px solid #dde1e8;text-align:left;vertical-align:top}
 th{color:#566072;font-weight:600;overflow-wrap:normal}
-td.text{min-width:6em}
+@media (min-width:641px){td.text{min-width:6em}td:first-child{min-width:11em}}
 .number{text-align:right}
 td.number{white-space:nowrap}
 .charts{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(350px,100%),1fr));gap:14px;margin:14px 0}
 figure{margin:0;padding:12px;min-width:0;border:1px solid #dde1e8;border-radius:6px;break-inside:avoid}
 figure svg{display:block;max-width:100%;height:auto}
+.chart{overflow-x:auto}
+@media (min-width:800px){.broad{grid-column:span 2}}
 figcaption{margin-top:6px;line-height:1.35}
 @media (max-width:640px){
 main{padding:16px 10px}

@@ -10,11 +10,13 @@ _SHAPES = frozenset(
 )
 # The per-mark labels repeat the data, and are most of a chart's size.
 _UNUSED = re.compile(r"aria-.*|role|class|pointer-events|version|on.*|.*href")
+_SMALLEST = 0.8
+"""A chart that would shrink further than this scrolls in its own box instead, to stay legible."""
 _LONG_DECIMALS = re.compile(r"(\.\d\d)\d+")
 
 
-def inline(svg: str, prefix: str, label: str) -> str:
-    """Only shapes and text, with ids that start with `prefix`, since all charts of a page share one set of ids."""
+def inline(svg: str, prefix: str, label: str) -> tuple[str, float]:
+    """Its shapes and text, and its width. Ids start with `prefix`, since all charts of a page share one set."""
     root = ElementTree.fromstring(svg)
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
@@ -22,8 +24,9 @@ def inline(svg: str, prefix: str, label: str) -> str:
         element.attrib = {
             name: _value(name, value, prefix) for name, value in element.attrib.items() if not _UNUSED.fullmatch(name)
         }
-    root.attrib |= {"role": "img", "aria-label": label}
-    return ElementTree.tostring(root, encoding="unicode")
+    width = float(root.attrib["width"])
+    root.attrib |= {"role": "img", "aria-label": label, "style": f"min-width:{width * _SMALLEST:.0f}px"}
+    return ElementTree.tostring(root, encoding="unicode"), width
 
 
 def _value(name: str, value: str, prefix: str) -> str:
