@@ -39,6 +39,8 @@ def signatures():
         for member in members(value) if inspect.isclass(value) and plain else ():
             attribute = getattr(value, member)
             yield signature(f"{name}.{member}", attribute) if callable(attribute) else f"{name}.{member}"
+        for member in sorted(value.__all__) if inspect.ismodule(value) else ():
+            yield signature(f"{name}.{member}", getattr(value, member))
 
 
 def schemas():
@@ -72,6 +74,7 @@ def test_everything_public_is_listed_once_and_documented():
     assert exposed <= set(pm.__all__)
     assert len(set(pm.__all__)) == len(pm.__all__)
     public = [getattr(pm, name) for name in pm.__all__] + [getattr(pm.Eval, name) for name in members(pm.Eval)]
+    public += [getattr(pm.plot, name) for name in pm.plot.__all__]
     assert [value for value in public if not value.__doc__] == []
 
 

@@ -60,6 +60,7 @@ def stability(
     rows: f.Rows,
     batch: f.Batch,
     output: f.Output,
+    plot: f.Plot = None,
     reading: f.Reading,
 ) -> None:
     """How far scores and features have moved from a reference.
@@ -69,9 +70,10 @@ def stability(
     """
     from plmetrics.cli import parsing, printing
     from plmetrics.jobs import drift
+    from plmetrics.jobs.charts import Picture
 
     table = "stability_bins" if per_bin else "stability"
     request = parsing.request(table, bins, groups, columns=parsing.items(columns))
     log, against = parsing.log(files, rows, reading), reference or []
     job = partial(drift.stability, log, request, against, reference_where, parsing.batch(batch))
-    printing.deliver(job, output, [*files, *against])
+    printing.deliver(job, output, [*files, *against], picture=None if plot is None else Picture(plot, request))

@@ -12,12 +12,14 @@ def _evaluate(
     files: list[str],
     source: tuple[f.Late, f.Rows, f.Reading, f.Batch],
     output: f.Output,
+    plot: str | None,
     *groups: Any,
     matrix: bool = False,
     **options: Any,
 ) -> None:
     from plmetrics.cli import parsing, printing
     from plmetrics.jobs import tables
+    from plmetrics.jobs.charts import Picture
 
     late, rows, reading, batch = source
     how = parsing.batch(batch)
@@ -26,10 +28,10 @@ def _evaluate(
     log = parsing.log(files, rows, reading, parsing.late_labels(late, request, task))
 
     def job(progress: printing.Progress) -> tables.Answer:
-        answer = tables.evaluate(log, request, how, progress)
-        return tables.as_matrix(answer) if matrix else answer
+        return tables.evaluate(log, request, how, progress)
 
-    printing.deliver(job, output, [*files, *(late.labels or ())])
+    picture = None if plot is None else Picture(plot, request)
+    printing.deliver(job, output, [*files, *(late.labels or ())], picture=picture, matrix=matrix)
 
 
 @command
@@ -49,6 +51,7 @@ def binary(
     late: f.Late,
     batch: f.Batch,
     output: f.Output,
+    plot: f.Plot = None,
     reading: f.Reading,
 ) -> None:
     """Precision, recall, AUC and more for two classes.
@@ -67,6 +70,7 @@ def binary(
         files,
         (late, rows, reading, batch),
         output,
+        plot,
         positive,
         groups,
         intervals,
@@ -96,6 +100,7 @@ def multiclass(
     late: f.Late,
     batch: f.Batch,
     output: f.Output,
+    plot: f.Plot = None,
     reading: f.Reading,
 ) -> None:
     """Accuracy, F1, kappa and more for any number of classes.
@@ -114,6 +119,7 @@ def multiclass(
         files,
         (late, rows, reading, batch),
         output,
+        plot,
         groups,
         intervals,
         y_true=truth,
@@ -142,6 +148,7 @@ def regression(
     late: f.Late,
     batch: f.Batch,
     output: f.Output,
+    plot: f.Plot = None,
     reading: f.Reading,
 ) -> None:
     """RMSE, MAE, R2 and more for numeric predictions.
@@ -157,6 +164,7 @@ def regression(
         files,
         (late, rows, reading, batch),
         output,
+        plot,
         groups,
         intervals,
         y_true=truth,
@@ -183,6 +191,7 @@ def confusion(
     late: f.Late,
     batch: f.Batch,
     output: f.Output,
+    plot: f.Plot = None,
     reading: f.Reading,
 ) -> None:
     """The confusion matrix: actual classes down, predicted ones across.
@@ -202,6 +211,7 @@ def confusion(
         files,
         (late, rows, reading, batch),
         output,
+        plot,
         positive,
         groups,
         matrix=wide or (output.output is None and output.format in (None, f.Format.table)),
@@ -229,6 +239,7 @@ def cutoffs(
     late: f.Late,
     batch: f.Batch,
     output: f.Output,
+    plot: f.Plot = None,
     reading: f.Reading,
 ) -> None:
     """Counts and rates at each threshold.
@@ -244,6 +255,7 @@ def cutoffs(
         files,
         (late, rows, reading, batch),
         output,
+        plot,
         positive,
         groups,
         y_true=truth,
@@ -272,6 +284,7 @@ def compare(
     late: f.Late,
     plugin: f.Plugin = None,
     output: f.Output,
+    plot: f.Plot = None,
     reading: f.Reading,
 ) -> None:
     """Whether challengers really differ from a baseline, on the same rows.
@@ -293,6 +306,7 @@ def compare(
         files,
         (late, rows, reading, f.Batch()),
         output,
+        plot,
         positive,
         groups,
         intervals,

@@ -111,3 +111,6 @@ class Batch:
 class Output:
     format: Annotated[Format | None, flag("How to print; table by default.", "table|csv|json")] = None
     output: Annotated[str | None, flag("Write a .csv, .json, .parquet or .xlsx file.", "FILE", "--output", "-o")] = None
+
+
+Plot = Annotated[str | None, flag("Also draw the table, as a .png or .svg file.", "FILE")]

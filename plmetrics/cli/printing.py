@@ -13,7 +13,8 @@ from plmetrics.cli.flags import Format, Output
 from plmetrics.cli.messages import in_flags, say
 from plmetrics.files import writing
 from plmetrics.files.overwriting import refuse_overwriting
-from plmetrics.jobs.tables import Answer
+from plmetrics.jobs.charts import Picture
+from plmetrics.jobs.tables import Answer, as_matrix
 from plmetrics.present.terminal import show
 
 Progress = Callable[[str], None]
@@ -66,14 +67,27 @@ def tell(notes: Sequence[str]) -> None:
         say(f"Note: {in_flags(note)}")
 
 
-def deliver(job: Callable[[Progress], Answer], output: Output, inputs: Sequence[str] = ()) -> None:
-    """Check where the result goes, then run the job and send it there."""
+def deliver(
+    job: Callable[[Progress], Answer],
+    output: Output,
+    inputs: Sequence[str] = (),
+    *,
+    picture: Picture | None = None,
+    matrix: bool = False,
+) -> None:
+    """Check where the result goes, then run the job and send it there. `matrix` widens a confusion matrix."""
     kind = None if output.format in (None, Format.table) else str(output.format)
     if output.output is not None:
         writing.check_destination(output.output, kind=kind)
         refuse_overwriting(output.output, inputs)
+    if picture is not None:
+        picture.check(inputs, output.output)
     with progress() as report:
         answer = job(report)
+        # It is drawn before anything is written and saved last, so that a failure leaves both files as they were.
+        drawn = b"" if picture is None else picture.draw(answer.table)
+    if matrix:
+        answer = as_matrix(answer)
     notes = list(answer.notes)
     if output.output is not None:
         writing.write(answer.table, output.output, kind=kind)
@@ -83,4 +97,6 @@ def deliver(job: Callable[[Progress], Answer], output: Output, inputs: Sequence[
                 notes += show(answer.table, sys.stdout, keys=answer.keys)
             else:
                 writing.dump(answer.table, sys.stdout.buffer, "csv" if kind == "csv" else "json")
+    if picture is not None:
+        picture.save(drawn)
     tell(notes)

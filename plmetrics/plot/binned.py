@@ -48,8 +48,10 @@ def score_distribution(
     """The share of each class in each bin of scores, from `eval.score_distribution`."""
     look, source = Look(title, width, height), reading.read("score_distribution", table, "score_distribution")
     classes = {"Negatives": "share_of_negatives", "Positives": "share_of_positives"}
-    # An end bin may reach infinity, and is then drawn at its finite end.
-    ends = {"low": pl.coalesce(finite("low"), finite("high")), "high": pl.coalesce(finite("high"), finite("low"))}
+    low, high = finite("low"), finite("high")
+    usual = (high - low).median().fill_null(1.0)
+    ends = {"low": pl.coalesce(low, high - usual), "high": pl.coalesce(high, low + usual)}
+    endless = (source.rows["low"].is_infinite() | source.rows["high"].is_infinite()).any()
     long = pl.concat(
         source.rows.select(*source.keys, "n", **ends, share=share, label=pl.lit(label))
         for label, share in classes.items()
@@ -67,7 +69,8 @@ def score_distribution(
     }
     layers = [layer("rect", bars, fillOpacity=0.45, strokeWidth=1)]
     panels, size = (Panels(groups.title), (250, 170)) if groups.title else (None, WIDE)
-    return draw(groups.rows, layers, "Scores of each class", groups.notes, look, size, panels)
+    notes = [*(["An end bin reaches infinity, and is drawn as wide as the others."] if endless else []), *groups.notes]
+    return draw(groups.rows, layers, "Scores of each class", notes, look, size, panels)
 
 
 def gains(table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None) -> Chart:

@@ -90,7 +90,7 @@ def _span(values: pl.Series) -> float:
     return high - low if isinstance(low, float) and isinstance(high, float) and high > low else 1.0
 
 
-def _is_rate(name: str, values: pl.Series) -> bool:
+def is_rate(name: str, values: pl.Series) -> bool:
     bounded = name not in REGISTRY or REGISTRY[name].bounds[1] <= 1
     return bounded and name not in ("tp", "fp", "fn", "tn") and bool((values.abs() <= 1).all())
 
@@ -127,7 +127,7 @@ def cutoffs(
     parts = {name: part.sort("x") for (name,), part in shown.partition_by("name", as_dict=True).items()}
     thinner, drawn, pixel = _Thinner(len(parts) * len(columns)), [], _span(shown["x"]) / across
     for i, ((column, metric), label) in enumerate(zip(columns.items(), labels, strict=True)):
-        shared = not groups.title and _is_rate(metric, shown[column])
+        shared = not groups.title and is_rate(metric, shown[column])
         place = {
             "label": pl.lit(label),
             "panel": pl.lit(_RATES if shared else label),

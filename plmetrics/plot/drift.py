@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 import polars as pl
@@ -14,7 +15,9 @@ from plmetrics.plot.timeline import SIZE, time_key, timeline
 
 MONITOR, ACT = 0.1, 0.25
 MAX_BINS = 25
-_BANDS = f"Below {MONITOR} is ok, up to {ACT} (yellow) is to monitor, and above that (red) is to act on."
+_RANGE = re.compile(r"\([-+.\deinf]+, [-+.\deinf]+[)\]]")
+_DECIMAL = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?")
+_BANDS = f"Yellow, from {MONITOR}: monitor. Red, above {ACT}: act."
 
 
 def _banded(channel: str, values: pl.Series) -> tuple[Spec, list[Layer]]:
@@ -60,6 +63,18 @@ def stability(
     return draw(rows, layers, "Stability", [_BANDS, *groups.notes], look, size)
 
 
+def _bin_names(bins: list[str | None]) -> pl.Series:
+    """The ends of ranges in as few digits as keep them all apart."""
+    names = ["(no reference)" if name is None else name for name in bins]
+    ends = {end for name in names if _RANGE.fullmatch(name) for end in _DECIMAL.findall(name)}
+    for digits in range(3, 18):
+        short = {end: f"{float(end):.{max(digits, end.lstrip('-').index('.'))}g}" for end in ends}
+        if len(set(short.values())) == len(ends):
+            break
+    rounded = [_DECIMAL.sub(lambda end: short[end[0]], name) if _RANGE.fullmatch(name) else name for name in names]
+    return pl.Series(text.names([name] for name in rounded))
+
+
 def stability_bins(
     table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None
 ) -> Chart:
@@ -76,7 +91,7 @@ def stability_bins(
     sides = {"Reference": "share_reference", "Current": "share"}
     parts = [
         part.select("name", "rank", y=finite(share), side=pl.lit(side)).with_columns(
-            label=pl.Series(text.names([name or ("(no reference)" if name is None else "")] for name in part["bin"]))
+            label=_bin_names(part["bin"].to_list())
         )
         for part in bins.partition_by("name")
         for side, share in sides.items()
@@ -84,7 +99,6 @@ def stability_bins(
     bars = {
         "x": number("y", "Share of rows", format="~%", zero=True) | {"stack": None},
         "y": figure.category("label", None, None),
-        "yOffset": {"field": "side", "type": "nominal", "scale": {"domain": list(sides)}},
         "color": figure.colours("side", None, list(sides), ["#b0b0b0", COLOURS[0]]),
         "tooltip": tips(name="Group", label="Bin", y="Share"),
     }
@@ -93,4 +107,7 @@ def stability_bins(
         pl.concat(parts) if parts else bins,
         Panels(groups.title if len(source.keys) > 1 else None, own=["y"]),
     )
-    return draw(rows, [layer("bar", bars)], "Share of each bin", notes, look, size, panels)
+    # Vega-Lite cannot offset bars within an axis that each panel scales for itself.
+    thick = min(9.0, 0.4 * look.size(*size)[1] * ROW_PIXELS / size[1])
+    shift = {"expr": f"datum.side == 'Current' ? {thick / 2} : {-thick / 2}"}
+    return draw(rows, [layer("bar", bars, size=thick, yOffset=shift)], "Share of each bin", notes, look, size, panels)

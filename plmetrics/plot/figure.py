@@ -1,4 +1,4 @@
-"""The parts that charts share, and their assembly. Only this module and `saving` touch Altair.
+"""The parts that charts share, and their assembly.
 
 Users' text goes into data, scale domains and the titles of axes and legends. Vega-Lite writes a field's name, a
 channel's own title and a list given as `sort` into expressions, so it never goes there.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
@@ -27,7 +27,7 @@ COLOURS = ["#3f90da", "#ffa90e", "#bd1f01", "#832db6", "#94a4a2", "#a96b59", "#e
 GREY = "#555555"
 MIN_PIXELS, MAX_PIXELS = 50, 4_000
 LABEL_PIXELS = 420
-_FONTS = {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "titleLimit": LABEL_PIXELS}
+_FONTS: Spec = {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "titleLimit": LABEL_PIXELS}
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Panels:
 
     title: str | None
     columns: int = 3
-    own: Sequence[str] = field(default_factory=tuple)
+    own: Sequence[str] = ()
     """The axes that each panel scales for itself."""
     by: str = "name"
     order: str = "rank"
@@ -74,7 +74,8 @@ def layer(mark: str, encoding: Spec, **style: Any) -> Layer:
 
 
 def number(column: str, title: str | None, *, format: str | None = None, **scale: Any) -> Spec:
-    axis = {"title": title, "tickCount": 6, "gridColor": "#e8e8e8", **_FONTS, **({"format": format} if format else {})}
+    # Left to choose the digits, Vega labels a lone value of 0.6 as 1.
+    axis = {"title": title, "tickCount": 5, "gridColor": "#e8e8e8", "format": format or ",.12~g", **_FONTS}
     return {"field": column, "type": "quantitative", "axis": axis, "scale": {"zero": False, **scale}}
 
 
@@ -114,10 +115,8 @@ def by_group(groups: Groups) -> Spec:
 def tips(**titles: str) -> list[Spec]:
     """A tooltip with these columns, under titles of our own."""
     words, numbers = {"type": "nominal"}, {"type": "quantitative", "format": ",.4~r"}
-    return [
-        {"field": column, "title": title, **(words if column in ("name", "label", "when") else numbers)}
-        for column, title in titles.items()
-    ]
+    kinds = {"name": words, "label": words, "when": words, "n": {**numbers, "format": ","}}
+    return [{"field": column, "title": title, **kinds.get(column, numbers)} for column, title in titles.items()]
 
 
 def guide(**ends: float) -> Layer:
@@ -161,8 +160,9 @@ def draw(
         # A mark's spoken description is an expression, and would multiply the size of an SVG.
         part = alt.Chart(mark=alt.MarkDef(aria=False, **one.mark), encoding=alt.FacetedEncoding(**one.encoding))
         parts.append(part.transform_sample(1) if one.once else part)
-    across = min(panels.columns, rows[panels.by].n_unique()) if panels else 1
-    wrapped = [line for note in notes for line in textwrap.wrap(note, max(45, across * width // 5))]
+    count = rows[panels.by].n_unique() if panels else 1
+    across = min(panels.columns, 2 if count == 4 else count) if panels else 1
+    wrapped = [line for note in notes for line in textwrap.wrap(note, max(70, across * width // 5))]
     heading = alt.TitleParams(
         title if look.title is None else text.safe(look.title),
         subtitle=wrapped or alt.Undefined,
@@ -180,4 +180,6 @@ def draw(
     order = alt.EncodingSortField(panels.order, op="min")
     grid = chart.facet(alt.Facet(f"{panels.by}:N", header=header, sort=order), columns=across, title=heading)
     own: Spec = dict.fromkeys(panels.own, "independent")
-    return grid.resolve_scale(**own)
+    # A shared axis would also stand under the empty places of the last row.
+    resolved: alt.FacetChart = grid.resolve_scale(**own).resolve_axis(x="independent")
+    return resolved

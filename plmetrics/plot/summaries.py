@@ -73,7 +73,7 @@ def _measure(chart: str, table: Table, metric: str) -> _Measure:
     direction = REGISTRY[metric].direction if metric in REGISTRY else "lower" if metric == "stability_index" else None
     label = text.name(metric)
     if difference:
-        label += " minus the rest's" if "rest" in columns else " minus the baseline's"
+        label += ", difference from the " + ("rest" if "rest" in columns else "baseline")
         direction = None if direction == "zero" else direction
     return _Measure(replace(source, rows=source.rows.with_columns(map(finite, own))), label, direction, difference)
 
@@ -116,7 +116,14 @@ def over_time(
     elif measure.difference:
         layers.append(guide(y=0))
     notes = [" ".join(notes), *line.groups.notes]
-    return draw(line.groups.rows, [*layers, *line.lines(y)], f"{measure.label} over time", notes, look, SIZE)
+    return draw(
+        line.groups.rows,
+        [*layers, *line.lines(y)],
+        f"{measure.label}{',' * measure.difference} over time",
+        notes,
+        look,
+        SIZE,
+    )
 
 
 def segments(
@@ -140,6 +147,6 @@ def segments(
     layers.append(layer("circle", {"x": x, "y": y, "tooltip": tooltip}, color=COLOURS[0], size=60, opacity=1))
     layers.append(layer("text", figure.beside(y), color=GREY, align="left", dx=8))
     rows = groups.rows.with_columns(label=figure.written(groups.rows["y"]))
-    heading = f"{measure.label} by {groups.title}" if groups.title else measure.label
+    heading = f"{measure.label}{',' * measure.difference} by {groups.title}" if groups.title else measure.label
     size = 400, ROW_PIXELS * max(2, len(groups.names))
     return draw(rows, layers, heading, [" ".join(notes), *groups.notes], look, size)

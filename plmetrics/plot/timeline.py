@@ -46,8 +46,8 @@ def _axis(times: pl.Series, title: str, width: int) -> tuple[pl.Series, Spec]:
         places = (times.dt.replace_time_zone(None) if times.dtype == pl.Datetime else times).dt.epoch("ms")
         units = ((_DAY, ""), (60_000, " %H:%M"), (1_000, " %H:%M:%S"), (1, " %H:%M:%S.%L"))
         clock = next(form for unit, form in units if (places % unit == 0).all())
-        x = number("x", title, format=f"%Y-%m-%d{clock}", type="utc", padding=12) | {"type": "temporal"}
-        del x["scale"]["zero"]
+        x: Spec = number("x", title, format=f"%Y-%m-%d{clock}")
+        x |= {"type": "temporal", "scale": {"type": "utc", "padding": 12}}
         x["axis"] |= {"values": ticks(places, 80 + 6 * len(clock)), "labelOverlap": "greedy", "labelFlush": False}
     elif times.dtype.is_numeric():
         places = times.cast(pl.Float64)
