@@ -108,7 +108,7 @@ def regression(rows: pl.LazyFrame, model: Model) -> list[Block]:
     binned = "Rows are binned by their prediction."
     return [
         [
-            figure("Predicted against observed", f"{binned} On the diagonal is best.", "predicted", table),
-            figure("Residuals", f"{binned} A residual is observed minus predicted.", "residuals", table),
+            figure("Predicted against observed", binned, "predicted", table),
+            figure("Residuals", binned, "residuals", table),
         ]
     ]

@@ -138,7 +138,7 @@ def _worst_columns(found: Sequence[Finding]) -> tuple[list[Finding], str]:
 def _stability(scope: Scope, found: Sequence[Finding], recent: Recent | None) -> Iterator[Section]:
     monitor, timeline = scope.monitor, scope.timeline
     worst, rest = _worst_columns(found)
-    figures = []
+    figures, shares = [], []
     for one in worst:
         assert one.column is not None and monitor.reference is not None and timeline.latest is not None
 
@@ -159,11 +159,11 @@ def _stability(scope: Scope, found: Sequence[Finding], recent: Recent | None) ->
         bins = collect(Eval(own(timeline.rows_of(timeline.latest))).stability_bins([one.column], **shared))
         when = f"the slice from {one.slice}" if one.slice else "the log"
         caption = f"Each bin's share of the rows, in the reference and in {when}."
-        figures.append(
+        shares.append(
             figure(f"Bins of {name}", caption, "stability_bins", bins.drop(frozen.by), width=240, height=None)
         )
-    if figures:
-        yield Section("Stability", [figures, rest])
+    if shares:
+        yield Section("Stability", [[*figures, *shares], rest])
 
 
 def _missing(found: Sequence[Finding], recent: Recent | None) -> Iterator[Section]:

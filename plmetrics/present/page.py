@@ -9,8 +9,6 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from plmetrics import __version__
-from plmetrics.present import cells
 from plmetrics.present.escaping import plain
 from plmetrics.present.page_style import STYLE
 from plmetrics.present.page_svg import inline
@@ -21,6 +19,7 @@ MAX_LINES = 20
 MAX_ROWS = 30
 MAX_CHARACTERS = 500
 _BROAD = 440
+_BRIEF = 26
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 
 
@@ -84,7 +83,7 @@ def render(page: Page) -> bytes:
     parts += [body.section(one.title, one.blocks, "part") for one in page.sections if any(map(_filled, one.blocks))]
     if body.dropped:
         parts.append(f"<p>Charts, tables and lists left out to keep this file small: {body.dropped:,}.</p>\n")
-    end = f"<footer>Made by plmetrics {__version__}. This file holds no rows of the log.</footer>\n"
+    end = "<footer>Made by plmetrics. This file holds no rows of the log.</footer>\n"
     return f"{top}{''.join(parts)}{end}</main>\n</body>\n</html>\n".encode()
 
 
@@ -145,9 +144,11 @@ def _more(count: int, rest: str) -> str:
 
 def _table(frame: pl.DataFrame) -> str:
     """On a narrow screen each row becomes a card, whose cells show their `data-name`."""
+    from plmetrics.present import cells  # It loads Rich, which `import plmetrics` does not.
+
     columns = cells.columns(frame, 1, "utf-8")
     names = [_text(column.name) for column in columns]
-    kinds = ["text" if column.text else "number" for column in columns]
+    kinds = ["number" if not column.text else "brief" if column.cell_width <= _BRIEF else "text" for column in columns]
     head = "".join(f'<th scope="col" class="{kind}">{name}</th>' for name, kind in zip(names, kinds, strict=True))
     rows = [
         "".join(

@@ -23,7 +23,7 @@ footer{margin-top:32px;padding-top:12px;border-top:1px solid #dde1e8}
 table{border-collapse:collapse;font-size:.925rem;font-variant-numeric:tabular-nums}
 th,td{padding:5px 24px 5px 0;border-bottom:1px solid #dde1e8;text-align:left;vertical-align:top}
 th{color:#566072;font-weight:600;overflow-wrap:normal}
-@media (min-width:641px){td.text{min-width:6em}td:first-child{min-width:11em}}
+@media (min-width:641px){td.text{min-width:11em}td.brief{white-space:nowrap}}
 .number{text-align:right}
 td.number{white-space:nowrap}
 .charts{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(350px,100%),1fr));gap:14px;margin:14px 0}
