@@ -56,6 +56,7 @@ def _axis(times: pl.Series, title: str, width: int) -> tuple[pl.Series, Spec]:
     else:
         places = pl.Series(text.names([time] for time in times), dtype=pl.String)
         x = category("x", title, places.to_list(), labelAngle=-45, values=ticks(places, 20))
+    x["axis"].pop("tickCount", None)  # Vega would thin the ticks again.
     return places, x
 
 
