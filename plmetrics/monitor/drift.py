@@ -155,6 +155,8 @@ def _stable(
     )
     if reason or found.value is None or not bins:
         return found.unjudged(reason or "its rows have no weight")
+    if len(bins) == 1 and bins[0]["bin"] == "missing":
+        return found.unjudged("it is missing in every row of both the slice and the reference")
     low, high = _index_bounds(found.value, row["expected_index"], len(bins) - 1, level)
     # In thin bins the index has a heavier tail than that, so the test of any change at all must agree.
     low = low if (row["p_value"] or 0) < (1 - level) / 2 else 0.0

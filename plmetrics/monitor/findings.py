@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist
@@ -29,9 +30,16 @@ class Estimate(NamedTuple):
             return Estimate(abs(self.value), max(self.low, -self.high, 0), max(-self.low, self.high))
         return self
 
+    @property
+    def reach(self) -> float:
+        """Half the interval's width, without its skew."""
+        return math.sqrt(max((self.value - self.low) * (self.high - self.value), 0))
+
     def minus(self, other: Estimate) -> Estimate:
         """Of independent samples. Adding each side's own reach in quadrature keeps their intervals' skew (MOVER)."""
         gap = self.value - other.value
+        if math.isinf(gap):
+            return Estimate(gap, gap, gap)
         down = math.hypot(self.value - self.low, other.high - other.value)
         return Estimate(gap, gap - down, gap + math.hypot(self.high - self.value, other.value - other.low))
 
@@ -107,6 +115,7 @@ class Finding:
             return f"{self.place}, {subject} is not judged: {self.reason}."
         value, limit, (_, low, high) = number(self.value), f"{rule.limit:g}", self.tested
         span = "" if rule.point else f" ({number(low)} to {number(high)})"
+        span = span if math.isfinite(self.tested.value) else ""
         gap = f"{number(self.tested.value)}{span}"
         if rule.kind == "margin":
             ends = {
@@ -141,7 +150,11 @@ class Finding:
 def too_few(rule: Rule, n: int, rarest: tuple[str, int] | None, what: str, where: str) -> str | None:
     """Why these rows are below the rule's minimum, if they are."""
     if n < rule.min_rows:
-        return f"{where} has {f'{n:,}' if n else 'no'} {what}, and {rule.min_rows:,} are needed"
+        return f"{where} has {_count(n, what)}, and needs {rule.min_rows:,}"
     if rarest is not None and rarest[1] < rule.min_per_class:
-        return f"{where} has {rarest[1]:,} {rarest[0]}, and {rule.min_per_class:,} of each class are needed"
+        return f"{where} has {_count(rarest[1], rarest[0])}, and needs {rule.min_per_class:,} of each class"
     return None
+
+
+def _count(n: int, what: str) -> str:
+    return "1 " + re.sub(r"(row|tive)s\b", r"\1", what, count=1) if n == 1 else f"{f'{n:,}' if n else 'no'} {what}"

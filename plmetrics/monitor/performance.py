@@ -23,6 +23,7 @@ from plmetrics.monitor.scope import Scope, by_segment, private
 from plmetrics.monitor.wording import Segment, short
 from plmetrics.tables.any_task import Target
 
+_USABLE = "labelled rows with a prediction"
 RESAMPLES = 400
 """At a corrected level the bootstrap serves for its standard error, which needs few."""
 
@@ -94,7 +95,7 @@ def _estimate(value: float | None, low: float | None, high: float | None) -> Est
 def _classes(
     monitor: Monitor, rows: pl.DataFrame, by: Sequence[str], rule: Rule | None = None
 ) -> Mapping[Segment, Counter[str]]:
-    """The number of usable rows of each class."""
+    """The number of usable rows of each class. With sampling weights it is Kish's effective number."""
     if monitor.task == "regression":
         return {}
     model = _model(monitor, rows)
@@ -102,13 +103,19 @@ def _classes(
     used = rows.drop_nulls([named(name) for name in needed])  # type: ignore[misc]
     used = used.filter(named(model["weight"]) != 0) if "weight" in model else used
     counts: dict[Segment, Counter[str]] = defaultdict(Counter)
-    for *segment, label, n in used.group_by(*private(by), named(model["y_true"]).alias("__label")).len().iter_rows():
+    size, kind = pl.len(), ""
+    if "weight" in model and model.get("weight_kind") != "frequency":
+        weight = named(model["weight"]).cast(pl.Float64)
+        weight = weight / weight.max()
+        size, kind = (weight.sum() ** 2 / (weight**2).sum()).round().cast(pl.Int64), "effective "
+    classes = used.group_by(*private(by), named(model["y_true"]).alias("__label")).agg(__n=size)
+    for *segment, label, n in classes.iter_rows():
         found = counts[tuple(segment)]
         if monitor.task == "binary":
             positive = label == model.get("pos_label", 1)
-            found.update({"positives": n * positive, "negatives": n * (not positive)})
+            found.update({f"{kind}positives": n * positive, f"{kind}negatives": n * (not positive)})
         else:
-            found[f"rows of class {short(int(label) if isinstance(label, float) else label)}"] += n
+            found[f"{kind}rows of class {short(int(label) if isinstance(label, float) else label)}"] += n
     return counts
 
 
@@ -131,17 +138,30 @@ def _limited(blank: Finding, segment: Segment, now: _Side, then: _Side | None, l
     )
     found = found if value is None else replace(found, value=value.value, interval=(value.low, value.high))
     classes, earlier = now.classes.get(segment), then.classes.get(segment) if then else None
-    reason = too_few(rule, found.n, _rarest(classes, earlier), "labelled rows", "the slice")
+    reason = too_few(rule, found.n, _rarest(classes, earlier), _USABLE, "the slice")
     if then is not None:
-        reason = reason or too_few(rule, then.n(segment), _rarest(earlier), "labelled rows", "the reference")
+        reason = reason or too_few(rule, then.n(segment), _rarest(earlier), _USABLE, "the reference")
     if reason or value is None or (then is not None and reference is None):
         return found.unjudged(
             reason or f"it is undefined on the rows of {'the slice' if value is None else 'the reference'}"
         )
     if reference is None:
         return found.judged(value, level)
+    if math.isinf(reference.value):
+        return found.unjudged("it is infinite on the rows of the reference")
+    if found.n_reference and math.isfinite(value.value):
+        value = _widened(value, reference, found.n_reference / found.n)
     direction = rule.spec.definition.direction
     return found.judged(value.worse_upwards(direction).minus(reference.worse_upwards(direction)), level)
+
+
+def _widened(value: Estimate, reference: Estimate, ratio: float) -> Estimate:
+    """Where a few rows decide a metric, one more of them skews a slice's interval, and one fewer shrinks it.
+
+    So it reaches at least as far as it would without skew, and as the reference's would with the slice's rows.
+    """
+    reach = max(value.reach, reference.reach * math.sqrt(ratio))
+    return Estimate(value.value, min(value.low, value.value - reach), max(value.high, value.value + reach))
 
 
 def _compared(scope: Scope, rows: pl.DataFrame, by: Sequence[str], rule: Rule) -> dict[Segment, dict[str, Any]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args
@@ -18,6 +18,7 @@ from plmetrics.logs.late_labels import LateLabels
 from plmetrics.logs.log import Log
 from plmetrics.logs.references import saved_reference
 from plmetrics.monitor.config import MISSING, PREDICTED, STABILITY, Limit, Monitor, Period, Rule, Task
+from plmetrics.monitor.cures import in_keys
 from plmetrics.monitor.sections import Section
 
 VERSION = 1
@@ -61,7 +62,7 @@ def load(path: str | os.PathLike[str]) -> Monitor:
     try:
         return _monitor(_parsed(content), file)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise ValueError(f"{path}: {in_keys(str(error))}") from None
 
 
 def _parsed(content: bytes) -> dict[str, Any]:
@@ -137,6 +138,22 @@ def _check_needs(monitor: Monitor, data: Section) -> None:
             )
         if rule.require_segments and not (monitor.by and rule.by_segment):
             raise ValueError(f"the rule {rule.name!r} has require_segments, but no segments. Add by to [data].")
+        if period and period.saved and rule.metric == STABILITY:
+            _check_saved(rule, period.saved.by, monitor.by)
+
+
+def _check_saved(rule: Rule, saved_by: Sequence[str], by: Sequence[str]) -> None:
+    """Saved bins can judge only the groups that they were made for."""
+    if rule.require_segments and (absent := [name for name in by if name not in saved_by]):
+        raise ValueError(
+            f"the rule {rule.name!r} has require_segments, but the saved reference has no bins for each "
+            f"{absent[0]!r}. Save it again, grouped by that."
+        )
+    if saved_by and not rule.by_segment:
+        raise ValueError(
+            f"the rule {rule.name!r} has by_segment = false, but the saved reference has bins only for each "
+            f"{saved_by[0]!r}. Save it again without groups."
+        )
 
 
 def _paths(section: Section, key: str, file: Path) -> tuple[str, ...]:

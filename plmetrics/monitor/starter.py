@@ -80,6 +80,7 @@ def starter(log: Log, given: dict[str, Any], folder: Path, notes: list[str]) -> 
 
 
 def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, notes: list[str]) -> str:
+    log.require_rows(rows)
     schema, chosen = rows.collect_schema(), set(given)
     for key, names in _USUAL.items():
         if key not in given and not given.setdefault(
@@ -101,8 +102,10 @@ def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, not
     given.setdefault(
         "task", "binary" if classes <= 2 and len(outputs) == 1 else "regression" if numeric else "multiclass"
     )
-    if given["task"] == "binary" and is_text(schema[given["truth"]]) and "pos_label" not in given:
-        raise ValueError(f"Column {given['truth']!r} holds text. Name the positive class with pos_label=.")
+    _check_labels(rows, given, outputs)
+    floats = [named(name).is_nan().any() for name in (given["truth"], *outputs) if schema[name].is_float()]
+    if floats and collect(rows.select(pl.any_horizontal(floats))).item():
+        given["nan_as_missing"] = True
     until = _until(rows, given)
     notes[:] = [f"Guessed {key} = {_toml(value)}." for key, value in given.items() if key not in chosen]
     used = {
@@ -112,7 +115,7 @@ def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, not
     features = _features(rows, [name for name in schema if name.casefold() not in used])
     paths = [path if is_url(path) else os.path.relpath(Path(path).expanduser(), folder) for path in log.source]
     reading = {key: value for key, value in asdict(replace(log.reading, numbers=(), times=())).items() if value}
-    order = ("task", "truth", "score", "pos_label", "weight", "by", "time", "every")
+    order = ("task", "truth", "score", "pos_label", "weight", "by", "time", "every", "nan_as_missing")
     data = {
         "path": paths[0] if len(paths) == 1 else paths,
         **{key: given[key] for key in order if key in given},
@@ -134,6 +137,19 @@ def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, not
     )
 
 
+def _check_labels(rows: pl.LazyFrame, given: dict[str, Any], outputs: Sequence[str]) -> None:
+    """Ask now for what the check would ask for."""
+    schema, name = rows.collect_schema(), given["truth"]
+    if given["task"] == "binary" and "pos_label" not in given:
+        odd = ~named(name).cast(pl.Float64).fill_nan(None).is_in([0.0, 1.0])
+        if is_text(schema[name]) or collect(rows.select(odd.any())).item():
+            raise ValueError(f"Column {name!r} has labels other than 0 and 1. Name the positive class with pos_label=.")
+    if given["task"] == "multiclass" and len(outputs) == 1 and is_text(schema[name]) and schema[outputs[0]].is_float():
+        raise ValueError(
+            f"Column {name!r} has over two classes. Name a column for each, or the predicted class, with score=."
+        )
+
+
 def _until(rows: pl.LazyFrame, given: dict[str, Any]) -> str:
     """The end of the first few slices, or of half of them. Weeks serve unless the log is too short."""
     name = given["time"]
@@ -151,21 +167,23 @@ def _until(rows: pl.LazyFrame, given: dict[str, Any]) -> str:
             f"The log has only one slice of {every}, and needs one before it as a reference. Pass a shorter every=."
         )
     given["every"] = every
-    until = starts[min(_REFERENCE_SLICES, len(starts) // 2)]
+    until = starts[min(_REFERENCE_SLICES, (len(starts) + 1) // 2)]
     if isinstance(until, datetime):
         return until.date().isoformat() if until.time() == time() else until.isoformat()
     return str(until)
 
 
 def _features(rows: pl.LazyFrame, names: Sequence[str]) -> list[str]:
-    """Numbers and categories, without what looks like an id or a date, which always drifts."""
+    """Numbers and categories, without what is empty, or looks like an id or a date, which always drifts."""
     schema = rows.collect_schema()
     plain = [name for name in names if schema[name].is_numeric() or schema[name] == pl.Boolean or is_text(schema[name])]
     sample = collect(rows.select(map(named, plain)).head(_SAMPLE_ROWS))
     return [
         column.name
         for column in sample
-        if not _NEVER_STABLE.search(column.name) and (column.dtype.is_float() or column.n_unique() <= 0.9 * len(column))
+        if not _NEVER_STABLE.search(column.name)
+        and column.count()
+        and (column.dtype.is_float() or column.n_unique() <= 0.9 * len(column))
     ]
 
 

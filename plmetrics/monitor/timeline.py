@@ -86,6 +86,14 @@ class Clock:
         physical = value if self.zone is None else value.astimezone(UTC).replace(tzinfo=None)
         return pl.lit(pl.Series([physical]).to_physical().cast(self.dtype)).first()
 
+    def spans(self, one: Slice) -> pl.Expr:
+        return self.expr.is_between(self.literal(one.first), self.literal(one.last))
+
+    @property
+    def tick(self) -> Any:
+        """The time that one value stands for."""
+        return 1 if self.dtype.is_integer() else timedelta(days=int(self.given == pl.Date))
+
     def within(self, start: Moment | None, until: Moment | None) -> pl.Expr:
         after = [] if start is None else [self.expr >= self.literal(self.at("from", start))]
         before = [] if until is None else [self.expr < self.literal(self.at("until", until))]
@@ -149,9 +157,11 @@ class Timeline:
         )
         if lists.height > MAX_SLICES:
             raise ValueError(f'The log has over {MAX_SLICES:,} slices. Make them longer, as with every = "1w".')
+        if lists.height and not clock.dtype.is_integer() and lists["last"].dt.year()[-1] >= date.max.year:
+            raise ValueError(f"{clock.name!r} has a time in the year 9999 or later. Leave such rows out with where.")
         slices = []
         for begin, first, last, *columns, counts in lists.iter_rows():
-            end = begin if monitor.every is None else clock.moved(begin, "every", monitor.every)
+            end = begin + clock.tick if monitor.every is None else clock.moved(begin, "every", monitor.every)
             segments = zip(*columns, strict=True) if columns else [()]
             slices.append(Slice(begin, end, first, last, dict(zip(segments, counts, strict=True))))
         return slices
@@ -160,7 +170,16 @@ class Timeline:
         """Note a slice that is partial and a log that has stopped, and give the latest slice whose labels are due."""
         monitor = self.monitor
         usual = median([one.covered for one in self.slices[-9:-1]] or [1 - _PARTIAL])
-        partial = latest.covered < usual - _PARTIAL
+        partial = latest.last + clock.tick < latest.end and latest.covered < usual - _PARTIAL
+        if monitor.every is None and sum(latest.sizes.values()) < min(rule.min_rows for rule in monitor.rules):
+            self.notes.append(f"Each distinct {clock.name} is a slice. For longer ones, add every to [data].")
+        # A day's grace allows for a column on another zone's clock.
+        if as_of is None and not clock.dtype.is_integer() and latest.last > clock.now() + timedelta(days=1):
+            ahead = f"The log's last row is of {instant(latest.last)}, in the future. Leave such rows out with where."
+            if monitor.max_age is None:
+                self.notes.append(ahead)
+            else:
+                self.stale = ahead
         if partial:
             self.notes.append(f"The slice from {latest.label} is partial: its last row is of {instant(latest.last)}.")
         if monitor.max_age is not None:
@@ -174,12 +193,15 @@ class Timeline:
             return latest
         present = as_of if as_of is not None else latest.last if partial else latest.end
         due = clock.moved(present, "label_delay", monitor.label_delay, -1)
-        return next((one for one in reversed(self.slices) if one.end <= due), None)
+        mature = next((one for one in reversed(self.slices) if one.end <= due), None)
+        if mature and monitor.every and clock.moved(mature.end, "every", monitor.every) <= due:
+            self.notes.append(f"Later labels are due, but the log has no rows in the slice from {instant(mature.end)}.")
+        return mature
 
     def rows_of(self, one: Slice) -> pl.LazyFrame:
         if (clock := self.clock) is None:
             return self.rows
-        return self.rows.filter(clock.expr.is_between(clock.literal(one.first), clock.literal(one.last)))
+        return self.rows.filter(clock.spans(one))
 
     def expected(self, reference: Sequence[Segment]) -> set[Segment]:
         """Note the segments that are new or gone, and give those that the latest slice should have."""

@@ -40,7 +40,7 @@ class Verdict:
         self._doubts = [
             *filter(None, [stale]),
             *(one.message for one in self._found if one.blocks),
-            *(f"No segment has enough rows for the rule that {name}." for name in idle),
+            *(f"The rule {name!r} could be judged in no segment." for name in idle),
         ]
 
     @property

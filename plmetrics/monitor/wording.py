@@ -15,7 +15,7 @@ _RANGE = re.compile(r"\(({0}), ({0})[])]".format(r"-?(?:inf|\d+(?:\.\d+)?(?:e[-+
 
 
 def number(value: float) -> str:
-    size = abs(value)
+    size, value = abs(value), value or 0.0
     return f"{value:,.0f}" if 1000 <= size < 1e15 else f"{value:.3f}" if 0.01 <= size < 10 else f"{value:.3g}"
 
 
@@ -32,6 +32,8 @@ def short(value: object) -> str:
 
 def bin_name(label: str) -> str:
     """A range of numbers with no more digits than tell its ends apart."""
+    if label == "(-inf, inf)":
+        return "any number"
     if found := _RANGE.fullmatch(label):
         ends = float(found[1]), float(found[2])
         for digits in range(4, 18):
