@@ -77,7 +77,7 @@ def demo(
     rows: Annotated[int, f.flag("Rows in the log.", "N", min=1_000, max=50_000_000)] = 120_000,
     seed: Annotated[int, f.flag("The same seed gives the same log.", "N", min=0)] = 0,
 ) -> None:
-    """Make a log with one decaying segment, catch it, and write a report.
+    """Make a log that decays, catch it, and write a report.
 
     Example:
       plmetrics demo --folder demo
