@@ -123,6 +123,11 @@ def test_an_error_names_the_key_that_cures_it(change, rule, words, tmp_path):
         verdict(tmp_path, LOG.with_columns(**change), rule)
 
 
+def test_a_data_type_in_an_error_is_not_taken_for_a_key(tmp_path):
+    with pytest.raises(ValueError, match=r"time_zone=None\)"):
+        verdict(tmp_path, LOG, as_of=5)
+
+
 def start(folder, log):
     log.write_parquet(folder / "log.parquet")
     write_starter(Log((str(folder / "log.parquet"),)), {}, folder / "monitor.toml")

@@ -26,6 +26,7 @@ _PHRASES = {
 _MISSING_OPTION = re.compile(r"(\w+): missing a required argument: '(\w+)'$")
 _WORD = re.compile(
     r"""(?<!\w)'(?:[^'\\]|\\.)*'"""  # A quoted name or value is the user's, and stays as it is.
+    r"|\b\w+\([^()]*\)"  # So does a call or a data type.
     r"""|(?<![\w(./\\-])(?P<key>[a-z_]+)=(?P<value>"[^"]*"|'[^']*'|True|-?\d+(?:\.\d+)?)?"""
     r"|\b(?P<role>y_true|y_score|y_pred)(?= column)"
 )

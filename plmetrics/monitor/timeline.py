@@ -124,7 +124,7 @@ class Timeline:
             self.slices = [Slice(None, None, None, None, found)] if found else []
             self.latest = self.mature = self.slices[-1] if found else None
         else:
-            now = None if as_of is None else clock.at("as_of", as_of)
+            now = None if as_of is None else clock.at("as_of=", as_of)
             if now is not None:
                 # A date stands for all of that day's rows.
                 whole_day = isinstance(as_of, date) and not isinstance(as_of, datetime)
