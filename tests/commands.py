@@ -1,12 +1,17 @@
-"""Running the installed command."""
+"""Running the installed command, or its entry point in this process, which saves a second of start-up."""
 
+import contextlib
 import io
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import polars as pl
+import pytest
+
+from plmetrics.cli import main
 
 COMMAND = str(Path(sys.executable).with_name("plmetrics"))
 
@@ -18,15 +23,24 @@ def run(*arguments, cwd=None, env=None, **options):
     )
 
 
-def table(*arguments, **options):
-    done = run(*arguments, "--format", "json", **options)
+def call(*arguments, cwd="."):
+    streams = {name: io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for name in ("stdout", "stderr")}
+    argv = ["plmetrics", *map(str, arguments)]
+    with contextlib.chdir(cwd), mock.patch.multiple(sys, argv=argv, **streams), pytest.raises(SystemExit) as stop:
+        main()
+    printed = (stream.buffer.getvalue().decode() for stream in streams.values())
+    return subprocess.CompletedProcess(argv, stop.value.code, *printed)
+
+
+def table(*arguments, by=call, **options):
+    done = by(*arguments, "--format", "json", **options)
     assert done.returncode == 0, done.stderr
     return pl.read_json(io.StringIO(done.stdout), infer_schema_length=None)
 
 
-def refusal(*arguments, **options):
+def refusal(*arguments, by=call, **options):
     """The message of a command that fails as it should."""
-    done = run(*arguments, **options)
+    done = by(*arguments, **options)
     assert (done.returncode, done.stdout) == (2, ""), done.stderr
     assert len(done.stderr.splitlines()) in (1, 2), done.stderr
     assert "fault in plmetrics" not in done.stderr

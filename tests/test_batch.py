@@ -268,7 +268,7 @@ def test_the_command_takes_states_workers_and_plugins():
     Path("own.py").write_text(PLUGIN)
     flags = ("binary", "logs", *FLAGS, "--metrics", "threat,roc_auc")
     assert "no metric 'threat'" in refusal(*flags, "--state-dir", "states")
-    found = table(*flags, "--plugin", "own", "--state-dir", "states", "--workers", "2")
+    found = table(*flags, "--plugin", "own", "--state-dir", "states", "--workers", "2", by=run)
     rows = pl.read_parquet("logs").filter(g="a")
     assert found["threat"][0] == pytest.approx(sk.jaccard_score(rows["y"], rows["s"] >= 0.5))
     assert found["roc_auc_min"][0] == pytest.approx(sk.roc_auc_score(rows["y"], rows["s"]))

@@ -42,7 +42,9 @@ def files(tmp_path, monkeypatch):
 
 
 def test_binary_by_segment_and_week():
-    found = table("binary", "log.csv", *SCORED, "--by", "segment", "--time", "ts", "--every", "1w", "--weight", "w")
+    found = table(
+        "binary", "log.csv", *SCORED, "--by", "segment", "--time", "ts", "--every", "1w", "--weight", "w", by=run
+    )
     assert found.height == 8
     for row in found.iter_rows(named=True):
         start = datetime.fromisoformat(row["ts"])
@@ -70,7 +72,7 @@ def test_a_positive_label_is_typed_as_the_file_spells_it(no, yes):
 
 
 def test_multiclass_regression_and_stdin():
-    found = table("multiclass", "-", "--truth", "kind", "--pred", "guess", input=LOG.write_csv())
+    found = table("multiclass", "-", "--truth", "kind", "--pred", "guess", input=LOG.write_csv(), by=run)
     assert found["f1"][0] == pytest.approx(sk.f1_score(LOG["kind"], LOG["guess"], average="macro"))
     found = table("regression", "log.parquet", "--truth", "w", "--pred", "p,q")
     assert found["mae"].to_list() == pytest.approx([sk.mean_absolute_error(LOG["w"], LOG[c]) for c in "pq"])
@@ -109,7 +111,7 @@ def test_sql_and_the_catalogue():
     query = "SELECT roc_auc(y, p) AS auc FROM log JOIN more USING (id) WHERE more.segment = :s"
     LOG.select("id", "segment").write_csv("more.csv")
     rows = LOG.filter(segment="web")
-    found = table("sql", query, "log.parquet", "more=more.csv", "--param", "s=web")
+    found = table("sql", query, "log.parquet", "more=more.csv", "--param", "s=web", by=run)
     assert found.item() == pytest.approx(sk.roc_auc_score(rows["y"], rows["p"]))
     assert {"roc_auc", "mae"} <= set(table("metrics")["name"])
 
@@ -185,12 +187,12 @@ def test_bad_input_names_its_cause_and_leaves_the_output_alone(arguments, words,
 
 
 def test_the_output_never_replaces_an_input():
-    assert "also an input" in refusal("binary", "log.csv", *SCORED, "--output", "./log.csv")
+    assert "also an input" in refusal("binary", "log.csv", *SCORED, "--output", "./log.csv", by=run)
 
 
 def test_nan_names_the_flag_that_leaves_it_out():
     LOG.with_columns(p=pl.when(pl.col("id") < 3).then(float("nan")).otherwise("p")).write_parquet("log.parquet")
-    assert "--nan-as-missing" in refusal("binary", "log.parquet", *SCORED)
+    assert "--nan-as-missing" in refusal("binary", "log.parquet", *SCORED, by=run)
     assert table("binary", "log.parquet", *SCORED, "--nan-as-missing")["n_missing"][0] == 3
 
 
@@ -198,7 +200,7 @@ def test_escape_codes_in_data_reach_neither_stream():
     LOG.with_columns(segment=pl.lit("\x1b[31m[bold]x")).rename({"q": "\x1b]0;q"}).write_parquet("log.parquet")
     shown = run("binary", "log.parquet", *SCORED, "--by", "segment", env={"NO_COLOR": "1"}).stdout
     assert "[bold]x" in shown
-    assert "\x1b" not in shown + refusal("binary", "log.parquet", *SCORED, "--by", "zzz")
+    assert "\x1b" not in shown + refusal("binary", "log.parquet", *SCORED, "--by", "zzz", by=run)
 
 
 @pytest.mark.parametrize("kind", ["table", "csv", "json"])

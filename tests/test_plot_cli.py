@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from commands import refusal, run
+from commands import call, refusal, run
 from test_plot import LOG, words
 
 SCORED = "log.parquet --truth y --score s"
@@ -36,7 +36,7 @@ def folder(tmp_path, monkeypatch):
     ],
 )
 def test_each_command_draws_its_table(command, expected):
-    done = run(*command.split(), "--plot", "out.svg")
+    done = call(*command.split(), "--plot", "out.svg")
     assert done.returncode == 0, done.stderr
     assert done.stdout
     assert set(expected) <= set(words(Path("out.svg").read_text("utf-8")))
