@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -50,18 +53,17 @@ def make_log(
     return pl.DataFrame({"ts": ts, "g": g, "y": y.astype(np.int8), "s": 1 / (1 + np.exp(-score)), **columns})
 
 
-def alarms(folder: Path, sizes: np.ndarray, runs: int, **change: float) -> tuple[float, float]:
-    """The share of runs that alarm: anywhere if nothing changed, and otherwise for that change in that segment."""
-    found = []
-    for seed in range(runs):
-        make_log(sizes, 5, seed, **change).write_parquet(folder / "log.parquet", compression="uncompressed")
-        rows = pm.check(folder / "monitor.toml").findings
-        if change:
-            rows = rows.filter(segment="g = 0", metric="roc_auc" if "drop" in change else "stability_index")
-        fixed = pl.when(metric="roc_auc").then(pl.col("drop") > FIXED_DROP).otherwise(pl.col("value") > FIXED_INDEX)
-        found.append(rows.select((pl.col("status") == "fail").any(), fixed.any()).row(0))
-    ours, theirs = np.mean(found, axis=0)
-    return ours, theirs
+def alarms(size: int, change: dict[str, float], seed: int) -> tuple[bool, bool]:
+    """Whether each way alarms: anywhere if nothing changed, and otherwise for that change in that segment."""
+    with tempfile.TemporaryDirectory() as name:
+        rules = Path(name, "monitor.toml")
+        rules.write_text(RULES.format(columns='["x0"]', index=0.0))
+        make_log(np.full(SEGMENTS, size), 5, seed, **change).write_parquet(Path(name, "log.parquet"), compression="lz4")
+        rows = pm.check(rules).findings
+    if change:
+        rows = rows.filter(segment="g = 0", metric="roc_auc" if "drop" in change else "stability_index")
+    fixed = pl.when(metric="roc_auc").then(pl.col("drop") > FIXED_DROP).otherwise(pl.col("value") > FIXED_INDEX)
+    return rows.select((pl.col("status") == "fail").any(), fixed.any()).row(0)
 
 
 def simulation(rows: int) -> None:
@@ -72,12 +74,11 @@ def simulation(rows: int) -> None:
         "a feature moves by 0.3 standard deviations": {"shift": 0.3},
     }
     weekly = (200, 1000, 5000)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "monitor.toml").write_text(RULES.format(columns='["x0"]', index=0.0))
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
 
         def line(title: str, change: dict[str, float]) -> list[str]:
-            shares = [alarms(folder, np.full(SEGMENTS, n), decayed if change else healthy, **change) for n in weekly]
+            seeds = range(decayed if change else healthy)
+            shares = [np.mean(list(pool.map(partial(alarms, n, change), seeds)), axis=0) for n in weekly]
             return [title, *(f"{ours:.1%} / {theirs:.1%}" for ours, theirs in shares)]
 
         header = ["`pm.check` / fixed limits", *(f"{n:,} rows a segment and week" for n in weekly)]
