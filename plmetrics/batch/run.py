@@ -243,7 +243,7 @@ def _sliceable(state: Contents) -> Contents:
 
 def _about(table: pl.DataFrame, state: Contents, request: Request) -> list[str]:
     if state.missing == state.rows:
-        return [f"Every row lacks {' or '.join(request.inputs())}, so there is nothing to measure."]
+        return [request.nothing_to_measure()]
     notes = request.left_out(table, state.missing)
     if {"roc_auc_min", "roc_auc_max"} <= set(table.columns):
         gap = table.select((pl.col("roc_auc_max") - pl.col("roc_auc_min")).max()).item()

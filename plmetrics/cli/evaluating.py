@@ -214,7 +214,7 @@ def confusion(
         plot,
         positive,
         groups,
-        matrix=wide or (output.output is None and output.format in (None, f.Format.table)),
+        matrix=wide or (output.output is None and output.kind is None),
         y_true=truth,
         y_pred=parsing.models(score or pred),
         threshold=Default.THRESHOLD if score and cut is None else cut,

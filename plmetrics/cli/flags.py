@@ -112,5 +112,10 @@ class Output:
     format: Annotated[Format | None, flag("How to print; table by default.", "table|csv|json")] = None
     output: Annotated[str | None, flag("Write a .csv, .json, .parquet or .xlsx file.", "FILE", "--output", "-o")] = None
 
+    @property
+    def kind(self) -> str | None:
+        """`csv` or `json`, or None for a table."""
+        return None if self.format in (None, Format.table) else str(self.format)
+
 
 Plot = Annotated[str | None, flag("Also draw the table, as a .png or .svg file.", "FILE")]

@@ -33,7 +33,7 @@ def check(
     from plmetrics.jobs.check import refuse_replacing_inputs
     from plmetrics.present.verdicts import show_verdict
 
-    kind = None if output.format in (None, f.Format.table) else str(output.format)
+    kind = output.kind
     if output.output is not None:
         writing.check_destination(output.output, kind=kind)
         refuse_replacing_inputs(rules, output.output, plugin or ())

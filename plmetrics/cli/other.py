@@ -64,7 +64,7 @@ def metrics(
 
     parsing.plugins(plugin)
     table = catalogue(parsing.items(names))
-    if not names and output.output is None and output.format in (None, f.Format.table):
+    if not names and output.output is None and output.kind is None:
         table = table.select("name", "task", "better", "description")
     printing.deliver(lambda _: Answer(table, 1), output)
 

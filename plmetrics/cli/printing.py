@@ -76,7 +76,7 @@ def deliver(
     matrix: bool = False,
 ) -> None:
     """Check where the result goes, then run the job and send it there. `matrix` widens a confusion matrix."""
-    kind = None if output.format in (None, Format.table) else str(output.format)
+    kind = output.kind
     if output.output is not None:
         writing.check_destination(output.output, kind=kind)
         refuse_overwriting(output.output, inputs)

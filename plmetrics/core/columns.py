@@ -31,6 +31,11 @@ def named(name: str) -> pl.Expr:
     return pl.col(name)
 
 
+def nan_as_null(name: str, schema: pl.Schema) -> pl.Expr:
+    """The column of this name, with null for NaN if it holds floats."""
+    return named(name).fill_nan(None) if schema[name].is_float() else named(name)
+
+
 def as_expression(role: str, column: object) -> pl.Expr:
     """A name, an expression or a constant as an expression."""
     if isinstance(column, str):

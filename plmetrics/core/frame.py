@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from plmetrics.core.columns import Column, IntoColumn, as_expression, named, one_by_one, require, title
+from plmetrics.core.columns import Column, IntoColumn, as_expression, one_by_one, require, title
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import aliased, collect
 from plmetrics.core.registry import Call, naming
@@ -226,10 +226,6 @@ class Grouped:
                 )
                 raise ValueError(f"{self.table}: two output columns would be called {name!r}. {cure}")
             seen.add(name)
-
-    def key_columns(self) -> list[pl.Expr]:
-        """The keys of a finished table."""
-        return [named(name) for name in self.names.values()]
 
 
 def _share_flags(rows: pl.LazyFrame, terms: Mapping[str, Term]) -> tuple[pl.LazyFrame, dict[str, Term]]:

@@ -13,7 +13,7 @@ from plmetrics.core.columns import named
 from plmetrics.core.plan import collect
 from plmetrics.jobs.report_parts import Model, figure
 from plmetrics.present.page import MAX_ROWS, Block, Figure, Table
-from plmetrics.tables.summary import _likeliest
+from plmetrics.tables.summary import likeliest
 
 THRESHOLDS = 400
 CLASSES = 20
@@ -89,7 +89,7 @@ def multiclass(rows: pl.LazyFrame, model: Model) -> list[Block]:
     log, given, shared = Eval(rows), model.options, model.only("labels", "weight")
     truth, predicted = given["y_true"], given.get("y_pred")
     if predicted is None or rows.collect_schema()[predicted].is_nested():
-        predicted = _likeliest(truth, given.get("y_score", predicted), given.get("labels"), given.get("weight"))
+        predicted = likeliest(truth, given.get("y_score", predicted), given.get("labels"), given.get("weight"))
     classes = collect(log.per_class(truth, predicted, **shared))
     blocks: list[Block] = []
     if classes.height <= CLASSES:

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from plmetrics.accessor import Eval
-from plmetrics.core.columns import named
+from plmetrics.core.columns import nan_as_null
 from plmetrics.core.plan import collect
 from plmetrics.jobs.report_parts import (
     BOOTSTRAP_ROWS,
@@ -173,7 +173,7 @@ def _missing(found: Sequence[Finding], recent: Recent | None) -> Iterator[Sectio
     figures, schema = [], recent.rows.collect_schema()
     for one in worst:
         assert one.column is not None
-        values = named(one.column).fill_nan(None) if schema[one.column].is_float() else named(one.column)
+        values = nan_as_null(one.column, schema)
         shares = Eval(in_segment(recent.rows, one.segment)).metrics(
             pl.len().alias("n"), values.is_null().mean().alias(MISSING), time=recent.start
         )

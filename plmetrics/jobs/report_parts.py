@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from plmetrics.accessor import Eval
-from plmetrics.core.columns import Column, named
+from plmetrics.core.columns import Column, named, nan_as_null
 from plmetrics.core.frame import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import collect
@@ -175,7 +175,7 @@ class Model:
 def in_segment(rows: pl.LazyFrame, segment: Mapping[str, Any] | None) -> pl.LazyFrame:
     schema = rows.collect_schema()
     for name, value in (segment or {}).items():
-        key = named(name).fill_nan(None) if schema[name].is_float() else named(name)
+        key = nan_as_null(name, schema)
         if isinstance(value, str):
             rows = rows.filter(key.cast(pl.String) == value)
         else:

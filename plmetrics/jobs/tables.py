@@ -80,7 +80,7 @@ def _with_notes(plan: pl.LazyFrame, rows: pl.LazyFrame, log: Log, request: Reque
     counts = found.get("counts", table)
     if not counts["n"].sum():
         log.require_rows(rows)
-        notes.append(f"Every row lacks {' or '.join(inputs)}, so there is nothing to measure.")
+        notes.append(request.nothing_to_measure())
     notes += request.left_out(table, int(counts["n_missing"].sum()) if counts["n"].sum() else 0)
     if "classes" in found and len(others := sorted(set(found["classes"].to_series()) - {positive})) > 1:
         shown = ", ".join(map(repr, others[:MAX_CLASSES_SHOWN])) + (", ..." if others[MAX_CLASSES_SHOWN:] else "")

@@ -9,6 +9,7 @@ import polars as pl
 from plmetrics.core.columns import UnknownColumnError, named
 from plmetrics.core.labels import Label, is_text
 from plmetrics.core.options import nearest
+from plmetrics.files.options import folded
 
 _TRUTH = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
 
@@ -17,7 +18,7 @@ def spelled(name: str, known: Collection[str]) -> str | None:
     """The name itself, or the only one that differs from it in letter case or outer spaces."""
     if name in known:
         return name
-    alike = [other for other in known if other.strip().casefold() == name.strip().casefold()]
+    alike = [other for other in known if folded(other) == folded(name)]
     return alike[0] if len(alike) == 1 else None
 
 

@@ -87,6 +87,9 @@ class Request:
                     f'their classes alike, pass text="{other}".'
                 )
 
+    def nothing_to_measure(self) -> str:
+        return f"Every row lacks {' or '.join(self.inputs())}, so there is nothing to measure."
+
     def left_out(self, table: pl.DataFrame, missing: int) -> list[str]:
         """A note on the rows with a missing input, unless the table counts them."""
         if not missing or "n_missing" in table.columns:

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from plmetrics.accessor import Eval
-from plmetrics.core.columns import Column, named
+from plmetrics.core.columns import Column, named, nan_as_null
 from plmetrics.core.options import nearest
 from plmetrics.core.plan import collect
 from plmetrics.core.predictions import is_flagged
@@ -47,10 +47,7 @@ def with_predicted(monitor: Monitor, rows: pl.LazyFrame) -> pl.LazyFrame:
             named(output).cast(pl.Int64) if schema[output].is_float() or schema[output] == pl.Boolean else named(output)
         )
     else:
-        cut, score = (
-            model.get("threshold"),
-            named(output).fill_nan(None) if schema[output].is_float() else named(output),
-        )
+        cut, score = model.get("threshold"), nan_as_null(output, schema)
         if cut is None and collect(rows.select(((score < 0) | (score > 1)).any())).item():
             raise ValueError(
                 f"The scores in {output!r} are not probabilities, so predicted_class needs a threshold in [data]."
@@ -67,7 +64,7 @@ def missing(scope: Scope, rules: Sequence[Rule], judged: Slice) -> Iterator[Find
     rows, tail = scope.timeline.rows_of(judged), (1 - scope.level) / 2
     schema = rows.collect_schema()
     columns = list(dict.fromkeys(name for rule in rules for name in rule.columns))
-    absent = [(named(name).fill_nan(None) if schema[name].is_float() else named(name)).null_count() for name in columns]
+    absent = [nan_as_null(name, schema).null_count() for name in columns]
     counts = [pl.len().alias("n"), *(value.alias(str(i)) for i, value in enumerate(absent))]
     for by in scope.groupings(rules):
         groups = [key.alias(f"__by{i}") for i, key in enumerate(keys(by, schema))]

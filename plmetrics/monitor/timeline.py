@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from plmetrics.core.columns import Column, named
+from plmetrics.core.columns import Column, named, nan_as_null
 from plmetrics.core.plan import collect
 from plmetrics.core.time import check_axis, slice_start
 from plmetrics.monitor.config import Moment, Monitor
@@ -102,7 +102,7 @@ class Clock:
 
 def keys(by: Sequence[str], schema: pl.Schema) -> list[pl.Expr]:
     """The segment columns, in a form whose values can be compared in Python."""
-    return [named(name).fill_nan(None) if schema[name].is_float() else named(name) for name in by]
+    return [nan_as_null(name, schema) for name in by]
 
 
 def sizes(rows: pl.LazyFrame, by: Sequence[str]) -> dict[Segment, int]:

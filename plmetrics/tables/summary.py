@@ -172,7 +172,7 @@ def multiclass(
         ledger = Ledger()
         counted = sizes(data.sample(ledger, y_true=y_true, y_pred=y_pred, y_score=y_score, weight=weight))
         if y_pred is None:
-            y_pred = _likeliest(y_true, y_score, classes, weight)
+            y_pred = likeliest(y_true, y_score, classes, weight)
         specs = listed or [spec.built_in(name) for name in MULTICLASS + (() if y_score is None else MULTICLASS_SCORED)]
         values = metric_columns(
             data, ledger, specs, [call(metric, y_pred, y_score) for metric in specs], baseline, uncertainty
@@ -188,7 +188,7 @@ def _has_classes(data: Grouped, y_score: object, role: str = "y_score") -> bool:
     return y_score is not None and data.column(role, y_score).dtype.is_nested()
 
 
-def _likeliest(y_true: IntoColumn, y_score: object, labels: Iterable[Label] | None, weight: object) -> pl.Expr:
+def likeliest(y_true: IntoColumn, y_score: object, labels: Iterable[Label] | None, weight: object) -> pl.Expr:
     """The label of each row's highest score."""
     with naming("multiclass"):
         scoring = Scoring.of(y_score, None, labels)
