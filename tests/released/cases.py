@@ -27,7 +27,7 @@ def many_scores():
 
 
 def define_own_metrics():
-    """Every form that `define_metric` has."""
+    """Every form that `define_metric` has. The root `conftest.py` forgets them after each test."""
 
     @pm.define_metric(direction="higher", bounds=(0, 1))
     def hit(tp, fp):

@@ -19,7 +19,7 @@ import polars as pl
 
 import plmetrics as pm
 
-from . import cases
+from . import cases, surface
 from .stored import FIXTURES, assert_table, plain
 
 
@@ -123,9 +123,19 @@ def verdicts():
     write("verdicts", found)
 
 
+def public_surface():
+    write("signatures", surface.signatures())
+    write("commands", surface.commands())
+    write("columns", {name: surface.columns(call()) for name, call in surface.TABLES.items()})
+    write("outputs", {name: surface.output(name) for name in surface.OUTPUTS})
+    write("sql", surface.sql_calls())
+    write("errors", {name: surface.catchable(surface.raised(name)) for name in surface.ERRORS})
+
+
 if __name__ == "__main__":
     make_rows().write_parquet(FIXTURES / "rows.parquet")
     references()
+    public_surface()
     folder()
     verdicts()
     states()

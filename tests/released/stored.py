@@ -4,7 +4,7 @@ import json
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
-from io import StringIO
+from io import BytesIO, StringIO, TextIOWrapper
 from pathlib import Path
 from unittest import mock
 
@@ -48,7 +48,7 @@ def assert_table(table, then):
 
 def command(*arguments):
     """The exit code and the standard output of `plmetrics ARGUMENTS`."""
-    out = StringIO()
+    out = TextIOWrapper(BytesIO(), encoding="utf-8", write_through=True)
     with (
         mock.patch.object(sys, "argv", ["plmetrics", *map(str, arguments)]),
         redirect_stdout(out),
@@ -56,4 +56,4 @@ def command(*arguments):
         pytest.raises(SystemExit) as stop,
     ):
         main()
-    return stop.value.code, out.getvalue()
+    return stop.value.code, out.buffer.getvalue().decode()
