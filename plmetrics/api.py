@@ -3,11 +3,9 @@
 import plmetrics.plot as plot
 from plmetrics.accessor import Eval
 from plmetrics.batch.run import FilesResult, evaluate_files
-from plmetrics.core.reference import Reference
 from plmetrics.core.spec import metric
-from plmetrics.files.reading import scan
-from plmetrics.jobs.check import check
-from plmetrics.jobs.report import report
+from plmetrics.drift.reference import Reference
+from plmetrics.files.scan import scan
 from plmetrics.metrics.agreement import accuracy, balanced_accuracy, cohen_kappa, error_rate, mcc
 from plmetrics.metrics.calibration import calibration_error
 from plmetrics.metrics.clustering import adjusted_rand, normalized_mutual_info, v_measure
@@ -68,6 +66,8 @@ from plmetrics.metrics.regression import (
 )
 from plmetrics.monitor.verdict import Verdict
 from plmetrics.query import sql
+from plmetrics.reports.check import check
+from plmetrics.reports.one_off import report
 from plmetrics.splits import cv, folds, holdout, kfold, leave_one_out, out_of_time
 from plmetrics.states.state import State
 

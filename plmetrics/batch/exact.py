@@ -16,8 +16,8 @@ import polars as pl
 
 from plmetrics.batch.runner import Handle, Progress, Runner, here
 from plmetrics.kernels import ranges
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order, ordinal
-from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import parallel_map
 from plmetrics.states.capture import CannotMerge
 from plmetrics.states.contents import Contents, chunks, conformed, finish, merge_all, needed, of_chunk, recorded
@@ -53,7 +53,7 @@ def gather(specification: Specification, rows: pl.LazyFrame, spill: str | None) 
 
     def keep(ranking: int, scored: pl.DataFrame) -> None:
         scored = scored.rechunk()
-        run = _without_repeats(scored[order(ordinal(scored["score"].to_numpy()), Segments.one(scored.height))])
+        run = _without_repeats(scored[order(ordinal(scored["score"].to_numpy()), Groups.one(scored.height))])
         stride = max(RANGE_ROWS // _SAMPLES_A_RANGE, 1)
         # Small runs would otherwise all be sampled at their lowest score.
         start = zlib.crc32(run["score"].head(64).to_numpy().tobytes()) % stride
@@ -92,7 +92,7 @@ class _Range:
     """The rows of one range, group by group. `ids` are those groups' places among all."""
 
     ids: Array
-    groups: Segments
+    groups: Groups
     score: Array
     signed: Array
 

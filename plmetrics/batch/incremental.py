@@ -9,9 +9,9 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 
 from plmetrics.batch import tasks
+from plmetrics.batch.dispatch import Reading
 from plmetrics.batch.folder import Entry, Folder, Manifest, digest
 from plmetrics.batch.plugins import checksums
-from plmetrics.batch.reading import Reading
 from plmetrics.batch.runner import Runner
 from plmetrics.batch.tasks import Job, Stamp
 from plmetrics.core.labels import is_text

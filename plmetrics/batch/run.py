@@ -13,20 +13,20 @@ from typing import Any, Literal
 import polars as pl
 
 from plmetrics.batch import incremental, tasks
+from plmetrics.batch.dispatch import Reading, Restart
 from plmetrics.batch.exact import InRanges
 from plmetrics.batch.folder import Manifest, locked
 from plmetrics.batch.plugins import load, located
-from plmetrics.batch.reading import Reading, Restart
 from plmetrics.batch.runner import Progress, Runner, check_cluster, running
 from plmetrics.batch.tasks import Job, Stamp
 from plmetrics.core.options import nearest, switch
 from plmetrics.files.finding import Location, Source, find, is_url
+from plmetrics.files.late_labels import LateLabels
+from plmetrics.files.log import Log
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.problems import FileError, MissingFileError
-from plmetrics.kernels.segments import Array
-from plmetrics.logs.late_labels import LateLabels
-from plmetrics.logs.log import Log
-from plmetrics.logs.request import Request
+from plmetrics.files.request import Request
+from plmetrics.kernels.groups import Array
 from plmetrics.states.contents import Contents, Tree, finish, merge
 from plmetrics.states.specification import Specification
 
@@ -160,7 +160,7 @@ def _listed(value: object) -> Sequence[object]:
 def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResult:
     check_cluster(how.workers, how.client)
     if log.where is not None:
-        from plmetrics.logs.conditions import refuse_beyond_its_row
+        from plmetrics.files.conditions import refuse_beyond_its_row
 
         refuse_beyond_its_row(log.where, lasting=how.state_dir is not None)
     if log.labels is not None:

@@ -19,13 +19,13 @@ from plmetrics.core.labels import is_text
 from plmetrics.files.columnar import READ_FAILURES
 from plmetrics.files.finding import Source, find, is_url
 from plmetrics.files.formats import head
+from plmetrics.files.late_labels import LabelTable
+from plmetrics.files.log import Log
+from plmetrics.files.names import spelled
 from plmetrics.files.problems import FileError
-from plmetrics.files.reading import open_files
-from plmetrics.kernels.segments import Array
-from plmetrics.logs.late_labels import LabelTable
-from plmetrics.logs.log import Log
-from plmetrics.logs.names import spelled
-from plmetrics.logs.request import Request
+from plmetrics.files.request import Request
+from plmetrics.files.scan import open_files
+from plmetrics.kernels.groups import Array
 from plmetrics.states.contents import Contents, accumulate, merge_all, needed
 from plmetrics.states.specification import Specification
 

@@ -25,10 +25,10 @@ def reference(
     Example:
       plmetrics reference january.parquet --columns p,age --output launch.json
     """
+    from plmetrics.cli import drift_jobs as drift
     from plmetrics.cli import parsing, printing
     from plmetrics.files.overwriting import refuse_overwriting
     from plmetrics.files.writing import check_destination
-    from plmetrics.jobs import drift
 
     if output is not None:
         check_destination(output, kind="json")
@@ -68,9 +68,9 @@ def stability(
     Example:
       plmetrics stability log.parquet --reference launch.json --time ts --every 1w
     """
+    from plmetrics.cli import drift_jobs as drift
     from plmetrics.cli import parsing, printing
-    from plmetrics.jobs import drift
-    from plmetrics.jobs.charts import Picture
+    from plmetrics.cli.picture import Picture
 
     table = "stability_bins" if per_bin else "stability"
     request = parsing.request(table, bins, groups, columns=parsing.items(columns))

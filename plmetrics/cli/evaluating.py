@@ -17,9 +17,9 @@ def _evaluate(
     matrix: bool = False,
     **options: Any,
 ) -> None:
+    from plmetrics.cli import answers as tables
     from plmetrics.cli import parsing, printing
-    from plmetrics.jobs import tables
-    from plmetrics.jobs.charts import Picture
+    from plmetrics.cli.picture import Picture
 
     late, rows, reading, batch = source
     how = parsing.batch(batch)

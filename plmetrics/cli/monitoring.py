@@ -29,9 +29,9 @@ def check(
     from plmetrics.cli import printing
     from plmetrics.core.saving import replacing
     from plmetrics.files import writing
-    from plmetrics.jobs.check import check as run
-    from plmetrics.jobs.check import refuse_replacing_inputs
     from plmetrics.present.verdicts import show_verdict
+    from plmetrics.reports.check import check as run
+    from plmetrics.reports.check import refuse_replacing_inputs
 
     kind = output.kind
     if output.output is not None:
@@ -77,7 +77,7 @@ def init(
       plmetrics init log.parquet --truth label --score p --by segment
     """
     from plmetrics.cli import parsing, printing
-    from plmetrics.jobs.check import write_starter
+    from plmetrics.reports.check import write_starter
 
     given = {**vars(groups), "truth": truth, "score": parsing.items(score), "task": task, "pos_label": pos_label}
     given["by"] = parsing.items(groups.by)

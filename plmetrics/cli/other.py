@@ -35,7 +35,7 @@ def sql(
         log=predictions.parquet
     """
     from plmetrics.cli import parsing, printing
-    from plmetrics.jobs.query import run
+    from plmetrics.cli.query import run
 
     parsing.plugins(plugin)
     logs, saved = parsing.tables(tables, reading), parsing.pairs("reference", reference)
@@ -59,8 +59,8 @@ def metrics(
       plmetrics metrics fbeta roc_auc
     """
     from plmetrics.cli import parsing, printing
-    from plmetrics.jobs.catalogue import catalogue
-    from plmetrics.jobs.tables import Answer
+    from plmetrics.cli.answers import Answer
+    from plmetrics.cli.metric_list import catalogue
 
     parsing.plugins(plugin)
     table = catalogue(parsing.items(names))
@@ -82,8 +82,8 @@ def demo(
     Example:
       plmetrics demo --folder demo
     """
+    from plmetrics.cli import demo as job
     from plmetrics.cli import printing
-    from plmetrics.jobs import demo as job
     from plmetrics.present.terminal import plain, show
     from plmetrics.present.verdicts import show_verdict
 

@@ -14,10 +14,10 @@ from plmetrics.batch.plugins import load, located
 from plmetrics.batch.run import Batch
 from plmetrics.cli import flags
 from plmetrics.core.spec import Metric, metric
+from plmetrics.files.late_labels import LateLabels
+from plmetrics.files.log import Log
 from plmetrics.files.options import ReadOptions
-from plmetrics.logs.late_labels import LateLabels
-from plmetrics.logs.log import Log
-from plmetrics.logs.request import Request
+from plmetrics.files.request import Request
 
 MAX_METRICS_LENGTH = 10_000
 

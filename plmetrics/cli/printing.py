@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from plmetrics.cli.answers import Answer, as_matrix
 from plmetrics.cli.flags import Format, Output
 from plmetrics.cli.messages import in_flags, say
+from plmetrics.cli.picture import Picture
 from plmetrics.files import writing
 from plmetrics.files.overwriting import refuse_overwriting
-from plmetrics.jobs.charts import Picture
-from plmetrics.jobs.tables import Answer, as_matrix
 from plmetrics.present.terminal import show
 
 Progress = Callable[[str], None]

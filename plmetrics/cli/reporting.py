@@ -35,7 +35,7 @@ def report(
       plmetrics report log.parquet --truth label --score p --by segment
     """
     from plmetrics.cli import parsing, printing
-    from plmetrics.jobs.report import Asked, from_files
+    from plmetrics.reports.one_off import Asked, from_files
 
     request = parsing.request(
         "binary",

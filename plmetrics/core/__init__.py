@@ -1,1 +1,1 @@
-"""What every metric shares: inputs and guards, terms, the registry, groups and bins."""
+"""What every metric and table shares: inputs and guards, errors, terms, the registry and groups."""

@@ -11,10 +11,10 @@ import polars as pl
 
 from plmetrics.core.plan import record
 from plmetrics.core.terms import Rows, Term
-from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.threads import PARALLEL_ROWS, in_batches
 
-Kernel = Callable[[Segments, Mapping[str, pl.Series]], pl.Series]
+Kernel = Callable[[Groups, Mapping[str, pl.Series]], pl.Series]
 
 
 def per_group(kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype: pl.DataType) -> pl.Expr:
@@ -24,7 +24,7 @@ def per_group(kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype:
     """
 
     def call(lists: pl.Series) -> pl.Series:
-        groups = Segments.of_lengths(lists.list.len().to_numpy())
+        groups = Groups.of_lengths(lists.list.len().to_numpy())
         flat = lists.explode(empty_as_null=False).struct.unnest()
         used = flat.drop_in_place("used")
         if not used.all():
@@ -58,7 +58,7 @@ def sortable(values: pl.Series) -> Array:
     return (values.rank("dense") if wide else values).to_numpy()
 
 
-def as_lists(groups: Segments, columns: Mapping[str, Array | pl.Series]) -> pl.Series:
+def as_lists(groups: Groups, columns: Mapping[str, Array | pl.Series]) -> pl.Series:
     """One list of structs per group, without copying the columns."""
     import pyarrow as pa
 
@@ -80,7 +80,7 @@ class Computed(Term, ABC):
     def columns(self) -> dict[str, pl.Expr]: ...
 
     @abstractmethod
-    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+    def kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
         """One value per group. `columns` also has `weight`, if there is one."""
 
     def aggregate(self) -> pl.Expr:
@@ -101,7 +101,7 @@ class Ordered(Computed):
     def columns(self) -> dict[str, pl.Expr]:
         return {str(i): value for i, value in enumerate(self.values)}
 
-    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+    def kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
         arrays = [sortable(columns[name]) for name in self.columns()]
         (result,) = in_batches(lambda *batch: [self.statistic(*batch)], groups, weights(columns), *arrays)
         return pl.Series(result, dtype=pl.Float64, nan_to_null=True)

@@ -9,27 +9,27 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core.callback import Computed
-from plmetrics.core.class_ranking import RankedClasses
-from plmetrics.core.counts import ClassCounts
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.ranked import Ranked
 from plmetrics.core.terms import Rows, Sum
 from plmetrics.inference.bounds import percentiles
-from plmetrics.inference.estimand import NOISE, Estimand
+from plmetrics.inference.estimand import STANDARD_ERROR, Estimand
 from plmetrics.inference.reweighing import Layout, Reweighed
 from plmetrics.inference.settings import Uncertainty
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.resampling import Draws
-from plmetrics.kernels.segments import Array, Segments
+from plmetrics.metrics.base.class_counts import ClassCounts
+from plmetrics.metrics.base.class_ranking import RankedClasses
+from plmetrics.metrics.base.ranked import Ranked
 
 
-def noise(estimand: Estimand, ledger: Ledger, settings: Uncertainty) -> pl.Expr:
+def standard_error(estimand: Estimand, ledger: Ledger, settings: Uncertainty) -> pl.Expr:
     layout = Layout(estimand, estimand.cluster)
     return ledger.read(Resampled(Rows(estimand.rows.used), layout, settings.level, settings.resamples, settings.seed))
 
 
 @dataclass(frozen=True, eq=False)
 class Resampled(Computed):
-    """`NOISE`, with the bias-corrected percentiles as its own bounds."""
+    """`STANDARD_ERROR`, with the bias-corrected percentiles as its own bounds."""
 
     layout: Layout
     level: float
@@ -38,20 +38,20 @@ class Resampled(Computed):
 
     @property
     def result(self) -> pl.DataType:
-        return NOISE
+        return STANDARD_ERROR
 
     def columns(self) -> dict[str, pl.Expr]:
         return self.layout.columns
 
-    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+    def kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
         with np.errstate(all="ignore"):
             found = [self._of_group(sample) for sample in self.layout.samples(groups, columns)]
-        return pl.DataFrame(found, schema=NOISE.to_schema(), orient="row").to_struct()
+        return pl.DataFrame(found, schema=STANDARD_ERROR.to_schema(), orient="row").to_struct()
 
     def _of_group(self, sample: Reweighed) -> tuple[float, ...]:
         counts, unit = sample.counts, sample.units
         sizes = counts if unit is None else np.ones(unit.max(initial=-1) + 1)
-        units, nothing = float(sizes.sum()), (np.nan,) * len(NOISE.fields)
+        units, nothing = float(sizes.sum()), (np.nan,) * len(STANDARD_ERROR.fields)
         # Wrong weights are refused by a guard, but only after this has run.
         if not 2 <= units < 1e18 or (support := _support(sample)) < 1:
             return nothing

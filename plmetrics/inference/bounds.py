@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from plmetrics.core.registry import Bounds
-from plmetrics.kernels.segments import Array
+from plmetrics.kernels.groups import Array
 
 Shape: TypeAlias = Literal["natural", "logit", "symmetric", "own"]
 
@@ -55,20 +55,20 @@ def wilson(share: Array, n: Array, reach: Array) -> tuple[Array, Array]:
 
 
 def interval(
-    value: Array, noise: dict[str, Array], level: float, bounds: Bounds, shape: Shape, *, never_empty: bool
+    value: Array, error: dict[str, Array], level: float, bounds: Bounds, shape: Shape, *, never_empty: bool
 ) -> tuple[Array, Array]:
     """The bounds, which hold the value and stay in the metric's range.
 
     The `"natural"` shape is Wilson's in a range with two ends, log-normal in one with one end, and otherwise
     symmetric. With `never_empty`, a value that shows no variation gets a score-type bound.
     """
-    se, reach = noise["se"], critical(level, noise["df"])
+    se, reach = error["se"], critical(level, error["df"])
     least, most = bounds
     span = most - least
     share = (value - least) / span
     ends = value - reach * se, value + reach * se
     if shape == "own":
-        ends = np.where(se > 0, noise["low"], value), np.where(se > 0, noise["high"], value)
+        ends = np.where(se > 0, error["low"], value), np.where(se > 0, error["high"], value)
     elif shape != "symmetric" and math.isfinite(span):
         if shape == "logit":
             stretch = np.exp(reach * se / (span * share * (1 - share)))
@@ -84,9 +84,9 @@ def interval(
     if never_empty:
         still = (se == 0) | (((value <= least) | (value >= most)) & (se < 1e-9 * min(span, 1)))
         if math.isfinite(span):
-            shares = wilson(share, noise["support"], critical(level, np.inf))
-            ends = _either((least + span * shares[0], least + span * shares[1]), ends, still & (noise["support"] > 0))
-        ends = _either((noise["low"], noise["high"]), ends, still & (noise["low"] < noise["high"]))
+            shares = wilson(share, error["support"], critical(level, np.inf))
+            ends = _either((least + span * shares[0], least + span * shares[1]), ends, still & (error["support"] > 0))
+        ends = _either((error["low"], error["high"]), ends, still & (error["low"] < error["high"]))
     known = np.isfinite(value) & np.isfinite(se)
     low, high = np.minimum(np.maximum(ends[0], least), value), np.maximum(np.minimum(ends[1], most), value)
     return np.where(known, low, np.nan), np.where(known, high, np.nan)

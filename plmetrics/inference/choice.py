@@ -1,4 +1,4 @@
-"""Which method measures a metric's noise, and the columns that follow from it."""
+"""Which method measures a metric's standard error, and the columns that follow from it."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
 from plmetrics.core.registry import Bounds, Call, Definition
 from plmetrics.inference import bootstrap, bounds, delong, delta
-from plmetrics.inference.estimand import NOISE, Estimand
+from plmetrics.inference.estimand import STANDARD_ERROR, Estimand
 from plmetrics.inference.settings import Uncertainty
-from plmetrics.kernels.segments import Array
+from plmetrics.kernels.groups import Array
 
 Name = Literal["delta", "delong", "bootstrap"]
 
@@ -37,8 +37,8 @@ def numerically(
 
 
 @dataclass(frozen=True, eq=False)
-class Noise:
-    """A `NOISE` column, and how it was measured."""
+class StandardError:
+    """A `STANDARD_ERROR` column, and how it was measured."""
 
     column: pl.Expr
     method: Name
@@ -48,7 +48,7 @@ class Noise:
 
     @property
     def fields(self) -> dict[str, pl.Expr]:
-        return {field.name: self.column.struct.field(field.name) for field in NOISE.fields}
+        return {field.name: self.column.struct.field(field.name) for field in STANDARD_ERROR.fields}
 
     def interval(self, value: pl.Expr) -> pl.Expr:
         """A struct of `low` and `high`."""
@@ -80,8 +80,8 @@ def require_number(table: str, name: str, formula: pl.Expr) -> None:
 
 def measure(
     data: Grouped, ledger: Ledger, definition: Definition, calls: Sequence[Call], settings: Uncertainty
-) -> Noise:
-    """The noise of one call's metric, or of the second's minus the first's, as terms of `ledger`."""
+) -> StandardError:
+    """The standard error of one call's metric, or of the second's minus the first's, as terms of `ledger`."""
     estimand = Estimand.of(data, ledger, definition, calls, settings)
     score = data.columns(calls[0].given()).get("y_score")
     single = score is not None and not score.dtype.is_nested()
@@ -91,15 +91,17 @@ def measure(
     if any(getattr(term, "pooled", ()) for term in estimand.terms.values()):
         raise ValueError(f"{data.table}: a micro-averaged {definition.name} has an interval only with kernel='numpy'.")
     if settings.method != "bootstrap" and delong.applies(estimand):
-        return Noise(ledger.derive(delong.noise(estimand, ledger)), "delong", settings, limits)
+        return StandardError(ledger.derive(delong.standard_error(estimand, ledger)), "delong", settings, limits)
     if settings.method == "delong":
         raise ValueError(
             f"{data.table}: ci_method='delong' is for a two-class roc_auc or gini, not for {definition.name}. "
             "Use 'auto', or list only those in metrics=."
         )
     if settings.method == "auto" and definition.interval != "bootstrap" and delta.applies(estimand):
-        return Noise(ledger.derive(delta.noise(estimand, ledger, settings.level)), "delta", settings, limits)
-    return Noise(bootstrap.noise(estimand, ledger, settings), "bootstrap", settings, limits)
+        return StandardError(
+            ledger.derive(delta.standard_error(estimand, ledger, settings.level)), "delta", settings, limits
+        )
+    return StandardError(bootstrap.standard_error(estimand, ledger, settings), "bootstrap", settings, limits)
 
 
 def bound_columns(name: str, interval: pl.Expr) -> list[tuple[str, pl.Expr]]:

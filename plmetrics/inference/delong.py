@@ -13,12 +13,12 @@ import polars as pl
 from plmetrics.core.callback import Computed, as_array, sortable, weights
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
-from plmetrics.core.ranked import Ranked, read_ranked
-from plmetrics.inference.estimand import NOISE, Estimand
+from plmetrics.inference.estimand import STANDARD_ERROR, Estimand
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.placements import placement_variance
 from plmetrics.kernels.ranking import Steps
-from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import in_batches
+from plmetrics.metrics.base.ranked import Ranked, read_ranked
 
 
 def applies(estimand: Estimand) -> bool:
@@ -26,7 +26,7 @@ def applies(estimand: Estimand) -> bool:
     return estimand.definition.interval == "delong" and all(isinstance(t, Ranked) and not t.pooled for t in terms)
 
 
-def noise(estimand: Estimand, ledger: Ledger) -> pl.Expr:
+def standard_error(estimand: Estimand, ledger: Ledger) -> pl.Expr:
     terms = [term for term in estimand.terms.values() if isinstance(term, Ranked)]
     low, high = estimand.definition.bounds
     # A ranking's steps rescale their weights, so they cannot tell how many rows a frequency stands for.
@@ -44,7 +44,9 @@ def noise(estimand: Estimand, ledger: Ledger) -> pl.Expr:
         variance, support = (read_ranked(ledger, term, formula) for formula in (_variance, _rarer_class))
         df = pl.lit(math.inf)
     se = pl.when(support >= 2).then(variance.sqrt() * (high - low))
-    return record({"se": se, "df": df, "support": support, "low": pl.lit(None), "high": pl.lit(None)}).cast(NOISE)
+    return record({"se": se, "df": df, "support": support, "low": pl.lit(None), "high": pl.lit(None)}).cast(
+        STANDARD_ERROR
+    )
 
 
 def _rarer_class(c: Steps) -> Any:
@@ -83,8 +85,8 @@ class Placements(Computed):
             k: v for k, v in given.items() if v is not None
         }
 
-    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
-        def run(part: Segments, *arrays: Array) -> Sequence[Array]:
+    def kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
+        def run(part: Groups, *arrays: Array) -> Sequence[Array]:
             return placement_variance(part, *arrays, descending=self.descending)
 
         repeats = columns["repeats"].to_numpy() if "repeats" in columns else None

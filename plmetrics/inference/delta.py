@@ -13,8 +13,8 @@ from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
 from plmetrics.core.terms import Comoment, Extreme, Outcome, Rows, Sum, Term
 from plmetrics.inference.bounds import critical
-from plmetrics.inference.estimand import NOISE, Estimand
-from plmetrics.kernels.segments import Array
+from plmetrics.inference.estimand import STANDARD_ERROR, Estimand
+from plmetrics.kernels.groups import Array
 
 Pair = tuple[str, str]
 
@@ -29,7 +29,7 @@ def applies(estimand: Estimand) -> bool:
     return all(isinstance(term, Sum | Comoment | Extreme) for term in estimand.terms.values())
 
 
-def noise(estimand: Estimand, ledger: Ledger, level: float) -> pl.Expr:
+def standard_error(estimand: Estimand, ledger: Ledger, level: float) -> pl.Expr:
     sums = {
         name: _centred(estimand, term, ledger) if isinstance(term, Comoment) else term
         for name, term in estimand.terms.items()
@@ -42,7 +42,7 @@ def noise(estimand: Estimand, ledger: Ledger, level: float) -> pl.Expr:
         gathered = ledger.read(ClusterProducts(estimand.rows, estimand.cluster, repeated))
         products = {pair: gathered.struct.field(str(i)) for i, pair in enumerate(pairs)}
         units, support = gathered.struct.field("units"), gathered.struct.field("support")
-        return Linear(estimand.formula, level, counted=False).noise(values, products, units, support)
+        return Linear(estimand.formula, level, counted=False).standard_error(values, products, units, support)
     products = {
         (a, b): ledger.read(estimand.repeated(_product(sums[a], sums[b])))
         for a, b in pairs
@@ -51,7 +51,7 @@ def noise(estimand: Estimand, ledger: Ledger, level: float) -> pl.Expr:
     units = ledger.read(estimand.repeated(Sum(Rows(estimand.rows.used))))
     counted = all(term.value is None for term in sums.values())
     typical = typical_weight(estimand.rows, ledger) if counted else None
-    return Linear(estimand.formula, level, counted).noise(values, products, units, units, typical)
+    return Linear(estimand.formula, level, counted).standard_error(values, products, units, units, typical)
 
 
 def typical_weight(rows: Rows, ledger: Ledger) -> pl.Expr:
@@ -115,7 +115,7 @@ class Linear:
     level: float
     counted: bool
 
-    def noise(
+    def standard_error(
         self,
         values: Mapping[str, pl.Expr],
         products: Mapping[Pair, pl.Expr],
@@ -123,7 +123,7 @@ class Linear:
         support: pl.Expr,
         typical: pl.Expr | None = None,
     ) -> pl.Expr:
-        """`NOISE`, from each term's value and from the sum over units of each product that is not always 0."""
+        """`STANDARD_ERROR`, from each term's value and from the sum over units of each product that is not always 0."""
         pairs, names = list(products), list(values)
         sizes = {"units": units, "support": support, "typical": pl.lit(1.0) if typical is None else typical}
         inputs = {**values, **{f"product {i}": products[pair] for i, pair in enumerate(pairs)}, **sizes}
@@ -133,10 +133,10 @@ class Linear:
             with np.errstate(all="ignore"):
                 sums = {pair: given[f"product {i}"] for i, pair in enumerate(pairs)}
                 found = self._finish({name: given[name] for name in names}, sums, *(given[name] for name in sizes))
-            return pl.DataFrame(found, schema=NOISE.to_schema()).to_struct()
+            return pl.DataFrame(found, schema=STANDARD_ERROR.to_schema()).to_struct()
 
         packed = record({name: value.cast(pl.Float64) for name, value in inputs.items()})
-        return packed.map_batches(finish, NOISE, is_elementwise=True)
+        return packed.map_batches(finish, STANDARD_ERROR, is_elementwise=True)
 
     def _at(self, values: Mapping[str, Array], changes: Sequence[tuple[str, Array]]) -> Array:
         """The formula with one term changed, as a row for each change."""
@@ -165,7 +165,7 @@ class Linear:
         low = high = np.full(len(units), np.nan)
         if self.counted and still.any():
             low, high = self._score_bounds(values, products, typical)
-        # Squares that have left the range of floats say nothing about the noise.
+        # Squares that have left the range of floats say nothing about the error.
         sound = [(values[name] == 0) | ((step > 1e-140) & np.isfinite(step)) for name, step in steps.items()]
         se = np.where((units >= 2) & np.all(sound, axis=0), np.sqrt(variance), np.nan)
         df = np.full(len(units), np.inf) if self.counted else units - 1

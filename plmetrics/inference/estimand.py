@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from plmetrics.core.columns import Column
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.registry import Call, Definition
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Extreme, Rows, Sum, Term
 from plmetrics.inference.settings import Uncertainty
 
-NOISE = pl.Struct(dict.fromkeys(("se", "df", "support", "low", "high"), pl.Float64))
+STANDARD_ERROR = pl.Struct(dict.fromkeys(("se", "df", "support", "low", "high"), pl.Float64))
 """What every method reports. `se` is NaN where there are too few rows, and `df` is infinite for a normal test.
 `support` is the number of units that the value rests on. `low` and `high` are bounds of the method's own, or NaN."""
 

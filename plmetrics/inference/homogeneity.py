@@ -1,4 +1,4 @@
-"""Whether two samples' tallies differ by more than chance, and the stability index that chance alone gives.
+"""Whether two samples' counts differ by more than chance, and the stability index that chance alone gives.
 
 Arrays have a column for each bin. Those of `counts` and `squares` have two rows: current, then reference.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from plmetrics.kernels.segments import Array
+from plmetrics.kernels.groups import Array
 
 _RESULT = pl.Struct({"p_value": pl.Float64, "expected_index": pl.Float64})
 

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core.callback import Computed, as_array, sortable, weights
-from plmetrics.core.ranked import Ranked
 from plmetrics.core.terms import Comoment, Extreme, Rows, Sum, Term, identity
 from plmetrics.inference.estimand import Estimand
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.resampling import Ranking
-from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import PARALLEL_ROWS, parallel_map
+from plmetrics.metrics.base.ranked import Ranked
 
 Reweigh = Callable[[Array], Array | pl.Series]
 """From how often each row counts, as a row for each weighting, to the term's value under each."""
@@ -54,7 +54,7 @@ class Layout:
         if estimand.repeats is not None:
             self.columns["repeats"] = estimand.repeats
 
-    def samples(self, groups: Segments, columns: Mapping[str, pl.Series]) -> Iterator[Reweighed]:
+    def samples(self, groups: Groups, columns: Mapping[str, pl.Series]) -> Iterator[Reweighed]:
         """Each group's distinct rows in one fixed order, so that the order they came in cannot matter."""
         keys = ["group", *(name for name in self.columns if name != "repeats")]
         count = pl.col("repeats").sum() if "repeats" in columns else pl.len().cast(pl.Float64)
@@ -161,6 +161,6 @@ def _prepare_computed(term: Computed, inputs: Mapping[str, pl.Series]) -> Reweig
         which, rows = np.nonzero(times * used)
         counted = times[which, rows] * (1.0 if weight is None else weight[rows])
         columns = {role: column.gather(rows) for role, column in inputs.items()} | {"weight": pl.Series(counted)}
-        return term.kernel(Segments(np.searchsorted(which, np.arange(len(times) + 1))), columns)
+        return term.kernel(Groups(np.searchsorted(which, np.arange(len(times) + 1))), columns)
 
     return reweigh

@@ -1,1 +1,1 @@
-"""Array routines in NumPy alone. Groups arrive as consecutive segments of flat arrays."""
+"""Array routines in NumPy alone. Groups arrive as consecutive stretches of flat arrays."""

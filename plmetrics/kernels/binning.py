@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order, ordinal
-from plmetrics.kernels.segments import Array, Segments
 
 # Weights such as 0.1 + 0.2 reach 0.3 of the total, on whichever side of it their floats fall.
 _REACHED = 1 + 2e-15
 
 
-def quantile_bins(groups: Segments, weight: Array | None, values: Array, bins: int) -> Array:
+def quantile_bins(groups: Groups, weight: Array | None, values: Array, bins: int) -> Array:
     """floor(bins × the weight strictly below each value / its group's weight)."""
     rows = order(ordinal(values), groups)
     out = np.empty(groups.rows, dtype=np.int64)
@@ -19,7 +19,7 @@ def quantile_bins(groups: Segments, weight: Array | None, values: Array, bins: i
     return out
 
 
-def _bins_in_order(groups: Segments, weight: Array | None, values: Array, bins: int) -> Array:
+def _bins_in_order(groups: Groups, weight: Array | None, values: Array, bins: int) -> Array:
     if weight is None:
         place = (np.arange(groups.rows) - groups.each(groups.offsets[:-1])) * bins // groups.each(groups.lengths)
     else:
@@ -30,7 +30,7 @@ def _bins_in_order(groups: Segments, weight: Array | None, values: Array, bins: 
     return np.repeat(place.take(ties.starts), ties.lengths)
 
 
-def _share_before(groups: Segments, weight: Array) -> Array:
+def _share_before(groups: Groups, weight: Array) -> Array:
     """The share of its group's weight that comes before each row, with an error that does not grow with the rows."""
     weight = np.ldexp(weight, groups.each(-np.frexp(groups.sum(weight))[1]))
     # The total is now below 1, so multiples of 2**-52 add up exactly, and what they leave out is tiny.
@@ -41,7 +41,7 @@ def _share_before(groups: Segments, weight: Array) -> Array:
     return share
 
 
-def quantile_gap(groups: Segments, weight: Array | None, values: Array, gaps: Array, *, bins: int) -> Array:
+def quantile_gap(groups: Groups, weight: Array | None, values: Array, gaps: Array, *, bins: int) -> Array:
     """The weighted mean, over the quantile bins of `values`, of the size of each bin's mean gap."""
     rows = order(ordinal(values), groups)
     weight = None if weight is None else weight.take(rows)
@@ -64,7 +64,7 @@ def as_stored(edges: Array, bits: int) -> Array:
     return edges.astype(f"f{bits // 8}", copy=False).astype(np.float64, copy=False)
 
 
-def uniform_bins(groups: Segments, values: Array, bins: int, bits: int, *, prefer_unit: bool) -> list[Array]:
+def uniform_bins(groups: Groups, values: Array, bins: int, bits: int, *, prefer_unit: bool) -> list[Array]:
     """Each row's right-closed bin, and that bin's two edges, over its group's finite range.
 
     With `prefer_unit`, a range within [0, 1] becomes [0, 1]. Infinities stretch the end bins.

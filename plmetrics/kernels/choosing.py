@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.groups import Array, Groups
 
 _EPSILON = 2.0**-52
 _COARSEST = 1e-9
@@ -16,7 +16,7 @@ def resolution(additions: Array) -> Array:
     return error
 
 
-def highest(groups: Segments, values: Array, among: Array) -> Array:
+def highest(groups: Groups, values: Array, among: Array) -> Array:
     """Each group's highest value `among` its rows, or NaN if it has none. No group may be empty."""
     top: Array = np.fmax.reduceat(np.where(among, values, np.nan), groups.starts)
     return top
@@ -28,13 +28,13 @@ def reaching(values: Array, floor: Array | float, slack: Array) -> Array:
     return reached
 
 
-def leading(groups: Segments, values: Array, slack: Array, among: Array) -> Array:
+def leading(groups: Groups, values: Array, slack: Array, among: Array) -> Array:
     """The rows `among` those of each group that tie for the highest value."""
     tied: Array = among & reaching(values, groups.each(highest(groups, values, among)), slack)
     return tied
 
 
-def first(groups: Segments, among: Array) -> Array:
+def first(groups: Groups, among: Array) -> Array:
     """The position in each group of its first row `among` them, or -1."""
     rows = np.flatnonzero(among)
     left = groups.take(rows)

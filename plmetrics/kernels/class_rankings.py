@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from plmetrics.kernels.segments import Array
+from plmetrics.kernels.groups import Array
 
 Scheme: TypeAlias = Literal["ovr", "ovo", "micro"]
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order
-from plmetrics.kernels.segments import Array, Segments
 
 # A difference below this share of the total has lost too many digits to keep.
 _CANCELLED = 1e-4
 
 
 def class_counts(
-    groups: Segments, actual: Array, predicted: Array, weight: Array | None, *, classes: int, declared: int
-) -> tuple[Segments, Array, dict[str, Array]]:
+    groups: Groups, actual: Array, predicted: Array, weight: Array | None, *, classes: int, declared: int
+) -> tuple[Groups, Array, dict[str, Array]]:
     """The classes of each group in ascending order, with their tp, fp, fn and tn.
 
     Classes are codes below `classes`. If `declared` is not 0, every group lists exactly the codes
@@ -29,15 +29,15 @@ def class_counts(
     group, code = np.divmod(slots, max(classes, 1))
     wrong = actual != predicted
 
-    def tally(weight: Array | None) -> dict[str, Array]:
+    def count(weight: Array | None) -> dict[str, Array]:
         tp, fn = np.bincount(2 * actual + wrong, weight, 2 * len(slots)).reshape(-1, 2).T
         fp = np.bincount(2 * predicted + wrong, weight, 2 * len(slots))[1::2]
         total = groups.lengths if weight is None else groups.sum(weight)
         return {"tp": tp, "fp": fp, "fn": fn, "tn": total[group] - tp - fn - fp}
 
-    counts = rows = tally(None)
+    counts = rows = count(None)
     if weight is not None:
-        counts = tally(weight)
+        counts = count(weight)
         # A subtraction of weights leaves rounding dust where the true count is 0.
         counts["tn"] = np.where(rows["tn"] > 0, counts["tn"], 0)
         lost = np.flatnonzero((rows["tn"] > 0) & (counts["tn"] < _CANCELLED * groups.sum(weight)[group]))
@@ -50,13 +50,13 @@ def class_counts(
             others = (actual != groups.each(slot)) & (predicted != groups.each(slot))
             counts["tn"][chosen] = groups.sum(np.where(others, weight, 0.0))[group[chosen]]
     keep = np.flatnonzero(code < declared if declared else rows["tp"] + rows["fp"] + rows["fn"])
-    listed = Segments.of_lengths(np.bincount(group[keep], minlength=len(groups)))
+    listed = Groups.of_lengths(np.bincount(group[keep], minlength=len(groups)))
     return listed, code[keep], {name: count[keep].astype(np.float64) for name, count in counts.items()}
 
 
 def cross_tabulate(
-    groups: Segments, first: Array, second: Array, weight: Array | None
-) -> tuple[Segments, dict[str, Array]]:
+    groups: Groups, first: Array, second: Array, weight: Array | None
+) -> tuple[Groups, dict[str, Array]]:
     """Each group's cells that hold any rows, with the totals of their row and column. Labels are 32-bit codes."""
     keys = first.astype(np.uint64) << 32 | second
     rows = order(keys, groups)

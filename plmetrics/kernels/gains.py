@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from plmetrics.kernels.choosing import resolution
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ranking import ArraySteps
 from plmetrics.kernels.running import running_totals
-from plmetrics.kernels.segments import Array, Segments
 
 
-def at_edges(groups: Segments, score: Array, tp: Array, fp: Array, *, shares: Array, descending: bool) -> list[Array]:
+def at_edges(groups: Groups, score: Array, tp: Array, fp: Array, *, shares: Array, descending: bool) -> list[Array]:
     """Six arrays with a row per group and a column per bin. `tp` and `fp` are what each row adds.
 
     They are the bin's first and last score, then the running positives and negatives before the tied
@@ -21,7 +21,7 @@ def at_edges(groups: Segments, score: Array, tp: Array, fp: Array, *, shares: Ar
     lengths, scores, found, missed = running_totals(
         groups, score, tp, fp, sides=[(0, True), (1, True)], descending=descending, start=True
     )
-    steps = Segments.of_lengths(lengths)
+    steps = Groups.of_lengths(lengths)
     total = found + missed
     start, end = steps.offsets[:-1, None], steps.offsets[1:, None] - 1
     edges = total[end] * shares
@@ -51,5 +51,5 @@ def two_steps(running: Sequence[Array], positives: Array, negatives: Array) -> A
     zero = np.zeros(len(tp))
     pairs = (tp_before, tp), (fp_before, fp), (zero, tp_before), (zero, fp_before)
     up, across, up_before, across_before = (np.column_stack(pair).ravel() for pair in pairs)
-    groups = Segments(2 * np.arange(len(tp) + 1))
+    groups = Groups(2 * np.arange(len(tp) + 1))
     return ArraySteps(groups, up, across, up_before, across_before, positives, negatives)

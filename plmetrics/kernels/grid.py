@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order, ordinal
 from plmetrics.kernels.ranking import ArraySteps
-from plmetrics.kernels.segments import Array, Segments
 
 MAX_CELLS = 16_384
 """Per group. Saved states depend on this, on `LANDMARKS` and on `position`."""
@@ -35,7 +35,7 @@ def position(score: Array) -> Array:
     return keys.view(np.uint64) ^ np.uint64(1 << 63)
 
 
-def of_rows(groups: Segments, score: Array, signed: Array, *, exact: bool) -> Sequence[Array]:
+def of_rows(groups: Groups, score: Array, signed: Array, *, exact: bool) -> Sequence[Array]:
     """Each group's number of cells, then each cell's `score`, `tied`, `shift`, `positive` and `negative`, ascending.
 
     A cell holds the scores whose positions agree after dropping `shift` low bits: the fewest that leave
@@ -51,7 +51,7 @@ def of_rows(groups: Segments, score: Array, signed: Array, *, exact: bool) -> Se
 
 
 def of_cells(
-    groups: Segments, score: Array, tied: Array, shift: Array, positive: Array, negative: Array, *, exact: bool
+    groups: Groups, score: Array, tied: Array, shift: Array, positive: Array, negative: Array, *, exact: bool
 ) -> Sequence[Array]:
     """The same, from the cells of several grids."""
     rows = order(ordinal(score), groups)
@@ -60,7 +60,7 @@ def of_cells(
     return lengths, lowest, alone, shift, cells.sum(positive.take(rows)), cells.sum(negative.take(rows))
 
 
-def _cells(groups: Segments, score: Array, shift: Array, exact: bool) -> tuple[Segments, list[Array]]:
+def _cells(groups: Groups, score: Array, shift: Array, exact: bool) -> tuple[Groups, list[Array]]:
     """Of scores that ascend in each group, with at least `shift` bits dropped."""
     if exact or not len(score):
         cells = groups.runs(score)
@@ -74,17 +74,17 @@ def _cells(groups: Segments, score: Array, shift: Array, exact: bool) -> tuple[S
     return cells, [lengths, lowest, score.take(cells.offsets[1:] - 1) == lowest, shift.repeat(lengths)]
 
 
-def _split_at_landmarks(groups: Segments, score: Array, coarse: Array) -> Segments:
+def _split_at_landmarks(groups: Groups, score: Array, coarse: Array) -> Groups:
     """Only a group with more than `MAX_CELLS` scores is coarse, so there are few to loop over."""
     if not len(coarse):
         return groups
     edges = np.column_stack([LANDMARKS, np.nextafter(LANDMARKS, np.inf)]).ravel()
     spans = zip(groups.offsets[coarse], groups.offsets[coarse + 1], strict=True)
     cuts = [start + score[start:end].searchsorted(edges) for start, end in spans]
-    return Segments(np.sort(np.concatenate([groups.offsets, *cuts])))
+    return Groups(np.sort(np.concatenate([groups.offsets, *cuts])))
 
 
-def _bits_to_drop(groups: Segments, keys: Array) -> Array:
+def _bits_to_drop(groups: Groups, keys: Array) -> Array:
     """Two neighbours stay apart until their highest differing bit is dropped."""
     differing = np.bitwise_xor(keys, groups.previous(keys))
     differing[groups.starts] = 0
@@ -110,7 +110,7 @@ class _Corner(ArraySteps):
 
 
 def bounded(
-    groups: Segments, tied: Array, positive: Array, negative: Array, formulas: Sequence[Callable[[ArraySteps], Array]]
+    groups: Groups, tied: Array, positive: Array, negative: Array, formulas: Sequence[Callable[[ArraySteps], Array]]
 ) -> Sequence[Array]:
     """Each formula's estimate, least and greatest value, from cells in order from the most positive score.
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order, ordinal
-from plmetrics.kernels.segments import Array, Segments
 
 # Weights such as 0.1 + 0.2 against 0.3 balance, although their floats do not.
 _BALANCED = 1e-15
@@ -19,7 +19,7 @@ class Quantile:
 
     share: float
 
-    def __call__(self, groups: Segments, weight: Array | None, values: Array) -> Array:
+    def __call__(self, groups: Groups, weight: Array | None, values: Array) -> Array:
         rows = order(ordinal(values), groups)
         if weight is None:
             edge, slack = groups.lengths * self.share, groups.lengths * _BALANCED
@@ -40,7 +40,7 @@ class Quantile:
 median = Quantile(0.5)
 
 
-def rank_correlation(groups: Segments, weight: Array | None, x: Array, y: Array) -> Array:
+def rank_correlation(groups: Groups, weight: Array | None, x: Array, y: Array) -> Array:
     """Pearson's correlation of the weighted mid-ranks."""
     weight = np.ones(groups.rows) if weight is None else weight / groups.each(groups.max(weight))
     a, b = _centred_ranks(groups, weight, x), _centred_ranks(groups, weight, y)
@@ -48,7 +48,7 @@ def rank_correlation(groups: Segments, weight: Array | None, x: Array, y: Array)
     return np.where(spread > 0, groups.sum(weight * a * b) / spread, np.nan)
 
 
-def _centred_ranks(groups: Segments, weight: Array, values: Array) -> Array:
+def _centred_ranks(groups: Groups, weight: Array, values: Array) -> Array:
     """The weight below each value minus the weight above it, which is exactly 0 for a constant."""
     rows = order(ordinal(values), groups)
     ties = groups.runs(values.take(rows))
@@ -59,7 +59,7 @@ def _centred_ranks(groups: Segments, weight: Array, values: Array) -> Array:
     return ranks
 
 
-def trapezoid(groups: Segments, weight: Array | None, x: Array, y: Array) -> Array:
+def trapezoid(groups: Groups, weight: Array | None, x: Array, y: Array) -> Array:
     """The area under points joined in order of x. Repeating a point changes nothing, so nor does weight.
 
     Points that share an x are climbed if the curve ends higher than it starts, and descended if not.

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.threads import PARALLEL_ROWS, in_pieces, parallel_map, pieces, thread_count
 
 R = TypeVar("R")
@@ -107,7 +107,7 @@ def between_ties(ordered: Array, low_bits: int) -> Sequence[slice]:
     return [slice(*ends) for ends in pairwise([*cuts, len(ordered)])]
 
 
-def in_order(keys: Array, groups: Segments, visit: Callable[[Segments, Array, Array], R]) -> list[R]:
+def in_order(keys: Array, groups: Groups, visit: Callable[[Groups, Array, Array], R]) -> list[R]:
     """Sort UInt64 `keys` within each group, and `visit(groups, rows, fresh)`. Ties keep their order.
 
     `rows` are the row numbers in sorted order, and `fresh` marks each that does not tie with the one
@@ -140,7 +140,7 @@ def in_order(keys: Array, groups: Segments, visit: Callable[[Segments, Array, Ar
         np.not_equal(coarse[1:], coarse[:-1], out=fresh[1:])
         if dropped and not fresh.all():
             _repair(rows, fresh, keys, dropped)
-        return visit(groups if group_bits else Segments.one(len(rows)), rows, fresh)
+        return visit(groups if group_bits else Groups.one(len(rows)), rows, fresh)
 
     in_pieces(pack, len(keys))
     if group_bits:
@@ -154,12 +154,12 @@ def _repair(rows: Array, fresh: Array, keys: Array, dropped: int) -> None:
     fine = keys.take(rows[collided]) & ((1 << dropped) - 1)
     starts = fresh[collided]
     if (~starts[1:] & (fine[1:] < fine[:-1])).any():
-        again = order(fine, Segments.of_edges(starts))
+        again = order(fine, Groups.of_edges(starts))
         rows[collided], fine = rows[collided[again]], fine[again]
     fresh[collided[1:]] = starts[1:] | (fine[1:] != fine[:-1])
 
 
-def order(keys: Array, groups: Segments) -> Array:
+def order(keys: Array, groups: Groups) -> Array:
     """The row numbers that sort UInt64 `keys` within each group. Ties keep their order."""
     parts = in_order(keys, groups, lambda _, rows, __: rows)
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

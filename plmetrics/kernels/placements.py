@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import in_order, order, ordinal
 from plmetrics.kernels.ranking import near_one
-from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import parallel_map
 
 
 def placement_variance(
-    groups: Segments,
+    groups: Groups,
     positive: Array,
     weight: Array | None,
     repeats: Array | None,
@@ -46,11 +46,11 @@ def placement_variance(
     return variances[0] + variances[1], np.full(len(groups), np.inf), np.minimum(*sizes).astype(np.float64)
 
 
-def _influence(groups: Segments, score: Array, signed: Array, descending: bool) -> tuple[Array, Array, Array]:
+def _influence(groups: Groups, score: Array, signed: Array, descending: bool) -> tuple[Array, Array, Array]:
     """In score order: the row numbers, their signed weights, and what each adds to the AUC's error."""
     parts = in_order(ordinal(score, descending=descending), groups, lambda _, r, fresh: (r, signed.take(r), fresh))
     rows, signed, fresh = (np.concatenate(column) for column in zip(*parts, strict=True))
-    ties = None if fresh.all() else Segments.of_edges(fresh)
+    ties = None if fresh.all() else Groups.of_edges(fresh)
 
     def ahead(mass: Array) -> tuple[Array, Array]:
         """Each row's share of its class, and the share of that class ahead of each row, ties counting half."""

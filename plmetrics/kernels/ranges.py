@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ranking import ArraySteps, steps
-from plmetrics.kernels.segments import Array, Segments
 
 Formula = Callable[[ArraySteps], Array]
 
@@ -51,7 +51,7 @@ class _Stretch(ArraySteps):
 def _nothing(totals: Array, known: Sequence[Array]) -> _Stretch:
     empty = np.empty(0)
     return _Stretch(
-        Segments(np.zeros(len(totals) + 1, np.int64)), empty, empty, empty, empty, totals[:, 0], totals[:, 1], known
+        Groups(np.zeros(len(totals) + 1, np.int64)), empty, empty, empty, empty, totals[:, 0], totals[:, 1], known
     )
 
 
@@ -68,7 +68,7 @@ def finished(formula: Formula, totals: Array, known: Sequence[Array]) -> Array:
 
 
 def reductions(
-    groups: Segments,
+    groups: Groups,
     score: Array,
     signed: Array,
     before: Array,

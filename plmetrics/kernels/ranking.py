@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import Ordinal, between_ties, in_order, sort
-from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import in_pieces, parallel_map
 
 
@@ -44,7 +44,7 @@ class Steps(Protocol):
 class ArraySteps:
     """`Steps` of many groups, as flat arrays."""
 
-    groups: Segments
+    groups: Groups
     tp: Array
     fp: Array
     tp_before: Array
@@ -70,13 +70,13 @@ class ArraySteps:
         return np.where(condition, then, otherwise)
 
 
-def near_one(groups: Segments, weight: Array) -> Array:
+def near_one(groups: Groups, weight: Array) -> Array:
     """The weights, with extreme ones scaled by a power of two per group so that their products stay in range."""
     exponent = np.frexp(groups.max(weight))[1]
     return np.ldexp(weight, groups.each(-exponent)) if (np.abs(exponent) > 64).any() else weight
 
 
-def steps(groups: Segments, score: Array, positive: Array, weight: Array | None, *, descending: bool) -> ArraySteps:
+def steps(groups: Groups, score: Array, positive: Array, weight: Array | None, *, descending: bool) -> ArraySteps:
     """One step for each distinct score that a positive row has."""
     ordinal = Ordinal(score, descending=descending)
     if weight is None and len(groups) == 1:
@@ -100,17 +100,17 @@ def _counted(keys: Array) -> ArraySteps:
     hit_keys, positives = keys.take(first), len(first)
     running = np.arange(positives + 1, dtype=np.float64)
     if (hit_keys[1:] == hit_keys[:-1]).any():
-        ties = Segments.one(positives).runs(hit_keys).offsets
+        ties = Groups.one(positives).runs(hit_keys).offsets
         first, hit_keys, running = first.take(ties[:-1]), hit_keys.take(ties[:-1]), running.take(ties)
     fp_before = fp = first - running[:-1]
     if len(shared := np.flatnonzero(keys.take(first - 1) == hit_keys - 1)):
         fp_before = fp.copy()
         fp_before[shared] -= first[shared] - np.searchsorted(keys, hit_keys[shared] - 1)
     totals = np.array([[positives], [len(keys) - positives]], dtype=np.float64)
-    return ArraySteps(Segments.one(len(fp)), running[1:], fp, running[:-1], fp_before, *totals)
+    return ArraySteps(Groups.one(len(fp)), running[1:], fp, running[:-1], fp_before, *totals)
 
 
-def _summed(groups: Segments, signed: Array, fresh: Array) -> ArraySteps:
+def _summed(groups: Groups, signed: Array, fresh: Array) -> ArraySteps:
     """From signed weights in score order, where `fresh` marks the start of each block of tied scores."""
     hits = np.flatnonzero(signed > 0)
     hit_groups = step_groups = groups.take(hits)
@@ -119,7 +119,7 @@ def _summed(groups: Segments, signed: Array, fresh: Array) -> ArraySteps:
     if fresh.all():
         fp_before = fp = lost.take(hits)
     else:
-        blocks = Segments.of_edges(fresh).offsets
+        blocks = Groups.of_edges(fresh).offsets
         hits_before = (
             np.searchsorted(hits, blocks) if len(blocks) < len(hits) else np.append(0, np.cumsum(signed > 0))[blocks]
         )
@@ -132,7 +132,7 @@ def _summed(groups: Segments, signed: Array, fresh: Array) -> ArraySteps:
     return ArraySteps(step_groups, tp, fp, step_groups.previous(tp), fp_before, *totals)
 
 
-def _last(groups: Segments, running: Array) -> Array:
+def _last(groups: Groups, running: Array) -> Array:
     """Totals read off the running sums, so that a curve ends at exactly 1."""
     totals = np.zeros(len(groups))
     filled = groups.lengths > 0
@@ -156,4 +156,4 @@ def _joined(parts: Sequence[ArraySteps]) -> ArraySteps:
         np.add(part.fp_before, lost[k], out=fp_before)
 
     parallel_map(write, range(len(parts)), rows=ends[-1])
-    return ArraySteps(Segments.one(ends[-1]), columns[0], columns[1], columns[2], columns[3], gained[-1:], lost[-1:])
+    return ArraySteps(Groups.one(ends[-1]), columns[0], columns[1], columns[2], columns[3], gained[-1:], lost[-1:])

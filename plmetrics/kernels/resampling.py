@@ -7,9 +7,9 @@ from functools import cache
 
 import numpy as np
 
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order, ordinal
 from plmetrics.kernels.ranking import ArraySteps, near_one
-from plmetrics.kernels.segments import Array, Segments
 
 
 @cache
@@ -41,7 +41,7 @@ class Ranking:
     """One group's scores, sorted once, to be counted under many weightings."""
 
     def __init__(self, score: Array, positive: Array, weight: Array | None, *, descending: bool) -> None:
-        whole = Segments.one(len(score))
+        whole = Groups.one(len(score))
         rows = order(ordinal(score, descending=descending), whole)
         ties = whole.runs(score.take(rows)).offsets
         positive = positive.take(rows)
@@ -64,7 +64,7 @@ class Ranking:
         tp = gained.take(self.tp_at, axis=1)
         # A step whose positives were not drawn may have no rows at all, and so no precision.
         kept = np.flatnonzero(np.diff(tp, axis=1, prepend=0.0) > 0)
-        groups = Segments(np.arange(len(times) + 1) * len(self.tp_at)).take(kept)
+        groups = Groups(np.arange(len(times) + 1) * len(self.tp_at)).take(kept)
         tp = tp.take(kept)
         fp, fp_before = (lost.take(at, axis=1).take(kept) for at in (self.fp_at, self.fp_before_at))
         return ArraySteps(groups, tp, fp, groups.previous(tp), fp_before, gained[:, -1], lost[:, -1])

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import Ordinal, between_ties, in_order, sort
-from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import parallel_map
 
 
@@ -16,7 +16,7 @@ from plmetrics.kernels.threads import parallel_map
 class _Piece:
     """Consecutive rows in score order."""
 
-    groups: Segments
+    groups: Groups
     last: Array | slice
     """The rows that end a tie."""
     thresholds: Array
@@ -24,7 +24,7 @@ class _Piece:
 
 
 def running_totals(
-    groups: Segments, score: Array, *amounts: Array, sides: Sequence[tuple[int, bool]], descending: bool, start: bool
+    groups: Groups, score: Array, *amounts: Array, sides: Sequence[tuple[int, bool]], descending: bool, start: bool
 ) -> list[Array]:
     """The number of thresholds in each group, the thresholds, and a column of totals for each side.
 
@@ -44,9 +44,9 @@ def running_totals(
     # One long group: each piece adds its own running sums to those of the pieces before or after it.
     sums = np.transpose(parallel_map(lambda p: [a.sum() for a in p.amounts], parts, rows=groups.rows))
     dtypes = [np.dtype(np.float64), *(np.result_type(amounts[i].dtype, np.int64) for i, _ in sides)]
-    across = Segments.one(len(parts))
+    across = Groups.one(len(parts))
     bases = [across.previous(across.cumsum(sums[i])) if flagged else across.sum_after(sums[i]) for i, flagged in sides]
-    ends = (Segments.of_lengths(np.array([len(part.thresholds) for part in parts])).offsets + start).tolist()
+    ends = (Groups.of_lengths(np.array([len(part.thresholds) for part in parts])).offsets + start).tolist()
     columns = [np.empty(ends[-1], dtype) for dtype in dtypes]
     for column, value in zip(columns, first + [0 if f else sums[i].sum() for i, f in sides], strict=True):
         column[:start] = value
@@ -66,10 +66,10 @@ def _within(part: _Piece, amount: int, flagged: bool) -> Array:
     return (part.groups.cumsum(values) if flagged else part.groups.sum_after(values))[part.last]
 
 
-def _sorted_pieces(groups: Segments, score: Array, amounts: Sequence[Array], descending: bool) -> list[_Piece]:
+def _sorted_pieces(groups: Groups, score: Array, amounts: Sequence[Array], descending: bool) -> list[_Piece]:
     ordinal, bits = Ordinal(score, descending=descending), len(amounts)
 
-    def gathered(part: Segments, rows: Array, fresh: Array) -> _Piece:
+    def gathered(part: Groups, rows: Array, fresh: Array) -> _Piece:
         last = _ends(fresh[1:])
         return _Piece(part, last, _threshold(score.take(rows[last])), [amount.take(rows) for amount in amounts])
 
@@ -83,7 +83,7 @@ def _sorted_pieces(groups: Segments, score: Array, amounts: Sequence[Array], des
         scores = keys[piece] >> bits
         last = _ends(scores[1:] != scores[:-1])
         flags = [(keys[piece] & (1 << bit)) != 0 for bit in reversed(range(bits))]
-        return _Piece(Segments.one(len(scores)), last, _threshold(ordinal.values(scores[last])), flags)
+        return _Piece(Groups.one(len(scores)), last, _threshold(ordinal.values(scores[last])), flags)
 
     return parallel_map(decoded, between_ties(keys, bits), rows=len(keys))
 

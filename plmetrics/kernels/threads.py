@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.groups import Array, Groups
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -60,10 +60,10 @@ def in_pieces(function: Callable[[slice], R], rows: int) -> list[R]:
     return parallel_map(function, pieces(rows), rows=rows)
 
 
-def in_batches(kernel: Callable[..., Sequence[Array]], groups: Segments, *columns: Array | None) -> list[Array]:
+def in_batches(kernel: Callable[..., Sequence[Array]], groups: Groups, *columns: Array | None) -> list[Array]:
     """`kernel(groups, *columns)`, computed on batches of groups, with each of its outputs joined up."""
 
-    def run(batch: tuple[slice, Segments]) -> Sequence[Array]:
+    def run(batch: tuple[slice, Groups]) -> Sequence[Array]:
         rows, part = batch
         return kernel(part, *(None if column is None else column[rows] for column in columns))
 

@@ -9,13 +9,13 @@ from typing import Literal
 import polars as pl
 
 from plmetrics.core import options
-from plmetrics.core.averages import averaged
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.counts import EACH_CLASS, ClassCounts, Counts
 from plmetrics.core.labels import Label, is_text, label_series
 from plmetrics.core.plan import bound, ratio
-from plmetrics.core.predictions import Decision, Predictions, Threshold
 from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, tested_by
+from plmetrics.metrics.base.averages import averaged
+from plmetrics.metrics.base.class_counts import EACH_CLASS, ClassCounts, Counts
+from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 
 
 def _agreement(

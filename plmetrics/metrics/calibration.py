@@ -13,9 +13,9 @@ from plmetrics.core import options
 from plmetrics.core.callback import Ordered
 from plmetrics.core.plan import ratio
 from plmetrics.core.registry import UNIT, tested_by
-from plmetrics.core.strategy import Strategy, check_strategy, stored_bits, unit_edges
 from plmetrics.kernels.binning import quantile_gap
-from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.groups import Array, Groups
+from plmetrics.metrics.base.unit_bins import Strategy, check_strategy, stored_bits, unit_edges
 from plmetrics.metrics.probability import Forecast, probability
 
 # Each equal-width bin is a term of its own, and a plan with 1,000 of them takes seconds on any data.
@@ -28,7 +28,7 @@ class _QuantileGap:
 
     bins: int
 
-    def __call__(self, groups: Segments, weight: Array | None, confidence: Array, gap: Array) -> Array:
+    def __call__(self, groups: Groups, weight: Array | None, confidence: Array, gap: Array) -> Array:
         return quantile_gap(groups, weight, confidence, gap, bins=self.bins)
 
 

@@ -9,11 +9,11 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.contingency import Contingency
 from plmetrics.core.labels import label_column
 from plmetrics.core.plan import bound, ratio
 from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family
 from plmetrics.core.sample import Sample
+from plmetrics.metrics.base.contingency import Contingency
 
 
 class Cells:

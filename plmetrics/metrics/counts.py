@@ -7,10 +7,10 @@ from collections.abc import Callable
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.counts import CELLS
 from plmetrics.core.labels import Label
-from plmetrics.core.predictions import Decision, Predictions, Threshold
 from plmetrics.core.registry import NON_NEGATIVE, Call, Family
+from plmetrics.metrics.base.class_counts import CELLS
+from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 
 
 def _count(

@@ -10,11 +10,11 @@ from typing import Any, Literal
 import polars as pl
 
 from plmetrics.core import options
-from plmetrics.core.counts import CELLS, Counts
-from plmetrics.core.errors import Errors
 from plmetrics.core.plan import undefined_as_null
 from plmetrics.core.registry import ANY, Bounds, Direction, Family, naming, register
 from plmetrics.core.sample import Sample
+from plmetrics.metrics.base.class_counts import CELLS, Counts
+from plmetrics.metrics.base.residuals import Errors
 from plmetrics.metrics.probability import Forecast, probability
 from plmetrics.metrics.rates import rate
 from plmetrics.metrics.regression import regression

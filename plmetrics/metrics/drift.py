@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from plmetrics.core.bins import EPSILON, Profile, Ruler, check_epsilon, contribution
 from plmetrics.core.callback import as_lists, per_group
 from plmetrics.core.columns import IntoColumn, as_expression
-from plmetrics.core.reference import Reference, baseline_of
 from plmetrics.core.registry import NON_NEGATIVE, Call, define, naming, rowwise
 from plmetrics.core.sample import Sample
-from plmetrics.core.scales import ORDERED, measure
 from plmetrics.core.terms import Term
-from plmetrics.kernels.segments import Segments
+from plmetrics.drift.bins import EPSILON, Profile, Ruler, check_epsilon, contribution
+from plmetrics.drift.reference import Reference, baseline_of
+from plmetrics.drift.scales import ORDERED, measure
+from plmetrics.kernels.groups import Groups
 
 
 @define("drift", "lower", NON_NEGATIVE)
@@ -89,12 +89,12 @@ class LevelWeights(Term):
     level: pl.Expr
 
     def aggregate(self) -> pl.Expr:
-        def kernel(groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+        def kernel(groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
             weight = pl.sum("weight") if "weight" in columns else pl.len().cast(pl.Float64)
             rows = pl.DataFrame({**columns, "group": groups.ids()})
             sums = rows.group_by("group", "level", maintain_order=True).agg(weight=weight)
             lengths = np.bincount(sums["group"].to_numpy(), minlength=len(groups))
-            return as_lists(Segments.of_lengths(lengths), {"weight": sums["weight"]})
+            return as_lists(Groups.of_lengths(lengths), {"weight": sums["weight"]})
 
         return per_group(kernel, self.rows, {"level": self.level}, pl.List(pl.Struct({"weight": pl.Float64})))
 

@@ -9,10 +9,10 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.counts import CELLS
 from plmetrics.core.labels import Label, check_label, check_labels, check_pos_label, label_series, refuse_unlisted
-from plmetrics.core.predictions import Decision, Predictions, Threshold
 from plmetrics.core.registry import ANY, Call, define
+from plmetrics.metrics.base.class_counts import CELLS
+from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 
 Money: TypeAlias = float | IntoColumn
 

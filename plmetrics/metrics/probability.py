@@ -10,13 +10,13 @@ from functools import partial
 import polars as pl
 
 from plmetrics.core import options
-from plmetrics.core.class_scores import ClassScores, Scoring
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.counts import ClassCounts
 from plmetrics.core.labels import Label, positive
 from plmetrics.core.plan import bound, ratio
 from plmetrics.core.registry import NON_NEGATIVE, UNIT, Call, Family, for_two_classes
 from plmetrics.core.sample import NOT_LOGITS, Sample, outside_unit_interval
+from plmetrics.metrics.base.class_counts import ClassCounts
+from plmetrics.metrics.base.class_scores import ClassScores, Scoring
 
 
 @dataclass(frozen=True, eq=False)

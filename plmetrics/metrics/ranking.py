@@ -10,16 +10,16 @@ from typing import Any, Literal, get_args
 import polars as pl
 
 from plmetrics.core import options
-from plmetrics.core.class_ranking import over_classes
-from plmetrics.core.class_scores import Scoring
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.labels import Label, positive
-from plmetrics.core.predictions import is_flagged
-from plmetrics.core.ranked import Ranked, RankFormula, Route, read_ranked, score_to_rank
 from plmetrics.core.registry import NON_NEGATIVE, SIGNED_UNIT, UNIT, Call, Family, rowwise, tested_by
 from plmetrics.core.sample import Sample
 from plmetrics.kernels.class_rankings import Scheme
 from plmetrics.kernels.ranking import Steps
+from plmetrics.metrics.base.class_ranking import over_classes
+from plmetrics.metrics.base.class_scores import Scoring
+from plmetrics.metrics.base.predictions import is_flagged
+from plmetrics.metrics.base.ranked import Ranked, RankFormula, Route, read_ranked, score_to_rank
 
 
 def _ranking(

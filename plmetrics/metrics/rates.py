@@ -8,12 +8,12 @@ from functools import partial
 import polars as pl
 
 from plmetrics.core import options
-from plmetrics.core.averages import Average, Rate, averaged, check_average
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.counts import Counts
 from plmetrics.core.labels import Label
-from plmetrics.core.predictions import Decision, Predictions, Threshold
 from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, alias
+from plmetrics.metrics.base.averages import Average, Rate, averaged, check_average
+from plmetrics.metrics.base.class_counts import Counts
+from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 
 
 def _rate(

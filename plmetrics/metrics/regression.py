@@ -10,11 +10,11 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.errors import Errors
 from plmetrics.core.plan import ratio, undefined_as_null
-from plmetrics.core.ranked import score_to_rank
 from plmetrics.core.registry import ANY, NON_NEGATIVE, SIGNED_UNIT, Call, Family, rowwise, tested_by
 from plmetrics.kernels.order_statistics import median, rank_correlation
+from plmetrics.metrics.base.ranked import score_to_rank
+from plmetrics.metrics.base.residuals import Errors
 
 
 def _regression(

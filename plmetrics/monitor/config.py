@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Literal, TypeAlias
 
-from plmetrics.core.reference import Reference
 from plmetrics.core.spec import Metric
-from plmetrics.logs.log import Log
-from plmetrics.logs.request import Request
+from plmetrics.drift.reference import Reference
+from plmetrics.files.log import Log
+from plmetrics.files.request import Request
 
 Task: TypeAlias = Literal["binary", "multiclass", "regression"]
 Limit: TypeAlias = Literal["max_drop", "min", "max", "margin"]

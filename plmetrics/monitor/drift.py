@@ -14,8 +14,8 @@ from plmetrics.accessor import Eval
 from plmetrics.core.columns import Column, named, nan_as_null
 from plmetrics.core.options import nearest
 from plmetrics.core.plan import collect
-from plmetrics.core.predictions import is_flagged
-from plmetrics.core.reference import Reference
+from plmetrics.drift.reference import Reference
+from plmetrics.metrics.base.predictions import is_flagged
 from plmetrics.monitor.config import PREDICTED, Monitor, Rule
 from plmetrics.monitor.findings import Estimate, Finding, too_few
 from plmetrics.monitor.scope import Scope, by_segment, private

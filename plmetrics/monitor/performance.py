@@ -12,11 +12,11 @@ import polars as pl
 
 from plmetrics.accessor import Eval
 from plmetrics.core.columns import named
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
+from plmetrics.files.request import Request
 from plmetrics.inference.estimand import Estimand
 from plmetrics.inference.settings import Uncertainty
-from plmetrics.logs.request import Request
 from plmetrics.monitor.config import Monitor, Rule
 from plmetrics.monitor.findings import Estimate, Finding, too_few
 from plmetrics.monitor.scope import Scope, by_segment, private

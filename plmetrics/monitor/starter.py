@@ -18,8 +18,8 @@ from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
 from plmetrics.core.time import check_duration, slice_start
 from plmetrics.files.finding import is_url
-from plmetrics.logs.log import Log
-from plmetrics.logs.names import spelled
+from plmetrics.files.log import Log
+from plmetrics.files.names import spelled
 
 _USUAL = {
     "truth": ("label", "y_true", "truth", "target", "actual", "outcome", "y"),

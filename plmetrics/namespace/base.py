@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, cast
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.groups import By, Every, Grouped
 from plmetrics.core.plan import collect
 from plmetrics.core.sources import as_frame
 

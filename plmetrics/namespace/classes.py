@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every
+from plmetrics.core.groups import By, Every
 from plmetrics.core.labels import Label
-from plmetrics.core.predictions import Threshold
 from plmetrics.core.spec import Metrics
 from plmetrics.inference.settings import Method, Uncertainty, WeightKind
+from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.namespace.base import Base, Frame
 from plmetrics.tables import confusion
 from plmetrics.tables.models import Models

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every
+from plmetrics.core.groups import By, Every
 from plmetrics.core.labels import Label
-from plmetrics.core.predictions import Threshold
 from plmetrics.core.registry import naming
 from plmetrics.core.spec import Metric, Metrics
 from plmetrics.inference.multiple import Adjustment
 from plmetrics.inference.settings import Method, Uncertainty, WeightKind
+from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.namespace.base import Base, Frame
 from plmetrics.tables.any_task import Target
 from plmetrics.tables.comparison import Output, compare

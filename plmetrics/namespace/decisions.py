@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every
+from plmetrics.core.groups import By, Every
 from plmetrics.core.labels import Label
 from plmetrics.core.spec import Metric, Metrics
 from plmetrics.namespace.base import Base, Frame

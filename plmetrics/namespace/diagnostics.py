@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every
+from plmetrics.core.groups import By, Every
 from plmetrics.core.labels import Label
-from plmetrics.core.strategy import Strategy
+from plmetrics.metrics.base.unit_bins import Strategy
 from plmetrics.namespace.base import Base, Frame
 from plmetrics.tables import diagnostics
 from plmetrics.tables.binned import Binned

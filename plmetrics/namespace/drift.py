@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from plmetrics.core.binning import DEFAULT_BINS, DEFAULT_LEVELS, BinOptions, PerColumn
-from plmetrics.core.bins import EPSILON
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every
-from plmetrics.core.reference import Reference
+from plmetrics.core.groups import By, Every
+from plmetrics.drift.binning import DEFAULT_BINS, DEFAULT_LEVELS, BinOptions, PerColumn
+from plmetrics.drift.bins import EPSILON
+from plmetrics.drift.reference import Reference
 from plmetrics.inference.settings import WeightKind
 from plmetrics.namespace.base import Base, Frame
 from plmetrics.tables import stability as tables

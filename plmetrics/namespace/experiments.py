@@ -7,11 +7,11 @@ from typing import Any
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By
+from plmetrics.core.groups import By
 from plmetrics.namespace.base import Base, Frame
 from plmetrics.namespace.summaries import Summaries
-from plmetrics.splits.leakage import leakage
-from plmetrics.splits.spread import across_folds
+from plmetrics.tables.across_folds import across_folds
+from plmetrics.tables.leakage import leakage
 
 
 class AcrossFolds(Base[Frame]):

@@ -8,11 +8,11 @@ from typing import Literal
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import By, Every
+from plmetrics.core.groups import By, Every
 from plmetrics.core.labels import Label
-from plmetrics.core.predictions import Threshold
 from plmetrics.core.spec import Metrics
 from plmetrics.inference.settings import Method, Uncertainty, WeightKind
+from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.namespace.base import Base, Frame
 from plmetrics.tables import summary
 from plmetrics.tables.models import ClassModels, Models

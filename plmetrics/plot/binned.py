@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from plmetrics.plot import figure, reading, text
+from plmetrics.plot import figure, inputs, text
 from plmetrics.plot.figure import Chart, Look, Panels, colours, draw, guide, layer, lines, number, tips
-from plmetrics.plot.reading import MAX_LINES, MAX_PANELS, MAX_POINTS, Groups, Source, Table, choose, drawable, finite
+from plmetrics.plot.inputs import MAX_LINES, MAX_PANELS, MAX_POINTS, Groups, Source, Table, choose, drawable, finite
 
 SQUARE, WIDE = (340, 340), (480, 280)
 MANY_BINS = 50
@@ -28,7 +28,7 @@ def calibration(
 ) -> Chart:
     """The observed rate against the predicted probability, from `eval.calibration`. A dot's area shows its rows."""
     look = Look(title, width, height)
-    groups = _largest(reading.read("calibration", table, "calibration"), "predicted_mean", "observed_rate")
+    groups = _largest(inputs.read("calibration", table, "calibration"), "predicted_mean", "observed_rate")
     # With rare positives, a full unit square would put every point in one corner.
     highest = max([0.0, *groups.rows["predicted_mean"], *groups.rows["observed_rate"]])
     top = min(1.0, 1.1 * highest) or 1.0
@@ -46,7 +46,7 @@ def score_distribution(
     table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None
 ) -> Chart:
     """The share of each class in each bin of scores, from `eval.score_distribution`."""
-    look, source = Look(title, width, height), reading.read("score_distribution", table, "score_distribution")
+    look, source = Look(title, width, height), inputs.read("score_distribution", table, "score_distribution")
     classes = {"Negatives": "share_of_negatives", "Positives": "share_of_positives"}
     low, high = finite("low"), finite("high")
     usual = (high - low).median().fill_null(1.0)
@@ -76,7 +76,7 @@ def score_distribution(
 def gains(table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None) -> Chart:
     """The share of positives found against the share of rows taken, from `eval.gains`."""
     look = Look(title, width, height)
-    groups = _largest(reading.read("gains", table, "gains"), "cumulative_share", "cumulative_capture", size="rows")
+    groups = _largest(inputs.read("gains", table, "gains"), "cumulative_share", "cumulative_capture", size="rows")
     rows = groups.rows.select("name", x="cumulative_share", y="cumulative_capture")
     starts = rows.unique("name", maintain_order=True).with_columns(x=0.0, y=0.0)
     x = number("x", "Share of rows, best scores first", format="%", domain=[0, 1])
@@ -90,7 +90,7 @@ def gains(table: Table, *, title: str | None = None, width: int | None = None, h
 def lift(table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None) -> Chart:
     """Cumulative lift against the share of rows taken, from `eval.gains`."""
     look = Look(title, width, height)
-    groups = _largest(reading.read("lift", table, "gains"), "cumulative_share", "cumulative_lift", size="rows")
+    groups = _largest(inputs.read("lift", table, "gains"), "cumulative_share", "cumulative_lift", size="rows")
     rows = groups.rows.select("name", x="cumulative_share", y="cumulative_lift")
     x = number("x", "Share of rows, best scores first", format="%", domain=[0, 1])
     y = number("y", "Times as many positives as by chance", zero=True)
@@ -99,8 +99,8 @@ def lift(table: Table, *, title: str | None = None, width: int | None = None, he
 
 
 def _residual_bins(chart: str, table: Table) -> Source:
-    rows = reading.checked(chart, table, "residuals")
-    keys = reading.before(rows, "n")
+    rows = inputs.checked(chart, table, "residuals")
+    keys = inputs.before(rows, "n")
     bins = ["level"] if keys[-1:] == ["level"] else ["bin", "low", "high"]
     if keys[-len(bins) :] != bins:
         raise ValueError(f"plot.{chart} takes the table of eval.residuals. This one has no bins or levels.")

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from plmetrics.core.registry import REGISTRY
-from plmetrics.plot import reading, text
+from plmetrics.plot import inputs, text
 from plmetrics.plot.figure import Chart, Layer, Look, Panels, Spec, by_group, colours, draw, guide, layer, number, tips
-from plmetrics.plot.reading import MAX_LINES, MAX_ROWS, Groups, Source, Table, choose, drawable, finite
+from plmetrics.plot.inputs import MAX_LINES, MAX_ROWS, Groups, Source, Table, choose, drawable, finite
 from plmetrics.plot.thinning import thin
 
 SQUARE = (340, 340)
@@ -69,7 +69,7 @@ def _unit_curves(source: Source, x: str, y: str, look: Look, *, steps: bool) -> 
 def roc(table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None) -> Chart:
     """ROC curves, from `eval.roc_curve`."""
     look = Look(title, width, height)
-    groups = _unit_curves(reading.read("roc", table, "roc_curve"), "fpr", "tpr", look, steps=False)
+    groups = _unit_curves(inputs.read("roc", table, "roc_curve"), "fpr", "tpr", look, steps=False)
     x, y = number("x", "False positive rate", domain=[0, 1]), number("y", "True positive rate", domain=[0, 1])
     tooltip = tips(name="Group", x="False positive rate", y="True positive rate")
     layers = [guide(x=0, y=0, x2=1, y2=1), *_marks({"x": x, "y": y, "color": by_group(groups)}, tooltip)]
@@ -79,7 +79,7 @@ def roc(table: Table, *, title: str | None = None, width: int | None = None, hei
 def pr(table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None) -> Chart:
     """Precision against recall, from `eval.pr_curve`. It is drawn in steps, so its area is the average precision."""
     look = Look(title, width, height)
-    groups = _unit_curves(reading.read("pr", table, "pr_curve"), "recall", "precision", look, steps=True)
+    groups = _unit_curves(inputs.read("pr", table, "pr_curve"), "recall", "precision", look, steps=True)
     x, y = number("x", "Recall", domain=[0, 1]), number("y", "Precision", domain=[0, 1])
     layers = _marks({"x": x, "y": y, "color": by_group(groups)}, tips(name="Group", x="Recall", y="Precision"))
     return draw(groups.rows, layers, "Precision against recall", groups.notes, look, SQUARE)
@@ -108,17 +108,17 @@ def cutoffs(
     `metrics` names up to 10 of its columns, by default all after the four counts. Rates share a panel, and anything
     else, such as profit, has its own. With segments or models, every metric has a panel.
     """
-    look, rows = Look(title, width, height), reading.checked("cutoffs", table, "cutoffs")
+    look, rows = Look(title, width, height), inputs.checked("cutoffs", table, "cutoffs")
     own = [name for name in rows.columns[rows.columns.index("threshold") + 1 :] if rows.schema[name].is_numeric()]
     asked = (
         own[own.index("tn") + 1 :] if metrics is None else metrics if isinstance(metrics, list | tuple) else [metrics]
     )
-    chosen = list(dict.fromkeys(reading.pick("cutoffs", "metric", name, own) for name in asked))
+    chosen = list(dict.fromkeys(inputs.pick("cutoffs", "metric", name, own) for name in asked))
     if not chosen or (metrics is not None and len(chosen) > MAX_LINES):
         raise ValueError(f"plot.cutoffs draws from 1 to {MAX_LINES} metrics, not {len(chosen)}. Name them in metrics.")
     notes = [f"Showing the last {MAX_LINES} of {len(chosen)} metrics."] if len(chosen) > MAX_LINES else []
     columns = {f"y{i}": name for i, name in enumerate(chosen[-MAX_LINES:])}
-    source = Source.of(rows, reading.before(rows, "threshold"), x="threshold", **columns)
+    source = Source.of(rows, inputs.before(rows, "threshold"), x="threshold", **columns)
     groups = drawable(choose(source, MAX_LINES, pl.len(), _LARGEST, thinned=True), "x")
     shown = groups.rows.with_columns(map(finite, ["x", *columns]))
     labels = text.names([name] for name in columns.values())

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from plmetrics.plot import figure, reading, text
+from plmetrics.plot import figure, inputs, text
 from plmetrics.plot.figure import COLOURS, GREY, Chart, Layer, Look, Panels, Spec, draw, guide, layer, number, tips
-from plmetrics.plot.reading import MAX_PANELS, MAX_POINTS, Source, Table, choose, finite
+from plmetrics.plot.inputs import MAX_PANELS, MAX_POINTS, Source, Table, choose, finite
 from plmetrics.plot.summaries import ROW_PIXELS
 from plmetrics.plot.timeline import SIZE, time_key, timeline
 
@@ -42,8 +42,8 @@ def stability(
 
     `time` names the key that holds time, by default the last one of dates. A key of numbers or text must be named.
     """
-    look, rows = Look(title, width, height), reading.checked("stability", table, "stability")
-    source = Source.of(rows, [*reading.before(rows, "column"), "column"], y="stability_index")
+    look, rows = Look(title, width, height), inputs.checked("stability", table, "stability")
+    source = Source.of(rows, [*inputs.before(rows, "column"), "column"], y="stability_index")
     source = replace(source, rows=source.rows.with_columns(finite("y")))
     if key := time_key("stability", source, time):
         line = timeline(source, key, pl.col("y"), "whose latest index is highest", look.size(*SIZE)[0])
@@ -79,9 +79,9 @@ def stability_bins(
     table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None
 ) -> Chart:
     """Each bin's share of the reference and of the rows, from `eval.stability_bins`. The most moved come first."""
-    look, rows = Look(title, width, height), reading.checked("stability_bins", table, "stability_bins")
+    look, rows = Look(title, width, height), inputs.checked("stability_bins", table, "stability_bins")
     own = {name: name for name in ("bin", "share", "share_reference", "contribution")}
-    source = Source.of(rows, [*reading.before(rows, "column"), "column"], **own)
+    source = Source.of(rows, [*inputs.before(rows, "column"), "column"], **own)
     moved = pl.col("contribution")
     groups = choose(source, MAX_PANELS, moved.sum(), "with the highest index", ranked=True, thinned=True)
     bins = groups.rows.filter(moved.fill_null(0).rank("ordinal", descending=True).over("name") <= MAX_BINS)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import polars as pl
 
 from plmetrics.plot import text
-from plmetrics.plot.reading import MAX_ROWS, Groups
+from plmetrics.plot.inputs import MAX_ROWS, Groups
 
 if TYPE_CHECKING:
     import altair as alt

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from plmetrics.plot import reading, text
+from plmetrics.plot import inputs, text
 from plmetrics.plot.figure import Chart, Look, Panels, Spec, category, draw, layer, tips
-from plmetrics.plot.reading import MAX_PANELS, Table, choose, finite
+from plmetrics.plot.inputs import MAX_PANELS, Table, choose, finite
 
 MAX_CLASSES = 20
 LETTER_PIXELS = 7
@@ -33,7 +33,7 @@ def _are_shares(rows: pl.DataFrame, keys: list[str]) -> bool:
 
 def confusion(table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None) -> Chart:
     """A heat map of `eval.confusion_matrix`, with actual classes down and predicted ones across."""
-    look, source = Look(title, width, height), reading.read("confusion", table, "confusion_matrix")
+    look, source = Look(title, width, height), inputs.read("confusion", table, "confusion_matrix")
     shares = _are_shares(source.rows, list(source.keys))
     cells = source.rows.with_columns(finite("count"))
     wrong = pl.when(pl.col("actual").ne_missing(pl.col("predicted"))).then("count").otherwise(0).alias("wrong")

@@ -10,7 +10,7 @@ import polars as pl
 from plmetrics.plot import figure, text
 from plmetrics.plot.curves import is_rate
 from plmetrics.plot.figure import COLOURS, GREY, Chart, Look, category, draw, layer, number
-from plmetrics.plot.reading import finite
+from plmetrics.plot.inputs import finite
 from plmetrics.plot.summaries import ROW_PIXELS, over_time, segments
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from numbers import Real
 import polars as pl
 
 from plmetrics.core.registry import REGISTRY
-from plmetrics.plot import figure, reading, text
+from plmetrics.plot import figure, inputs, text
 from plmetrics.plot.figure import COLOURS, GREY, Chart, Look, draw, guide, layer, number, tips
-from plmetrics.plot.reading import MAX_POINTS, Source, Table, choose, finite
+from plmetrics.plot.inputs import MAX_POINTS, Source, Table, choose, finite
 from plmetrics.plot.timeline import SIZE, time_key, timeline
 
 ROW_PIXELS = 22
@@ -43,28 +43,28 @@ class _Measure:
 
 
 def _keys(rows: pl.DataFrame, metric: str) -> list[str]:
-    leading = reading.before(rows, metric)
+    leading = inputs.before(rows, metric)
     if counts := [name for name in ("n", "support") if name in [*leading, metric]]:
-        return reading.before(rows, counts[0])
+        return inputs.before(rows, counts[0])
     # A table of eval.metrics has no counts, and its values may come in any order.
     values = [name for name in leading if rows.schema[name].is_float() or name in REGISTRY]
-    return reading.before(rows, metric, *values)
+    return inputs.before(rows, metric, *values)
 
 
 def _measure(chart: str, table: Table, metric: str) -> _Measure:
-    columns = reading.columns_of(chart, table, _METHODS)
-    if (kind := reading.kind_of(columns)) and not ("reason" in columns or kind == "stability"):
+    columns = inputs.columns_of(chart, table, _METHODS)
+    if (kind := inputs.kind_of(columns)) and not ("reason" in columns or kind == "stability"):
         raise ValueError(f"plot.{chart} takes the table of {_METHODS}. This one is from eval.{kind}.")
-    rows = reading.collected(table)
+    rows = inputs.collected(table)
     difference = {"metric", "delta", "low", "high"} <= set(columns)
     if difference:
         if rows.height:
-            reading.pick(chart, "metric", metric, rows["metric"].unique(maintain_order=True).to_list())
+            inputs.pick(chart, "metric", metric, rows["metric"].unique(maintain_order=True).to_list())
         rows = rows.filter(rows["metric"] == metric)
-        keys, own = reading.before(rows, "metric", *{"n"} & set(columns)), {"y": "delta", "low": "low", "high": "high"}
+        keys, own = inputs.before(rows, "metric", *{"n"} & set(columns)), {"y": "delta", "low": "low", "high": "high"}
     else:
-        reading.pick(chart, "metric", metric, [name for name in columns if rows.schema[name].is_numeric()])
-        keys, own = reading.before(rows, "threshold") if kind == "cutoffs" else _keys(rows, metric), {"y": metric}
+        inputs.pick(chart, "metric", metric, [name for name in columns if rows.schema[name].is_numeric()])
+        keys, own = inputs.before(rows, "threshold") if kind == "cutoffs" else _keys(rows, metric), {"y": metric}
         if {f"{metric}_low", f"{metric}_high"} <= set(columns):
             own |= {"low": f"{metric}_low", "high": f"{metric}_high"}
     source = Source.of(rows, keys, **own)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from plmetrics.plot import figure, reading, text
+from plmetrics.plot import figure, inputs, text
 from plmetrics.plot.figure import Layer, Spec, category, number, tips
-from plmetrics.plot.reading import MAX_LINES, MAX_ROWS, Groups, Source, choose
+from plmetrics.plot.inputs import MAX_LINES, MAX_ROWS, Groups, Source, choose
 
 SIZE = (560, 260)
 MANY_SLICES = 60
@@ -30,7 +30,7 @@ class Timeline:
 def time_key(chart: str, source: Source, time: str | None) -> str | None:
     """The key that `time` names, or else the last one that holds dates."""
     if time is not None:
-        reading.pick(chart, "key", time, list(source.keys.values()))
+        inputs.pick(chart, "key", time, list(source.keys.values()))
         return next(key for key, name in source.keys.items() if name == time)
     return next((key for key in reversed(source.keys) if source.rows.schema[key] in (pl.Date, pl.Datetime)), None)
 
@@ -76,7 +76,7 @@ def _extremes(groups: Groups) -> Groups:
 
 def timeline(source: Source, key: str, badness: pl.Expr, why: str, width: int) -> Timeline:
     """A line of `y` for each group of the other keys. Of too many, those whose latest `badness` is highest."""
-    placed = reading.finite(key).is_not_null() if source.rows.schema[key].is_float() else pl.col(key).is_not_null()
+    placed = inputs.finite(key).is_not_null() if source.rows.schema[key].is_float() else pl.col(key).is_not_null()
     rows = source.rows.filter(placed)
     latest = badness.sort_by(key).drop_nulls().last()
     groups = choose(replace(source.without(key), rows=rows), MAX_LINES, latest, why, thinned=True)

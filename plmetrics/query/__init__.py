@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from plmetrics.core.reference import Reference
+from plmetrics.drift.reference import Reference
 
 
 def sql(

@@ -10,9 +10,9 @@ import polars as pl
 from sqlglot import exp
 
 from plmetrics.core import options
-from plmetrics.core.reference import Reference
 from plmetrics.core.registry import naming
 from plmetrics.core.sources import as_frame
+from plmetrics.drift.reference import Reference
 from plmetrics.query.clauses import is_all, resolve_names
 from plmetrics.query.engine import Engine
 from plmetrics.query.functions import in_aggregate, is_ours

@@ -13,8 +13,8 @@ from sqlglot import exp
 import plmetrics.metrics
 import plmetrics.splits  # noqa: F401  (these two fill the registry)
 from plmetrics.core.options import nearest
-from plmetrics.core.reference import Reference
 from plmetrics.core.registry import REGISTRY, ROW_WISE
+from plmetrics.drift.reference import Reference
 from plmetrics.query.engine import refusal
 from plmetrics.query.names import unknown
 from plmetrics.query.params import Params

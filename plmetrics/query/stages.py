@@ -9,7 +9,7 @@ import polars as pl
 from sqlglot import exp
 
 from plmetrics.core.columns import named
-from plmetrics.core.reference import Reference
+from plmetrics.drift.reference import Reference
 from plmetrics.query import clauses
 from plmetrics.query.engine import Engine
 from plmetrics.query.functions import (

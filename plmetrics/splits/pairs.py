@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn, as_expression, title
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.plan import collect
 from plmetrics.core.registry import naming
 from plmetrics.core.sources import as_frame

@@ -12,11 +12,11 @@ from itertools import cycle
 
 import polars as pl
 
-from plmetrics.core.class_ranking import RankedClasses
-from plmetrics.core.frame import Grouped, checked
+from plmetrics.core.groups import Grouped, checked
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.ranked import Ranked
 from plmetrics.core.terms import Adding, Fault, Term, identity
+from plmetrics.metrics.base.class_ranking import RankedClasses
+from plmetrics.metrics.base.ranked import Ranked
 from plmetrics.states import rankings
 from plmetrics.states.parts import Part
 from plmetrics.states.rankings import Ranking

@@ -10,10 +10,10 @@ from typing import Any, Generic, TypeVar
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn, named
-from plmetrics.core.frame import By, Every, Grouped
+from plmetrics.core.groups import By, Every, Grouped
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect, collect_all, guards_by_name
-from plmetrics.logs.request import Request
+from plmetrics.files.request import Request
 from plmetrics.namespace import Tables
 from plmetrics.states import rankings
 from plmetrics.states.capture import Recording, Replaying, Wanted

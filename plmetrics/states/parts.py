@@ -11,7 +11,7 @@ import polars as pl
 from plmetrics.core.callback import as_array
 from plmetrics.core.terms import Adding, add_up
 from plmetrics.kernels import grid
-from plmetrics.kernels.segments import Segments
+from plmetrics.kernels.groups import Groups
 from plmetrics.kernels.threads import in_batches
 
 GRID = {"score": pl.Float64, "tied": pl.Boolean, "shift": pl.UInt8, "positive": pl.Float64, "negative": pl.Float64}
@@ -45,13 +45,13 @@ def merged(parts: Sequence[Part], *, exact: bool) -> Part:
     return replace(parts[0], rows=pl.concat(frames, how="vertical_relaxed")).compacted(exact=exact)
 
 
-def in_groups(rows: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, Segments, pl.DataFrame]:
+def in_groups(rows: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, Groups, pl.DataFrame]:
     """Each group's keys, and the other columns with each group's rows together and in their order."""
     if not keys:
-        return pl.DataFrame(height=1), Segments.one(rows.height), rows
+        return pl.DataFrame(height=1), Groups.one(rows.height), rows
     lists = rows.group_by(keys).agg(pl.all())
     columns = lists.drop(keys)
-    groups = Segments.of_lengths(columns.to_series().list.len().to_numpy())
+    groups = Groups.of_lengths(columns.to_series().list.len().to_numpy())
     return lists.select(keys), groups, columns.select(pl.all().explode(empty_as_null=False))
 
 
@@ -63,4 +63,4 @@ def gridded(rows: pl.DataFrame, keys: Sequence[str], *, exact: bool) -> pl.DataF
     found, groups, flat = in_groups(rows, keys)
     lengths, *columns = in_batches(partial(kernel, exact=exact), groups, *(as_array(flat[name]) for name in names))
     cells = pl.DataFrame(dict(zip(GRID, columns, strict=True)), schema=GRID)
-    return found[Segments.of_lengths(lengths).ids()].hstack(cells) if keys else cells
+    return found[Groups.of_lengths(lengths).ids()].hstack(cells) if keys else cells

@@ -9,12 +9,12 @@ from typing import TypeAlias
 import polars as pl
 
 from plmetrics.core.callback import as_array
-from plmetrics.core.class_ranking import RankedClasses
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.ranked import Ranked
 from plmetrics.kernels.class_rankings import rankings
 from plmetrics.kernels.grid import bounded
 from plmetrics.kernels.threads import in_batches
+from plmetrics.metrics.base.class_ranking import RankedClasses
+from plmetrics.metrics.base.ranked import Ranked
 from plmetrics.states.parts import GRID, in_groups
 
 Ranking: TypeAlias = Ranked | RankedClasses

@@ -18,12 +18,12 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import named
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Default
-from plmetrics.core.reference import Reference
 from plmetrics.core.registry import BUILT_IN, REGISTRY, naming
 from plmetrics.core.spec import Metric, metric
 from plmetrics.core.time import check_duration
+from plmetrics.drift.reference import Reference
 from plmetrics.namespace import Tables
 
 TABLES = (

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Default, Label, check_labels, check_pos_label
-from plmetrics.core.predictions import Threshold
 from plmetrics.core.registry import Call, Task, naming
 from plmetrics.core.spec import Metric
+from plmetrics.metrics.base.predictions import Threshold
 
 TASKS: Sequence[Task] = ("classification", "ranking", "probability", "regression", "clustering")
 

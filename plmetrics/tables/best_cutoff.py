@@ -9,12 +9,12 @@ import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import Column, IntoColumn
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.registry import NON_NEGATIVE, REGISTRY, naming
 from plmetrics.core.spec import Metric, Metrics
-from plmetrics.core.sweep import THRESHOLD
 from plmetrics.core.terms import Rows, Sum, identity
+from plmetrics.metrics.base.cutoff_counts import THRESHOLD
 from plmetrics.tables.cutoff_search import CHOICE, Limit, Measure, Search
 from plmetrics.tables.cutoffs import Scored, cutoff_metrics
 from plmetrics.tables.models import Models, Table, per_model
@@ -122,7 +122,7 @@ def _table(
     choose: pl.Expr | None,
     report: pl.Expr | None,
 ) -> Table:
-    """One sweep sums the rows to choose on and those to report on, side by side.
+    """One pass sums the rows to choose on and those to report on, side by side.
 
     A score that only a reported row has ties with the stricter cut-off before it, so it never wins.
     """
@@ -136,13 +136,13 @@ def _table(
     if not score.dtype.is_float():
         # The threshold is a Float64, so scores that it cannot tell apart must stay on one side of it.
         score = Column(score.expr.cast(pl.Float64), pl.Float64(), score.title)
-    groups, sweep = scored.gather(sample, score, specs, start=True)
-    _require_numbers(scored.data, groups.explode(sweep).unnest(sweep), list(measures.values()))
+    groups, counts = scored.gather(sample, score, specs, start=True)
+    _require_numbers(scored.data, groups.explode(counts).unnest(counts), list(measures.values()))
     mistakes = replace(measures[ALERTS], formula=measures["fp"].formula + measures["fn"].formula)
-    search = Search(sweep, rows, measures[goal.column], goal.definition.direction, mistakes, limits, measures)
+    search = Search(counts, rows, measures[goal.column], goal.definition.direction, mistakes, limits, measures)
     choice = pl.struct(*ledger.terms).map_batches(search, CHOICE, is_elementwise=True)
     position, reason = (pl.col(_CHOICE).struct.field(name) for name in ("position", "reason"))
-    best = groups.with_columns(choice.alias(_CHOICE)).with_columns(pl.col(sweep).list.get(position)).unnest(sweep)
+    best = groups.with_columns(choice.alias(_CHOICE)).with_columns(pl.col(counts).list.get(position)).unnest(counts)
     values = [(name, pl.when(reason.is_null()).then(measure.formula)) for name, measure in shown.items()]
     return best, [("threshold", pl.col(THRESHOLD)), *values, ("reason", reason)]
 

@@ -10,15 +10,15 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.callback import sortable, weights
-from plmetrics.core.frame import Grouped, checked
+from plmetrics.core.groups import Grouped, checked
 from plmetrics.core.plan import bin_index, record
 from plmetrics.core.registry import naming
 from plmetrics.core.sample import Sample
-from plmetrics.core.strategy import Strategy, check_strategy, stored_bits, unit_edges
 from plmetrics.kernels.binning import quantile_bins, uniform_bins
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order, ordinal
-from plmetrics.kernels.segments import Array, Segments
 from plmetrics.kernels.threads import in_batches
+from plmetrics.metrics.base.unit_bins import Strategy, check_strategy, stored_bits, unit_edges
 from plmetrics.tables.models import Table
 
 MAX_BINS = 1_000
@@ -61,10 +61,10 @@ class Binned:
         bins, bits = self.bins, stored_bits(sample.columns[role].dtype)
         value = sample.score(role).expr.cast(pl.Float64)
 
-        def quantile(groups: Segments, weight: Array | None, values: Array) -> list[Array]:
+        def quantile(groups: Groups, weight: Array | None, values: Array) -> list[Array]:
             return [quantile_bins(groups, weight, values, bins)]
 
-        def uniform(groups: Segments, _: Array | None, values: Array) -> list[Array]:
+        def uniform(groups: Groups, _: Array | None, values: Array) -> list[Array]:
             return uniform_bins(groups, values, bins, bits, prefer_unit=prefer_unit)
 
         if self.strategy == "quantile":
@@ -86,7 +86,7 @@ class Binned:
         def call(records: pl.Series) -> pl.Series:
             columns = records.struct.unnest().to_dict()
             weight, values = weights(columns), sortable(columns["value"])
-            groups = Segments(np.array([0, len(records)]))
+            groups = Groups(np.array([0, len(records)]))
             if "group" not in columns or not len(records):
                 results = in_batches(kernel, groups, weight, values)
             else:

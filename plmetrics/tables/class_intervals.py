@@ -8,15 +8,15 @@ from dataclasses import replace
 import polars as pl
 
 from plmetrics.core import spec
-from plmetrics.core.counts import CELLS, ClassCounts
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.predictions import Predictions
 from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Rows, Sum
 from plmetrics.inference import delta
-from plmetrics.inference.choice import Noise, measure, require_number
+from plmetrics.inference.choice import StandardError, measure, require_number
 from plmetrics.inference.settings import Uncertainty
+from plmetrics.metrics.base.class_counts import CELLS, ClassCounts
+from plmetrics.metrics.base.predictions import Predictions
 
 _SQUARES, _UNITS, _TYPICAL, _LABEL = "__squares", "__units", "__typical", "__label"
 
@@ -63,11 +63,11 @@ class ClassIntervals:
             cells = [cell for cell in CELLS if cell in formula.meta.root_names()]
             squares = {(cell, cell): pl.col(_SQUARES).struct.field(cell) for cell in cells}
             linear = delta.Linear(formula, self.settings.level, counted=True)
-            noise = linear.noise(
+            error = linear.standard_error(
                 {c: pl.col(c) for c in cells}, squares, pl.col(_UNITS), pl.col(_UNITS), pl.col(_TYPICAL)
             )
-            classes = classes.with_columns(noise.alias(self.name(i)))
-            intervals[self.name(i)] = Noise(
+            classes = classes.with_columns(error.alias(self.name(i)))
+            intervals[self.name(i)] = StandardError(
                 pl.col(self.name(i)), "delta", self.settings, metric.definition.bounds
             ).interval(formula)
         return classes.with_columns(**intervals)
@@ -84,7 +84,7 @@ class ClassIntervals:
         intervals = {}
         for i, metric in enumerate(self.specs):
             call = spec.call(metric, *sides, weight=rows.weight, **shared)
-            noise = measure(each, ledger, metric.definition, [call], settings)
-            intervals[self.name(i)] = noise.interval(each.evaluate(call, ledger))
+            error = measure(each, ledger, metric.definition, [call], settings)
+            intervals[self.name(i)] = error.interval(each.evaluate(call, ledger))
         found = each.finish(each.gather(ledger), list(intervals.items())).rename({_LABEL: "label"})
         return classes.join(found, on=[*keys, "label"], how="left", nulls_equal=True, maintain_order="left")

@@ -12,15 +12,15 @@ from plmetrics.core import options, spec
 from plmetrics.core.columns import IntoColumn, as_expression, one_by_one, present
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
-from plmetrics.core.predictions import Threshold
 from plmetrics.core.registry import Call, naming
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metrics
 from plmetrics.inference import bounds
-from plmetrics.inference.choice import Noise, measure, numerically
+from plmetrics.inference.choice import StandardError, measure, numerically
 from plmetrics.inference.multiple import Adjustment, adjusted
 from plmetrics.inference.settings import Uncertainty
-from plmetrics.kernels.segments import Array
+from plmetrics.kernels.groups import Array
+from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.any_task import TASKS, Target
 from plmetrics.tables.summary import sizes
 from plmetrics.tables.two_classes import gather_two_classes
@@ -77,18 +77,18 @@ def compare(
         first, *values = (data.evaluate(call, ledger) for call in calls)
         counted = dict(sizes(sample)[:2])
         for (name, _), call, value in zip(named, calls[1:], values, strict=True):
-            noise = measure(data, ledger, metric.definition, [calls[0], call], settings)
+            error = measure(data, ledger, metric.definition, [calls[0], call], settings)
             pair = {"baseline": first.cast(pl.Float64), "value": value.cast(pl.Float64)}
             delta = pair["value"] - pair["baseline"]
             # McNemar's test counts rows, so it cannot take sampling weights or clusters.
             plain = settings.cluster is None and (settings.frequency or sample.rows.weight is None)
-            exact = plain and noise.method == "delta" and metric.definition.interval == "mcnemar"
+            exact = plain and error.method == "delta" and metric.definition.interval == "mcnemar"
             if exact and (times := sample.rows.weight) is not None:
                 cause = "has a frequency that is not whole, and McNemar's test counts rows"
                 sample.refuse("weight", times != times.floor(), cause, "Use weight_kind='sampling'.")
-            test = ledger.derive(_test(delta, noise, exact))
+            test = ledger.derive(_test(delta, error, exact))
             found = {column: test.struct.field(column) for column in ("low", "high", "p_value")}
-            about = {"model": name, "metric": metric.column, "method": "mcnemar" if exact else noise.method}
+            about = {"model": name, "metric": metric.column, "method": "mcnemar" if exact else error.method}
             rows.append(
                 (name, record({k: pl.lit(v) for k, v in about.items()} | pair | {"delta": delta} | found | counted))
             )
@@ -124,14 +124,14 @@ def _on_shared_rows(target: Target, calls: Sequence[Call], ledger: Ledger) -> tu
     return [replace(call, inputs={**call.inputs, "where": shared}) for call in calls], sample
 
 
-def _test(delta: pl.Expr, noise: Noise, exact: bool) -> pl.Expr:
+def _test(delta: pl.Expr, error: StandardError, exact: bool) -> pl.Expr:
     """The difference's interval and two-sided p-value. Without variation, only no difference can be judged."""
-    widest = noise.limits[1] - noise.limits[0]
+    widest = error.limits[1] - error.limits[0]
 
     def compute(given: dict[str, Array]) -> Sequence[Array]:
         gap, se, n = given["delta"], given["se"], given["support"]
         same = (se == 0) & (np.abs(gap) <= 1e-15)
-        half = np.where((se > 0) | same, bounds.critical(noise.settings.level, given["df"]) * se, np.nan)
+        half = np.where((se > 0) | same, bounds.critical(error.settings.level, given["df"]) * se, np.nan)
         p = np.where(same, 1.0, np.where(se > 0, 2 * bounds.upper_tail(np.abs(gap) / se, given["df"]), np.nan))
         if exact:
             # A row's difference is −1, 0 or 1, so its mean and variance give the two discordant counts.
@@ -139,4 +139,4 @@ def _test(delta: pl.Expr, noise: Noise, exact: bool) -> pl.Expr:
             p = np.where(np.isnan(discordant), np.nan, bounds.sign_test((discordant + net) / 2, (discordant - net) / 2))
         return np.maximum(gap - half, -widest), np.minimum(gap + half, widest), p
 
-    return numerically(compute, {"delta": delta, **noise.fields}, ("low", "high", "p_value"))
+    return numerically(compute, {"delta": delta, **error.fields}, ("low", "high", "p_value"))

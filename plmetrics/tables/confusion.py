@@ -9,19 +9,19 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from plmetrics.core import options, spec
-from plmetrics.core.averages import check_average
 from plmetrics.core.columns import Column, IntoColumn
-from plmetrics.core.counts import CELLS, Counts
-from plmetrics.core.frame import Grouped, checked
+from plmetrics.core.groups import Grouped, checked
 from plmetrics.core.labels import Label, alike, label_series
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import collect, raise_if, ratio
-from plmetrics.core.predictions import Decision, Predictions, Threshold
 from plmetrics.core.registry import naming
 from plmetrics.core.spec import Metrics
 from plmetrics.core.terms import Sum
 from plmetrics.inference.choice import bound_columns
 from plmetrics.inference.settings import Uncertainty
+from plmetrics.metrics.base.averages import check_average
+from plmetrics.metrics.base.class_counts import CELLS, Counts
+from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 from plmetrics.tables.class_intervals import ClassIntervals
 from plmetrics.tables.models import Models, Table, per_model
 from plmetrics.tables.two_classes import absent_label_check

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core.registry import Bounds, Direction
-from plmetrics.core.sweep import THRESHOLD
 from plmetrics.kernels.choosing import first, highest, leading, reaching, resolution
-from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.groups import Array, Groups
+from plmetrics.metrics.base.cutoff_counts import THRESHOLD
 
 CHOICE = pl.Struct({"position": pl.Int64, "reason": pl.String})
 
@@ -43,9 +43,9 @@ class Limit:
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """A callback from each group's terms to a `CHOICE`: a position in its sweep, or a reason."""
+    """A callback from each group's terms to a `CHOICE`: a position among its cut-offs, or a reason."""
 
-    sweep: str
+    counts: str
     rows: str
     """The term that counts the rows to choose on."""
     goal: Measure
@@ -56,14 +56,14 @@ class Search:
 
     def __call__(self, terms: pl.Series) -> pl.Series:
         groups = terms.struct.unnest()
-        batch = groups[self.sweep].list.len().cast(pl.Int64).cum_sum() // _BATCH
-        parts = Segments.of_lengths(batch.rle().struct.field("len").to_numpy())
+        batch = groups[self.counts].list.len().cast(pl.Int64).cum_sum() // _BATCH
+        parts = Groups.of_lengths(batch.rle().struct.field("len").to_numpy())
         with np.errstate(all="ignore"):
             choices = [self._choose(groups.slice(*part)) for part in zip(parts.starts, parts.lengths, strict=True)]
         return pl.concat(choices) if choices else pl.Series(dtype=CHOICE)
 
     def _choose(self, terms: pl.DataFrame) -> pl.Series:
-        cutoffs = _Cutoffs(terms, self.sweep, self.rows)
+        cutoffs = _Cutoffs(terms, self.counts, self.rows)
         groups = cutoffs.groups
         reasons: list[str | None] = [None] * len(groups)
         alive = np.ones(len(groups), dtype=bool)
@@ -100,9 +100,9 @@ class Search:
 class _Cutoffs:
     """The cut-offs of some groups, end to end."""
 
-    def __init__(self, terms: pl.DataFrame, sweep: str, rows: str) -> None:
-        self.groups = Segments.of_lengths(terms[sweep].list.len().to_numpy())
-        self.table = terms.explode(sweep, empty_as_null=False).unnest(sweep)
+    def __init__(self, terms: pl.DataFrame, counts: str, rows: str) -> None:
+        self.groups = Groups.of_lengths(terms[counts].list.len().to_numpy())
+        self.table = terms.explode(counts, empty_as_null=False).unnest(counts)
         self.outcomes = set(self.table.columns) - {*terms.columns, THRESHOLD}
         self.rows = terms[rows].to_numpy()
 
@@ -127,7 +127,7 @@ class _Cutoffs:
         if math.isfinite(high - low):
             return values, self.groups.each(error * max(-low, high))
         # Gains and costs cancel, so the error follows the size of the parts and not of their sum.
-        # Doubling an outcome shows its part, which is largest at one end of the sweep.
+        # Doubling an outcome shows its part, which is largest at one end of the cut-offs.
         gross = self.groups.max(_finite(values))
         for rows in (self.groups.starts, self.groups.offsets[1:] - 1):
             end = self.table[rows]

@@ -9,14 +9,14 @@ import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import Column, IntoColumn
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Label, check_pos_label
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.registry import naming
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric, Metrics, built_in
-from plmetrics.core.sweep import THRESHOLD, Sweep
 from plmetrics.core.terms import Outcome, Rows
+from plmetrics.metrics.base.cutoff_counts import THRESHOLD, CutoffCounts
 from plmetrics.tables.models import Models, Table, per_model
 from plmetrics.tables.two_classes import gather_two_classes
 
@@ -57,7 +57,7 @@ class Scored:
         table = self.data.table
         if moved := {"threshold", "lower_is_positive"} & set(one.options):
             raise ValueError(f"{table}: {one.name} cannot have its own {moved.pop()}. The table sets it.")
-        # The sweep replaces each outcome's flag, so any threshold will do here.
+        # `CutoffCounts` replaces each outcome's flag, so any threshold will do here.
         call = spec.call(one, self.y_true, y_score, threshold=0, pos_label=self.checked()[0], weight=self.weight)
         return replace(call, name=table).evaluate(self._columns(call.given(), among), ledger)
 
@@ -77,7 +77,7 @@ class Scored:
         *,
         start: bool = False,
     ) -> tuple[pl.LazyFrame, str]:
-        """A row per group, and the name of the `Sweep` in it that takes the place of the ledger's outcomes."""
+        """A row per group, and the name of the `CutoffCounts` in it that takes the place of the ledger's outcomes."""
         ledger = sample.ledger
         label, descending = self.checked()
         outcomes = {name: term for name, term in ledger.terms.items() if isinstance(term, Outcome)}
@@ -87,10 +87,12 @@ class Scored:
         used = pl.any_horizontal(sample.rows.used, *(o.rows.used for o in outcomes.values()))
         own_weights = any("weight" in one.options for one in specs)
         rows = Rows(used) if own_weights else sample.rows
-        name = ledger.name(Sweep(rows, score, descending, tuple(outcomes), tuple(outcomes.values()), thresholds, start))
+        name = ledger.name(
+            CutoffCounts(rows, score, descending, tuple(outcomes), tuple(outcomes.values()), thresholds, start)
+        )
         return gather_two_classes(self.data, sample, label, specs), name
 
-    def sweep(
+    def at_cutoffs(
         self,
         y_score: IntoColumn,
         specs: Sequence[Metric],
@@ -127,7 +129,7 @@ def cutoffs(
     specs = cutoff_metrics(metrics, "cutoffs")
     with naming("cutoffs"):
         given = check_thresholds(thresholds, not scored.lower_is_positive)
-    return per_model(scored.data, lambda y_score: scored.sweep(y_score, specs, given), y_score=y_score)
+    return per_model(scored.data, lambda y_score: scored.at_cutoffs(y_score, specs, given), y_score=y_score)
 
 
 def roc_curve(scored: Scored, y_score: Models) -> pl.LazyFrame:
@@ -141,7 +143,7 @@ def pr_curve(scored: Scored, y_score: Models) -> pl.LazyFrame:
 
 def _curve(scored: Scored, y_score: Models, x: str, y: str, height: Callable[[pl.Expr], pl.Expr]) -> pl.LazyFrame:
     def table(y_score: IntoColumn) -> Table:
-        frame, (threshold, across, (_, up)) = scored.sweep(y_score, [built_in(x), built_in(y)], start=True)
+        frame, (threshold, across, (_, up)) = scored.at_cutoffs(y_score, [built_in(x), built_in(y)], start=True)
         return frame, [threshold, across, (y, height(up))]
 
     return per_model(scored.data, table, y_score=y_score)

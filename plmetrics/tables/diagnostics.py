@@ -5,12 +5,12 @@ from __future__ import annotations
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.errors import Errors
 from plmetrics.core.labels import Label, check_pos_label, is_text, positive
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
 from plmetrics.core.registry import naming
 from plmetrics.core.sample import Sample
+from plmetrics.metrics.base.residuals import Errors
 from plmetrics.tables.binned import Binned
 from plmetrics.tables.models import Models, Table, per_model
 from plmetrics.tables.summary import row_count

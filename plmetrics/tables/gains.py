@@ -19,7 +19,7 @@ from plmetrics.core.registry import naming
 from plmetrics.core.terms import Rows, Sum, Term
 from plmetrics.kernels.choosing import resolution
 from plmetrics.kernels.gains import at_edges, two_steps
-from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.threads import in_batches
 from plmetrics.metrics.ranking import captured
 from plmetrics.tables.cutoffs import Scored
@@ -44,7 +44,7 @@ class Gains(Term):
         dtype = pl.List(pl.Struct({f"__{name}": pl.Float64 for name in _FIELDS}))
         return per_group(self._kernel, Rows(self.rows.used), {"score": self.score, "tp": tp, "fp": fp}, dtype)
 
-    def _kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+    def _kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
         numbers = np.arange(1.0, self.bins + 1)
         shares = numbers / self.bins
         kernel = partial(at_edges, shares=shares, descending=self.descending)
@@ -70,7 +70,7 @@ class Gains(Term):
             f"__{name}": pl.Series(np.broadcast_to(value, capture.shape).flatten(), nan_to_null=True)
             for name, value in zip(_FIELDS, values, strict=True)
         }
-        return as_lists(Segments(np.arange(len(groups) + 1) * self.bins), flat)
+        return as_lists(Groups(np.arange(len(groups) + 1) * self.bins), flat)
 
     def _tidy(self, found: Array, total: Array) -> Array:
         """Running positives without the dust of rounding: they never fall, and whole counts stay whole."""

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 
 Models: TypeAlias = IntoColumn | Mapping[str, IntoColumn]
 ClassModels: TypeAlias = IntoColumn | Sequence[IntoColumn] | Mapping[str, IntoColumn | Sequence[IntoColumn]]

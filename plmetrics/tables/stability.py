@@ -1,4 +1,4 @@
-"""Stability tables: find each group's reference, tally the rows in its bins, then finish."""
+"""Stability tables: find each group's reference, count the rows in its bins, then finish."""
 
 from __future__ import annotations
 
@@ -8,20 +8,21 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import polars as pl
 
-from plmetrics.core import options, segment_keys
-from plmetrics.core.binning import Binning, BinOptions
-from plmetrics.core.bins import BINS, SEGMENT, TALLY, Baseline, Profile, check_epsilon
+from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn
-from plmetrics.core.fit import find_segments, fit, number_segments, with_segments
-from plmetrics.core.frame import By, Grouped
+from plmetrics.core.groups import By, Grouped
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
-from plmetrics.core.reference import Reference, baseline_of
 from plmetrics.core.registry import naming
-from plmetrics.core.scales import column_scale, common_scale
 from plmetrics.core.sources import as_frame
-from plmetrics.core.tally import Weights, tally
 from plmetrics.core.time import slice_start
+from plmetrics.drift import segment_keys
+from plmetrics.drift.binning import Binning, BinOptions
+from plmetrics.drift.bins import BIN_COUNTS, BINS, SEGMENT, Baseline, Profile, check_epsilon
+from plmetrics.drift.counting import Weights, bin_counts
+from plmetrics.drift.fitting import find_segments, fit, number_segments, with_segments
+from plmetrics.drift.reference import Reference, baseline_of
+from plmetrics.drift.scales import column_scale, common_scale
 from plmetrics.inference.settings import WeightKind
 from plmetrics.tables.stability_finish import Finish
 
@@ -161,8 +162,8 @@ class Comparison:
             "bin": pl.Int64(),
             **{n: d for n, d in BINS.items() if n not in ("kind", "value")},
         }
-        tallies = pl.LazyFrame(schema={**self.side.key_dtypes(self.data.keys), **counted})
-        return table(self._finish(blank), tallies).collect_schema()
+        counts = pl.LazyFrame(schema={**self.side.key_dtypes(self.data.keys), **counted})
+        return table(self._finish(blank), counts).collect_schema()
 
     def _finish(self, profiles: Mapping[str, Profile]) -> Finish:
         return Finish(self.data.keys, profiles, self.epsilon, bool(self.side.weights.source), self.frequency)
@@ -187,9 +188,9 @@ class Comparison:
                 for name in names[start : start + COLUMNS_A_PASS]
             }
             pairs = [(side.columns[name], profile) for name, profile in profiles.items()]
-            tallies = tally(rows, self.data.keys, pairs, side.weights, lone=lone)
-            tallies = self.data.summed(tallies, (SEGMENT, "column", "bin", "level"), dict.fromkeys(TALLY, "sum"))
-            yield table(self._finish(profiles), tallies)
+            counts = bin_counts(rows, self.data.keys, pairs, side.weights, lone=lone)
+            counts = self.data.summed(counts, (SEGMENT, "column", "bin", "level"), dict.fromkeys(BIN_COUNTS, "sum"))
+            yield table(self._finish(profiles), counts)
 
 
 def _frozen(side: Side, baseline: Baseline, given: BinOptions) -> dict[str, Profile]:

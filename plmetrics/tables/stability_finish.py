@@ -1,4 +1,4 @@
-"""From tallies to the two stability tables. Nothing here sees a row of data."""
+"""From counts to the two stability tables. Nothing here sees a row of data."""
 
 from __future__ import annotations
 
@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from plmetrics.core.bins import KIND, SEGMENT, TALLY, Profile, contribution
 from plmetrics.core.plan import ratio
-from plmetrics.core.scales import ORDERED, written
-from plmetrics.core.tally import numbered
+from plmetrics.drift.bins import BIN_COUNTS, KIND, SEGMENT, Profile, contribution
+from plmetrics.drift.counting import numbered
+from plmetrics.drift.scales import ORDERED, written
 from plmetrics.inference.homogeneity import chance
 from plmetrics.metrics.drift import stability_band
 
-_FROZEN = {name: f"{name}_reference" for name in TALLY}
+_FROZEN = {name: f"{name}_reference" for name in BIN_COUNTS}
 
 
 @dataclass(frozen=True, eq=False)
 class Finish:
-    """What a table needs besides the tallies, which may be those of several parts laid end to end."""
+    """What a table needs besides the counts, which may be those of several parts laid end to end."""
 
     keys: Sequence[str]
     profiles: Mapping[str, Profile]
@@ -27,10 +27,10 @@ class Finish:
     weighted: bool
     frequency: bool = False
 
-    def summary(self, tallies: pl.LazyFrame) -> pl.LazyFrame:
+    def summary(self, counts: pl.LazyFrame) -> pl.LazyFrame:
         """A row per group and column."""
         # Sparse bins are pooled with their neighbours, so their order matters.
-        sums = self._paired(tallies).sort("kind_order", "level", "bin").group_by(*self.keys, "column")
+        sums = self._paired(counts).sort("kind_order", "level", "bin").group_by(*self.keys, "column")
         bins = pl.struct(
             "weight",
             "weight_reference",
@@ -54,11 +54,11 @@ class Finish:
             *([pl.col("weight").alias("weight_sum")] if self.weighted else []),
         )
 
-    def bins(self, tallies: pl.LazyFrame) -> pl.LazyFrame:
+    def bins(self, counts: pl.LazyFrame) -> pl.LazyFrame:
         """A row per group, column and bin. A group with no reference has one row, with no bin."""
         kind = pl.col("kind")
         labels = pl.concat(_labelled(profile, i) for i, profile in enumerate(self.profiles.values()))
-        table = self._paired(tallies).join(labels, on=["column", "bin"], how="left")
+        table = self._paired(counts).join(labels, on=["column", "bin"], how="left")
         occupied = (pl.col("n") > 0) | (pl.col("n_reference") > 0)
         table = table.filter(occupied | (kind == "range") | pl.col("share_reference").is_null())
         return table.sort(*self.keys, "column", "kind_order", "level", "bin").select(
@@ -75,14 +75,14 @@ class Finish:
             "contribution",
         )
 
-    def _paired(self, tallies: pl.LazyFrame) -> pl.LazyFrame:
+    def _paired(self, counts: pl.LazyFrame) -> pl.LazyFrame:
         """Both sides' sums and shares in every bin that either has."""
         frozen = pl.concat(numbered(profile, i) for i, profile in enumerate(self.profiles.values()))
         expected = frozen.select(SEGMENT, "column", "bin", *(pl.col(a).alias(b) for a, b in _FROZEN.items()))
         if self.keys:
-            tallies = tallies.cache()
-            expected = tallies.select(*self.keys, SEGMENT).unique().join(expected, on=SEGMENT)
-        sides = [tallies, expected]
+            counts = counts.cache()
+            expected = counts.select(*self.keys, SEGMENT).unique().join(expected, on=SEGMENT)
+        sides = [counts, expected]
         if empty := [i for i, profile in enumerate(self.profiles.values()) if not (self.keys or profile.bins.height)]:
             # Without keys a column has a row even if both sides are empty.
             sides.append(pl.LazyFrame({"column": empty}))
@@ -90,7 +90,7 @@ class Finish:
         sums = (
             pl.concat(sides, how="diagonal")
             .group_by(*group, "bin", "level")
-            .agg(pl.col(*TALLY, *_FROZEN.values()).sum())
+            .agg(pl.col(*BIN_COUNTS, *_FROZEN.values()).sum())
         )
         kinds = frozen.select("column", "bin", "kind", known="level")
         kind = pl.when(pl.col("level").is_not_null()).then(pl.lit("level", KIND)).otherwise("kind")

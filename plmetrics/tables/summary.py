@@ -8,20 +8,20 @@ from typing import Any
 import polars as pl
 
 from plmetrics.core import options, spec
-from plmetrics.core.averages import check_average
-from plmetrics.core.class_scores import Scoring
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Default, Label, check_labels, check_pos_label, positive
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
-from plmetrics.core.predictions import Threshold
 from plmetrics.core.registry import Call, Task, naming
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric, Metrics
 from plmetrics.core.terms import Rows, Sum
 from plmetrics.inference.choice import bound_columns, measure
 from plmetrics.inference.settings import Uncertainty
+from plmetrics.metrics.base.averages import check_average
+from plmetrics.metrics.base.class_scores import Scoring
+from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.models import ClassModels, Models, Table, per_model
 from plmetrics.tables.two_classes import gather_two_classes
 
@@ -244,8 +244,8 @@ def metric_columns(
         data.check_mergeable(ledger, metric.name, "Leave it out of metrics=.")
         columns += [(metric.column, value), *data.bounds(metric.column, value, ledger)]
         if uncertainty is not None:
-            noise = measure(data, ledger, metric.definition, [call], uncertainty)
-            columns += bound_columns(metric.column, ledger.derive(noise.interval(value)))
+            error = measure(data, ledger, metric.definition, [call], uncertainty)
+            columns += bound_columns(metric.column, ledger.derive(error.interval(value)))
             data.check_mergeable(ledger, f"the interval of {metric.name}", "Leave it out of metrics=, or drop ci=.")
         if baseline:
             columns.append((f"{metric.column}_baseline", data.evaluate(call, ledger, trivial=True)))

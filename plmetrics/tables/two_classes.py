@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from plmetrics.core.frame import Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Label, check_pos_label, equals, is_text, label_column
 from plmetrics.core.plan import raise_if
 from plmetrics.core.sample import Sample

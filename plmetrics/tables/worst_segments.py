@@ -1,4 +1,4 @@
-"""Segments against the rest of the data, ranked by the evidence that they are worse."""
+"""Groups against the rest of the data, ranked by the evidence that they are worse."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ import polars as pl
 from plmetrics.core import spec
 from plmetrics.core.callback import Computed, as_lists
 from plmetrics.core.columns import as_expression
-from plmetrics.core.frame import By, Grouped
+from plmetrics.core.groups import By, Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import raise_if
-from plmetrics.core.predictions import Threshold
 from plmetrics.core.registry import naming
 from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Extreme, Rows, Sum
@@ -24,7 +23,8 @@ from plmetrics.inference.estimand import Estimand
 from plmetrics.inference.multiple import Adjustment, adjusted
 from plmetrics.inference.reweighing import Layout, Reweighed
 from plmetrics.inference.settings import Uncertainty
-from plmetrics.kernels.segments import Array, Segments
+from plmetrics.kernels.groups import Array, Groups
+from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.any_task import TASKS, Target
 from plmetrics.tables.summary import sizes
 from plmetrics.tables.two_classes import gather_two_classes
@@ -49,13 +49,13 @@ class Rest(Computed):
     def columns(self) -> dict[str, pl.Expr]:
         return self.layout.columns
 
-    def kernel(self, groups: Segments, columns: Mapping[str, pl.Series]) -> pl.Series:
+    def kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
         samples = list(self.layout.samples(groups, columns))
         codes = [sample.table["unit"].unique(maintain_order=True).to_numpy() for sample in samples]
         with np.errstate(all="ignore"):
             values = [_without_each(sample, len(code)) for sample, code in zip(samples, codes, strict=True)]
         rest = pl.Series(np.concatenate([[], *values]), nan_to_null=True)
-        lists = Segments.of_lengths(np.array([len(code) for code in codes]))
+        lists = Groups.of_lengths(np.array([len(code) for code in codes]))
         return as_lists(lists, {_CODE: np.concatenate([np.empty(0, np.uint64), *codes]), "rest": rest})
 
 
@@ -95,9 +95,9 @@ def worst_segments(
 
     ledger = Ledger()
     value = data.evaluate(call, ledger)
-    noise = measure(data, ledger, definition, [call], level)
+    error = measure(data, ledger, definition, [call], level)
     _refuse_totals(Estimand.of(data, ledger, definition, [call], level), data.table)
-    interval = ledger.derive(noise.interval(value))
+    interval = ledger.derive(error.interval(value))
     sample = data.sample(ledger, **call.given())
     columns = dict(sizes(sample)[:2]) | {
         _CODE: ledger.read(Extreme(Rows(sample.complete | ~sample.complete), data.column("by", code).expr, True)),
@@ -105,8 +105,8 @@ def worst_segments(
         "value": value.cast(pl.Float64),
         "own_low": interval.struct.field("low"),
         "own_high": interval.struct.field("high"),
-        "se": noise.fields["se"].fill_nan(None),
-        "df": noise.fields["df"],
+        "se": error.fields["se"].fill_nan(None),
+        "df": error.fields["df"],
     }
     segments = gather_two_classes(data, sample, target.pos_label, [chosen]).select(*data.keys, **columns)
 

@@ -1,0 +1,130 @@
+"""The files of a log, and how to make its rows from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import polars as pl
+
+from plmetrics.core.columns import named
+from plmetrics.files.finding import Source, find
+from plmetrics.files.late_labels import LabelTable, LateLabels
+from plmetrics.files.names import as_typed
+from plmetrics.files.options import ReadOptions
+from plmetrics.files.scan import open_files
+from plmetrics.query import sql
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Log:
+    """Plain data. `columns` are the names that a job reads, which may differ from the files' in letter case."""
+
+    source: tuple[str, ...]
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    columns: tuple[str, ...] = ()
+    where: str | None = None
+    labels: LateLabels | None = None
+    nan_as_missing: bool = False
+
+    def reads(self, *columns: str | None, numbers: Sequence[str | None] = (), time: str | None = None) -> Log:
+        """The same log, for a job that also reads these columns."""
+        reading = replace(
+            self.reading,
+            numbers=(*self.reading.numbers, *filter(None, numbers)),
+            times=(*self.reading.times, *filter(None, [time])),
+        )
+        names = dict.fromkeys(filter(None, (*self.columns, *columns, *numbers, time)))
+        return replace(self, reading=reading, columns=tuple(names))
+
+    def label_table(self) -> LabelTable | None:
+        if (labels := self.labels) is None:
+            return None
+        # The label file comes from another system, so the log's layout says nothing of its own.
+        reading = ReadOptions(text=self.reading.text, numbers=self.reading.numbers, decimal=self.reading.decimal)
+        opened = open_files(find(labels.source), reading)
+        table = opened.run(lambda frame: LabelTable(labels, frame))
+        table.notes += opened.notes
+        return table
+
+    def run(self, job: Callable[[pl.LazyFrame], T], notes: list[str], found: Sequence[Source] = ()) -> T:
+        """`job` of all the rows. What the user should know of the files is added to `notes`."""
+        sources, labels = found or find(self.source), self.label_table()
+        notes += labels.notes if labels else []
+        return self.run_on(sources, labels, job, notes, whole=True)
+
+    def run_on(
+        self,
+        sources: Sequence[Source],
+        labels: LabelTable | None,
+        job: Callable[[pl.LazyFrame], T],
+        notes: list[str],
+        *,
+        whole: bool = False,
+        span: tuple[int, int] | None = None,
+    ) -> T:
+        """`job` of the rows of some of the files, or of the `span` of them: an offset and a length."""
+        place = ", ".join(self.source if whole else [source.path for source in sources])
+        place = "standard input" if place == "-" else place
+        opened = open_files(sources, self.reading)
+
+        def on_rows(frame: pl.LazyFrame) -> tuple[T, list[str]]:
+            result = job(self._rows(frame if span is None else frame.slice(*span), labels, place))
+            # Most labels are for other files than these few, but a respelled id is refused all the same.
+            unmatched = labels.unmatched(frame, place) if labels and not (span and span[0]) else []
+            return result, unmatched if whole else []
+
+        result, more = opened.run(on_rows)
+        notes += [*opened.notes, *more]
+        return result
+
+    def require_rows(self, rows: pl.LazyFrame) -> None:
+        """Refuse a log with nothing in it, whose table would pass for a result."""
+        if not rows.select(pl.len()).collect().item():
+            self.refuse_as_empty()
+
+    def refuse_as_empty(self) -> None:
+        place = ", ".join("standard input" if path == "-" else path for path in self.source)
+        if self.where is None:
+            raise ValueError(f"{place} has column names but no rows. Check the job that wrote it.")
+        raise ValueError(f"No row of {place} meets where=. Check the condition's values and their letter case.")
+
+    def _rows(self, frame: pl.LazyFrame, labels: LabelTable | None, place: str) -> pl.LazyFrame:
+        if labels is not None:
+            frame = labels.joined(frame, place)
+        if self.nan_as_missing:
+            frame = frame.with_columns(pl.selectors.float().fill_nan(None))
+        if self.where is not None:
+            frame = filtered(frame, self.where)
+        return as_typed(frame, self.columns, place)
+
+
+def flagged(frame: pl.LazyFrame, condition: str, name: str, option: str = "where") -> pl.LazyFrame:
+    """The frame with a Boolean column for a condition in SQL."""
+    from plmetrics.files.conditions import fitted
+    from plmetrics.query.syntax import check_condition
+
+    try:
+        check_condition(condition)
+        # The line break ends a comment.
+        rows = sql(fitted(f'SELECT *, ({condition}\n) AS "{name}" FROM log', [frame]), log=frame)
+    except (ValueError, pl.exceptions.PolarsError) as error:
+        if isinstance(error, pl.exceptions.ComputeError):
+            raise
+        cause = str(error).removeprefix("sql: ").strip().splitlines()[0].rstrip(".")
+        if cause.startswith("syntax error"):
+            cause = (
+                f"{condition!r} is not valid SQL. Put text and dates in single quotes, and a column name with spaces "
+                "in double quotes"
+            )
+        raise ValueError(f"{option}= cannot be used: {cause}{'' if cause.endswith('?') else '.'}") from None
+    if rows.collect_schema()[name] != pl.Boolean:
+        raise ValueError(f"{option}= must be a condition in SQL, such as \"region = 'north' AND amount > 0\".")
+    return rows
+
+
+def filtered(frame: pl.LazyFrame, condition: str) -> pl.LazyFrame:
+    return flagged(frame, condition, "__kept").filter(named("__kept")).drop("__kept")

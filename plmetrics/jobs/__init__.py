@@ -1,1 +1,0 @@
-"""Whole tasks, from file to result."""

@@ -1,0 +1,1 @@
+"""What the families of metrics share: views of a sample, and the terms behind them."""

@@ -1,0 +1,104 @@
+"""Confusion counts, for two classes or for any number, as formulas see them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from plmetrics.core.callback import Computed, as_lists, weights
+from plmetrics.core.labels import Label, label_series
+from plmetrics.core.plan import bound
+from plmetrics.core.terms import Rows, Sum
+from plmetrics.kernels.classes import class_counts
+from plmetrics.kernels.groups import Groups
+
+CELLS = {"tp": (True, True), "fp": (False, True), "fn": (True, False), "tn": (False, False)}
+"""Each count's actual and predicted class."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """One class against the rest, as Float64. Only the counts that a formula reads are gathered."""
+
+    cell: Callable[[str], pl.Expr]
+
+    @property
+    def tp(self) -> pl.Expr:
+        return self.cell("tp").cast(pl.Float64)
+
+    @property
+    def fp(self) -> pl.Expr:
+        return self.cell("fp").cast(pl.Float64)
+
+    @property
+    def fn(self) -> pl.Expr:
+        return self.cell("fn").cast(pl.Float64)
+
+    @property
+    def tn(self) -> pl.Expr:
+        return self.cell("tn").cast(pl.Float64)
+
+    def shares(self) -> Counts:
+        """Each count as a share of all four."""
+        return Counts(lambda name: self.cell(name) / (self.tp + self.fp + self.fn + self.tn))
+
+    def mirrored(self) -> Counts:
+        """The same two classes, with the negative one as the positive."""
+        opposite = {"tp": "tn", "fp": "fn", "fn": "fp", "tn": "tp"}
+        return Counts(lambda name: self.cell(opposite[name]))
+
+
+@dataclass(frozen=True, eq=False)
+class ClassCounts(Computed):
+    """A list of each class's `label`, `tp`, `fp`, `fn` and `tn`.
+
+    It holds the declared `labels` in their order or, with none, the group's own in ascending order.
+    """
+
+    actual: pl.Expr
+    predicted: pl.Expr
+    dtype: pl.DataType
+    labels: tuple[Label, ...] | None = None
+
+    @property
+    def keys(self) -> Sequence[pl.Expr]:
+        return self.actual, self.predicted
+
+    def partial(self) -> pl.Expr:
+        return Sum(self.rows).aggregate()
+
+    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
+        cells = Rows(pieces > 0, pieces.cast(pl.Float64))
+        return ClassCounts(cells, keys[0], keys[1], self.dtype, self.labels).aggregate()
+
+    def columns(self) -> dict[str, pl.Expr]:
+        return {"actual": self.actual, "predicted": self.predicted}
+
+    @property
+    def result(self) -> pl.DataType:
+        return pl.List(pl.Struct({"label": self.dtype, **dict.fromkeys(CELLS, pl.Float64)}))
+
+    def kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
+        pair = columns["actual"], columns["predicted"]
+        if self.labels is None:
+            levels = pl.concat([column.unique() for column in pair]).unique().sort()
+        else:
+            levels = label_series(self.labels, self.dtype)
+        positions, other = pl.int_range(len(levels), eager=True), len(levels)
+        actual, predicted = (
+            column.replace_strict(levels, positions, default=other, return_dtype=pl.Int64).to_numpy() for column in pair
+        )
+        declared = len(self.labels or ())
+        listed, codes, counts = class_counts(
+            groups, actual, predicted, weights(columns), classes=other + 1, declared=declared
+        )
+        label = levels.gather(codes)
+        # Arrow has no 128-bit integers and forgets an Enum's levels, so those cross as text.
+        portable = label.cast(pl.String) if isinstance(self.dtype, pl.Enum | pl.Int128 | pl.UInt128) else label
+        return as_lists(listed, {"label": portable, **counts}).cast(self.result)
+
+
+EACH_CLASS = Counts(bound)
+"""The counts of a `ClassCounts` list, inside `list.eval` or `list.agg`."""

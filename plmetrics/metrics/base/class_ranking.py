@@ -1,0 +1,110 @@
+"""A rank metric of K classes, as an average of two-class rankings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import permutations
+
+import numpy as np
+import polars as pl
+
+from plmetrics.core.callback import Computed, as_lists, weights
+from plmetrics.core.plan import bound, ratio, undefined_as_null
+from plmetrics.core.sample import Sample
+from plmetrics.kernels.class_rankings import Scheme, rankings
+from plmetrics.kernels.groups import Array, Groups
+from plmetrics.kernels.ranking import near_one, steps
+from plmetrics.kernels.threads import in_batches
+from plmetrics.metrics.base.class_scores import ClassScores
+from plmetrics.metrics.base.ranked import Ranked, RankFormula, read_ranked
+
+MAX_PAIRED_CLASSES = 100
+"""One against one sorts every ordered pair of classes."""
+
+
+@dataclass(frozen=True, eq=False)
+class RankedClasses(Computed):
+    """A list with each ranking's `positives` and `negatives`, and the value of each formula on it."""
+
+    position: pl.Expr
+    scores: pl.Expr
+    scheme: Scheme
+    descending: bool
+    formulas: list[RankFormula] = field(default_factory=list, compare=False)
+
+    @property
+    def fields(self) -> list[str]:
+        return ["positives", "negatives", *map(str, range(len(self.formulas)))]
+
+    def columns(self) -> dict[str, pl.Expr]:
+        return {"position": self.position, "scores": self.scores}
+
+    @property
+    def result(self) -> pl.DataType:
+        return pl.List(pl.Struct(dict.fromkeys(self.fields, pl.Float64)))
+
+    def kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
+        def finish(part: Groups, position: Array, scores: Array, weight: Array | None) -> list[Array]:
+            weight = None if weight is None else near_one(part, weight)
+            results = []
+            for rows, score, positive in rankings(self.scheme, position, scores):
+                chosen = None if weight is None else weight[rows]
+                curve = steps(part.take(rows), score, positive, chosen, descending=self.descending)
+                results.append([curve.positives, curve.negatives, *(formula(curve) for formula in self.formulas)])
+            return list(np.transpose(results, (1, 2, 0)))
+
+        values = in_batches(
+            finish, groups, columns["position"].to_numpy(), columns["scores"].to_numpy(), weights(columns)
+        )
+        lists = Groups(np.arange(len(groups) + 1) * values[0].shape[1])
+        return as_lists(lists, {name: value.ravel() for name, value in zip(self.fields, values, strict=True)})
+
+
+def over_classes(
+    sample: Sample,
+    classes: ClassScores,
+    formula: RankFormula,
+    *,
+    scheme: Scheme,
+    weighted: bool,
+    descending: bool,
+    native: bool,
+) -> pl.Expr:
+    """A class, or a pair of them, whose value is undefined takes no part in the average."""
+    if scheme == "ovo" and classes.count > MAX_PAIRED_CLASSES:
+        raise ValueError(f"{sample.metric}: multi_class='ovo' takes up to {MAX_PAIRED_CLASSES} classes. Use 'ovr'.")
+    scores = classes.scores
+    if sample.trivial:
+        scores = pl.lit([0.0] * classes.count, pl.Array(pl.Float64, classes.count))
+    term = RankedClasses(sample.rows, classes.position, scores, scheme, descending)
+    if native:
+        results, value = _natively(sample, term, classes.count, formula), bound("value")
+    else:
+        shared = sample.ledger.shared(term)
+        shared.formulas.append(formula)
+        results, value = sample.read(shared), undefined_as_null(bound(shared.fields[-1]))
+    size = bound("positives")
+    if scheme == "ovo":
+        size, value = size + bound("negatives"), pl.when(bound("negatives") > 0).then(value)
+    return results.list.agg(
+        ratio((value * size).sum(), size.filter(value.is_not_null()).sum()) if weighted else value.mean()
+    )
+
+
+def _natively(sample: Sample, term: RankedClasses, count: int, formula: RankFormula) -> pl.Expr:
+    """The same list, from a native term for each ranking."""
+    sides = [(term.position == k, term.scores.arr.get(k)) for k in range(count)]
+
+    def result(j: int, among: pl.Expr, pooled: tuple[tuple[pl.Expr, pl.Expr], ...] = ()) -> pl.Expr:
+        value = read_ranked(
+            sample.ledger, Ranked(sample.rows.among(among), *sides[j], term.descending, True, pooled=pooled), formula
+        )
+        positives = sample.total if pooled else sample.sum(among=sides[j][0])
+        return pl.struct(positives=positives, negatives=sample.sum(among=among & ~sides[j][0]), value=value)
+
+    if term.scheme == "micro":
+        return pl.concat_list(result(0, pl.lit(True), tuple(sides[1:])))
+    if term.scheme == "ovr":
+        return pl.concat_list(result(j, pl.lit(True)) for j in range(count))
+    return pl.concat_list(result(j, sides[j][0] | sides[k][0]) for j, k in permutations(range(count), 2))

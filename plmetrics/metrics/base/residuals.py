@@ -1,0 +1,50 @@
+"""A sample of numeric predictions, as regression formulas see it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import polars as pl
+
+from plmetrics.core.callback import Ordered
+from plmetrics.core.sample import Sample
+from plmetrics.kernels.groups import Array
+from plmetrics.kernels.order_statistics import Quantile
+
+
+class Errors(Sample):
+    """`observed`, `predicted` and `residual` are per-row Float64 expressions, checked to be finite.
+
+    The trivial prediction is the mean of what was observed, or else the given `quantile` of it.
+    """
+
+    def __init__(self, sample: Sample, quantile: float | None = None) -> None:
+        super().__init__(sample.metric, sample.columns, sample.ledger, trivial=sample.trivial)
+        self.observed = self.finite("y_true")
+        self._model = self.finite("y_pred")
+        self._quantile = quantile
+
+    @property
+    def predicted(self) -> pl.Expr:
+        return self.prediction(self._model, self._centre)
+
+    @property
+    def residual(self) -> pl.Expr:
+        return self.observed - self.predicted
+
+    def _centre(self, rows: Sample) -> pl.Expr:
+        if self._quantile is None:
+            return rows.mean(self.observed)
+        return rows.read(Ordered(rows.rows, Quantile(self._quantile), (self.observed,)))
+
+    def at_quantile(self, quantile: float) -> Errors:
+        """The same errors, for a loss that this quantile minimises."""
+        return Errors(self, quantile) if self.trivial else self
+
+    @property
+    def absolute(self) -> pl.Expr:
+        """|residual|, whose trivial prediction is the median."""
+        return self.at_quantile(0.5).residual.abs()
+
+    def ordered(self, statistic: Callable[..., Array], *values: pl.Expr) -> pl.Expr:
+        return self.read(Ordered(self.rows, statistic, values))

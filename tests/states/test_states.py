@@ -1,0 +1,375 @@
+"""Any split of the rows, merged in any order, gives the table of the whole."""
+
+import random
+from datetime import date, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from sklearn import metrics as sk
+from support import CHANCES, GRADES, log, uses
+
+import plmetrics as pm
+from plmetrics.core.registry import REGISTRY
+from plmetrics.kernels import grid
+from plmetrics.states import contents
+
+NEED_ROWS = {"median_absolute_error", "median_squared_error", "spearman"}
+IN_SUMMARIES = [name for name, metric in REGISTRY.items() if metric.task not in ("curve", "drift")]
+RANKED = [use for name, metric in REGISTRY.items() if metric.task == "ranking" for use in uses(name, True)]
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def split_state(rows, *arguments, seed=0, parts=4, **options):
+    rng = random.Random(seed)
+    part = pl.Series([rng.randrange(parts) for _ in range(rows.height)])
+    states = [
+        piece.eval.state(*arguments, **options)
+        for piece in (*(rows.filter(part == i) for i in range(parts)), rows.clear())
+    ]
+    while len(states) > 1:
+        rng.shuffle(states)
+        states.append(states.pop().merge(states.pop()))
+    return states[0]
+
+
+def same(state, table, **tolerance):
+    assert_frame_equal(state.finish(), table, **{"rel_tol": 1e-9, "abs_tol": 1e-12, **tolerance})
+
+
+def summary_of(use):
+    """The table that holds this use of a metric, and its arguments."""
+    task, (truth, output), options = REGISTRY[use.name].task, use.inputs, dict(use.options)
+    chosen = {"metrics": [pm.metric(use.name, **options)]}
+    if task == "regression":
+        return ("regression", truth, output), chosen
+    if isinstance(output, tuple):
+        return ("multiclass", truth), {"y_score": list(output), "labels": GRADES, **chosen}
+    if task == "clustering" or truth == "grade" or (truth == "animal" and "pos_label" not in options):
+        return ("multiclass", truth, output), chosen
+    role = "y_score" if output == "score" else "y_pred"
+    return ("binary", truth), {role: output, "pos_label": options.get("pos_label"), **chosen}
+
+
+@pytest.mark.parametrize("name", IN_SUMMARIES)
+def test_every_metric_merges_or_says_that_it_cannot(name):
+    for i, use in enumerate(uses(name)):
+        (table, *inputs), options = summary_of(use)
+        options |= {"by": "group", "weight": "weight" if i % 2 == 0 else None}
+        if name in NEED_ROWS or use.options.get("strategy") == "quantile":
+            unread = pl.defer(lambda: pytest.fail("rows were read"), schema=log().schema)
+            with pytest.raises(ValueError, match=f"{name} needs all the rows"):
+                unread.eval.state(table, *inputs, **options)
+        else:
+            whole = getattr(log().eval, table)(*inputs, **options)
+            same(split_state(log(), table, *inputs, seed=i, parts=3, exact=True, **options), whole)
+
+
+def reference(**options):
+    return log().head(80).eval.reference(["score", "animal"], **options)
+
+
+TABLES = [
+    ("binary", ("label", {"a": "score", "b": "cut"}), {"metrics": ["f1", "mcc", "brier", "roc_auc"], "ci": 0.9}),
+    ("binary", ("animal", "score"), {"pos_label": "cat", "lower_is_positive": True, "weight": "weight"}),
+    (
+        "binary",
+        ("label", "score"),
+        {"metrics": ["recall", "log_loss"], "ci": 0.95, "cluster": "grade", "weight": "amount"},
+    ),
+    ("binary", (pl.col("grade") > 2, 1 - pl.col("score")), {"threshold": "cut"}),
+    ("multiclass", ("grade", list(CHANCES)), {"labels": GRADES}),
+    ("regression", ("observed", "predicted"), {"metrics": ["rmse", "bias"], "ci": 0.95, "weight": "weight"}),
+    ("per_class", ("animal", "sighted"), {"ci": 0.95, "weight": "weight"}),
+    ("confusion_matrix", ("animal", "sighted"), {"normalize": "actual", "weight": "weight"}),
+    ("confusion_matrix", ("grade", "graded"), {"wide": True}),
+    ("confusion_matrix", ("animal", "score"), {"threshold": 0.5, "pos_label": "cat"}),
+    (
+        "cutoffs",
+        ("label", "score"),
+        {"thresholds": np.array([0.2, 0.5, np.inf]), "metrics": pm.metric("profit", tp="amount", fp=-1)},
+    ),
+    ("stability", (["score", "animal"],), {"reference": reference(), "weight": "weight"}),
+    ("stability_bins", (pl.col("score", "animal"),), {"reference": reference()}),
+]
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"by": pl.col("repeats") > 2, "time": "day", "every": "1w"}], ids=["whole", "keys"]
+)
+@pytest.mark.parametrize(("table", "inputs", "options"), TABLES, ids=[one[0] for one in TABLES])
+def test_every_table_merges_and_survives_a_file(table, inputs, options, keys, tmp_path):
+    rows = log().with_columns(pl.when(pl.int_range(pl.len()) % 11 > 0).then(pl.col("score", "animal")).name.keep())
+    split_state(rows, table, *inputs, exact=True, parts=2, **options, **keys).save(tmp_path / "state.parquet")
+    same(pm.State.load(tmp_path / "state.parquet"), getattr(rows.eval, table)(*inputs, **options, **keys), rel_tol=1e-7)
+    empty = rows.clear().eval.state(table, *inputs, exact=True, **options, **keys)
+    same(empty, getattr(rows.clear().eval, table)(*inputs, **options, **keys))
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_values_near_a_billion_keep_their_variance(weight):
+    rng = np.random.default_rng(0)
+    y, noise, w = rng.integers(-512, 512, 3000) / 256, rng.integers(-256, 256, 3000) / 256, rng.integers(1, 5, 3000)
+    rows = pl.DataFrame({"y": y + 1e9, "p": y + noise + 1e9, "w": w})
+    found = split_state(rows, "regression", "y", "p", metrics=["r2", "pearson"], weight=weight, parts=9).finish()
+    repeats = w if weight else 1
+    y, p = y.repeat(repeats), (y + noise).repeat(repeats)
+    expected = y.std(), sk.r2_score(y, p), np.corrcoef(y, p)[0, 1]
+    assert found.select("target_std", "r2", "pearson").row(0) == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize("cells", [2, 5, 40])
+@pytest.mark.parametrize("weight", [None, "weight"])
+def test_bounds_hold_on_a_grid_that_is_far_too_coarse(cells, weight, monkeypatch):
+    monkeypatch.setattr(grid, "MAX_CELLS", cells)
+    monkeypatch.setattr(grid, "LANDMARKS", np.array([0.5]))
+    rng = np.random.default_rng(cells)
+    rows = pl.concat([log().with_columns(group=pl.col("group") + str(i)) for i in range(12)])
+    rows = rows.with_columns(pl.col("score") + rng.normal(0, 0.2, rows.height) * (rng.random(rows.height) < 0.7))
+    for inputs in {use.inputs for use in RANKED} - {("animal", "score")}:
+        chosen = [use for use in RANKED if use.inputs == inputs and use.options.get("kernel") != "native"]
+        (table, *columns), options = summary_of(chosen[0])
+        metrics = [pm.metric(use.name, alias=f"m{i}", **use.options) for i, use in enumerate(chosen)]
+        options |= {"metrics": metrics, "by": "group", "weight": weight}
+        found = split_state(rows, table, *columns, parts=2, **options).finish()
+        whole = getattr(rows.eval, table)(*columns, **options)
+        for i, use in enumerate(chosen):
+            low, high, true = found[f"m{i}_min"], found[f"m{i}_max"], whole[f"m{i}"]
+            assert low.is_null().equals(true.is_null()) and high.is_null().equals(true.is_null()), use
+            assert ((low <= true + 1e-11) & (true <= high + 1e-11)).all(), use
+        assert cells > 5 or (found["m0_max"] > found["m0_min"]).any()
+
+
+SHAPES = {
+    "uniform": lambda z: 1 / (1 + np.exp(-z)),
+    "rounded": lambda z: np.round(1 / (1 + np.exp(-z)), 1),
+    "near 0": lambda z: np.exp(3 * z - 40),
+    "near 1": lambda z: 1 - np.exp(-2 * z - 18),
+    "both ends": lambda z: 1 / (1 + np.exp(-8 * z)),
+    "narrow": lambda z: 0.3 + 1e-7 * z,
+    "narrow at a half": lambda z: 0.5 + 1e-9 * z,
+    "clipped": lambda z: (1 / (1 + np.exp(-z))).clip(0.2, 0.9),
+    "partly rounded": lambda z: np.where(np.arange(len(z)) % 2, np.round(p := 1 / (1 + np.exp(-z)), 1), p),
+    "with a default": lambda z: np.where(np.arange(len(z)) % 3, 1 / (1 + np.exp(-z)), 0.3).astype(np.float32),
+    "logits": lambda z: 5 * z,
+    "credit": lambda z: 650 + 40 * z,
+    "whole": lambda z: (1e5 * z).astype(np.int64),
+    "infinite": lambda z: np.where(np.abs(z) > 2, np.inf * z, z),
+    "Float32": lambda z: (1 / (1 + np.exp(-z))).astype(np.float32),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_auc_bounds_are_under_a_thousandth_apart_in_any_order(shape):
+    rng = np.random.default_rng(1)
+    y = rng.random(120_000) < 0.2
+    rows = pl.DataFrame({"y": y, "s": SHAPES[shape](y + rng.normal(size=len(y)))})
+    found = rows.eval.state("binary", "y", "s", metrics="roc_auc").finish()
+    true = sk.roc_auc_score(y, rows["s"].rank())
+    low, high = found.select("roc_auc_min", "roc_auc_max").row(0)
+    assert low - 1e-12 <= true <= high + 1e-12
+    assert high - low < 1e-3
+    same(split_state(rows, "binary", "y", "s", metrics="roc_auc"), found, rel_tol=1e-13)
+
+
+def test_a_long_frame_is_read_in_chunks(monkeypatch):
+    monkeypatch.setattr(contents, "CHUNK_ROWS", 30)
+    rows = log().with_columns(pl.col("group").cast(pl.Categorical))
+    same(
+        rows.lazy().eval.state("binary", "label", "score", by="group", exact=True),
+        log().eval.binary("label", "score", by="group"),
+    )
+
+
+def test_rolling_up_equals_evaluating_the_larger_groups():
+    hours = pl.datetime_range(datetime(2018, 10, 20), datetime(2018, 12, 5), "7h", time_zone="UTC", eager=True)
+    rows = log().with_columns(ts=hours.head(log().height).dt.convert_time_zone("America/Sao_Paulo"))
+    arguments = {"y_true": "label", "y_score": "score", "weight": "weight"}
+    state = rows.eval.state("binary", by=["animal", "guess"], time="ts", every="1d", exact=True, **arguments)
+    same(state.rollup(by="guess", every="1mo"), rows.eval.binary(by="guess", time="ts", every="1mo", **arguments))
+    total = state.rollup(by=[], time=False)
+    same(total, rows.eval.binary(**arguments))
+    same(
+        total.merge(rows.eval.state("binary", exact=True, **arguments)),
+        pl.concat([rows, rows]).eval.binary(**arguments),
+    )
+    with pytest.raises(ValueError, match="cannot be split"):
+        state.rollup(every="1w").rollup(every="1mo")
+    with pytest.raises(ValueError, match="Did you mean 'animal'"):
+        state.rollup(by="animl")
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        ({"threshold": 0.3}, "threshold is the default in one and 0.3"),
+        ({"metrics": ["f1"]}, "metrics is"),
+        ({"by": "animal"}, "by is"),
+        ({"exact": True}, "exact is"),
+        ({"y_score": "cut"}, "y_score is 'score' in one and 'cut'"),
+    ],
+)
+def test_unlike_states_name_their_difference(other, words):
+    given = {"y_true": "label", "y_score": "score"}
+    with pytest.raises(ValueError, match=words):
+        log().eval.state("binary", **given).merge(log().eval.state("binary", **given | other))
+
+
+def test_columns_may_differ_in_width_but_not_in_kind():
+    def state(rows):
+        return rows.eval.state("binary", "label", "score", by="grade", exact=True)
+
+    narrow = log().with_columns(pl.col("label").cast(pl.Boolean), pl.col("grade").cast(pl.UInt8))
+    unlabelled = log().with_columns(label=None)
+    whole = pl.concat([log(), log(), unlabelled], how="vertical_relaxed").eval.binary("label", "score", by="grade")
+    same(state(unlabelled).merge(state(narrow), state(log())), whole)
+    with pytest.raises(ValueError, match="'grade' is Int64 in one and String"):
+        state(log()).merge(state(log().with_columns(pl.col("grade").cast(pl.String))))
+
+
+def test_guards_run_as_rows_are_read_and_a_label_typo_on_the_whole():
+    with pytest.raises(ValueError, match="has NaN"):
+        log().with_columns(score=float("nan")).eval.state("binary", "label", "score")
+    with pytest.raises(ValueError, match="15 digits"):
+        log().with_columns(score=2**60 + pl.col("grade")).eval.state("binary", "label", "score", metrics="ks")
+    rest, cats = (
+        log().filter(rows).eval.state("binary", "animal", "score", pos_label="cat")
+        for rows in (pl.col("grade") != 2, pl.col("grade") == 2)
+    )
+    assert rest.merge(cats).finish()["n"][0] == log().height
+    with pytest.raises(ValueError, match="occurs nowhere"):
+        rest.finish()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "words"),
+    [
+        (("binary", "label", "score"), {"ci": 0.95}, "interval of average_precision"),
+        (("binary", "label", "score"), {"baseline": True}, "baseline of accuracy"),
+        (("per_class", "grade", "graded"), {"ci": 0.9, "ci_method": "bootstrap"}, "bootstrap"),
+        (("cutoffs", "label", "score"), {}, "thresholds="),
+        (("stability", "score"), {"reference": "first", "time": "day"}, "saved reference"),
+        (("roc_curve", "label", "score"), {}, "no mergeable table"),
+        (("binary", "label", "score"), {"wieght": "w"}, "Did you mean 'weight'"),
+    ],
+)
+def test_what_cannot_merge_is_named(arguments, options, words):
+    with pytest.raises((ValueError, TypeError), match=words):
+        log().eval.state(*arguments, **options)
+
+
+def test_an_own_metric_carries_its_version():
+    def state(version):
+        pm.define_metric("hits", direction="higher", version=version)(lambda tp: tp * version)
+        return log().eval.state("binary", "label", "score", metrics="hits")
+
+    first, second = state(1), state(2)
+    with pytest.raises(ValueError, match=r"hits\(version=1\)"):
+        first.merge(second)
+    with pytest.raises(ValueError, match="version 1 of the metric 'hits'"):
+        first.finish()
+    assert second.finish()["hits"][0] == 2 * log().filter(pl.col("score") >= 0.5, label=1).height
+
+
+def test_a_damaged_foreign_or_newer_file_is_refused(tmp_path):
+    path = tmp_path / "state.parquet"
+    log().eval.state("binary", "label", "score").save(path)
+    good = path.read_bytes()
+    assert pl.read_parquet(path).height
+    for at in range(5, len(good) - 1, len(good) // 40):
+        path.write_bytes(good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :])
+        with pytest.raises(ValueError, match="damaged"):
+            pm.State.load(path)
+    path.write_bytes(good.replace(b'{"version": 1,', b'{"version": 2,'))
+    with pytest.raises(ValueError, match="Upgrade"):
+        pm.State.load(path)
+    log().write_parquet(path)
+    with pytest.raises(ValueError, match="not a state"):
+        pm.State.load(path)
+
+
+def stored_rows():
+    """Made without a random generator, whose stream could change."""
+    i = pl.int_range(90, eager=True)
+    return pl.DataFrame(
+        {
+            "g": i % 2,
+            "day": [date(2026, 1, 1) + timedelta(k % 9) for k in i],
+            "y": i * i % 7 % 2,
+            "s": i * 37 % 101 / 101,
+        }
+    ).with_columns(
+        w=1.0 + i % 3, a=i % 3, b=i * i % 5 % 3, t=i % 11 / 4, **{f"p{k}": (i + k) % 3 / 3 for k in range(3)}
+    )
+
+
+def stored_tables():
+    def all_of(*tasks):
+        names = [name for name in IN_SUMMARIES if REGISTRY[name].task in tasks and name not in NEED_ROWS]
+        return [
+            pm.metric(name, **{k: 2 if v == "amount" else v for k, v in uses(name)[0].options.items()})
+            for name in names
+        ]
+
+    shared = {"by": "g", "weight": "w"}
+    return {
+        "binary": {
+            "y_true": "y",
+            "y_score": "s",
+            "metrics": all_of("classification", "ranking", "probability"),
+            **shared,
+        },
+        "multiclass": {
+            "y_true": "a",
+            "y_pred": "b",
+            "y_score": ["p0", "p1", "p2"],
+            "metrics": ["f1", "roc_auc", "brier", "v_measure"],
+        },
+        "regression": {
+            "y_true": "t",
+            "y_pred": "s",
+            "metrics": all_of("regression"),
+            "time": "day",
+            "every": "1w",
+            **shared,
+        },
+        "per_class": {"y_true": "a", "y_pred": "b", "ci": 0.9, **shared},
+        "confusion_matrix": {"y_true": "y", "y_pred": "s", "threshold": 0.5, "pos_label": 1, **shared},
+        "cutoffs": {"y_true": "y", "y_score": "s", "thresholds": [0.2, 0.6], **shared},
+        "stability": {"columns": "s", "reference": stored_rows().head(40).eval.reference("s", bins=3), **shared},
+        "binary with intervals": {"y_true": "y", "y_score": "s", "metrics": ["f1", "log_loss"], "ci": 0.9, **shared},
+    }
+
+
+@pytest.mark.parametrize("name", stored_tables())
+def test_states_of_format_1_finish_and_merge_with_new_ones(name):
+    stored = pm.State.load(FIXTURES / f"state_v1_{name.replace(' ', '_')}.parquet")
+    # The file's own arguments, since a later release may have more metrics.
+    table, arguments = name.split()[0], stored._contents.specification.arguments()
+    rows = stored_rows()
+    whole = getattr(pl.concat([rows, rows]).eval, table)(**arguments)
+    found = stored.merge(rows.eval.state(table, **arguments)).finish()
+    assert_frame_equal(found.select(whole.columns), whole, rel_tol=1e-7)
+
+
+def test_expressions_with_the_same_text_stay_apart():
+    def among(*more):
+        return pl.col("grade").is_in([*range(100, 150), *more, *range(200, 250)])
+
+    assert str(among(1)) == str(among(2))
+    models = {"a": among(1), "b": among(2)}
+    same(
+        split_state(log(), "binary", "label", y_pred=models, exact=True),
+        log().eval.binary("label", y_pred=models),
+    )
+    with pytest.raises(ValueError, match="y_true is"):
+        log().eval.state("binary", among(1), "score").merge(log().eval.state("binary", among(2), "score"))
+    with pytest.raises(TypeError, match="cannot tell"):
+        log().eval.state("binary", "label", pl.col("score").map_batches(lambda score: score, pl.Float64))
+
+
+def test_a_selector_names_the_scores_of_the_classes():
+    state = split_state(log(), "multiclass", "grade", y_score=pl.col(*CHANCES), labels=GRADES, exact=True)
+    same(state, log().eval.multiclass("grade", y_score=list(CHANCES), labels=GRADES))
