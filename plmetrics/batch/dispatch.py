@@ -13,6 +13,7 @@ import polars as pl
 from plmetrics.batch import tasks
 from plmetrics.batch.runner import Handle, Progress, Runner
 from plmetrics.batch.tasks import Job, Summary
+from plmetrics.core.errors import opt
 from plmetrics.core.labels import is_text
 from plmetrics.files.finding import Source, is_url
 from plmetrics.files.names import label_in
@@ -98,7 +99,8 @@ class Reading:
                 problem = tasks.changed(source.path)
             if problem is not None and not self.skip_bad_files:
                 raise FileError(
-                    f"{' '.join(problem.splitlines())}\nTo go on without such files, pass skip_bad_files=True."
+                    f"{' '.join(problem.splitlines())}\nTo go on without such files, pass "
+                    f"{opt('skip_bad_files', True)}."
                 )
             if problem is None:
                 self.admit(summary.inputs, source.path if is_url(source.path) else os.path.realpath(source.path))

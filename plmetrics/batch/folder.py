@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from plmetrics.batch.runner import Progress
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.saving import replacing
 from plmetrics.states import saved
 from plmetrics.states.contents import Contents
@@ -74,9 +75,9 @@ class Folder:
                 return Manifest(**{**content, "files": {k: Entry(**v) for k, v in content["files"].items()}})
         except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
             return Manifest()
-        raise ValueError(
-            f"{self.path} has states of format version {version}, and this release reads up to {VERSION}. Upgrade "
-            "plmetrics, or use another folder."
+        raise WrongValue(
+            f"{self.path} has states of format version {version}, and this release reads up to {VERSION}.",
+            "Upgrade plmetrics, or use another folder.",
         )
 
     def written(self, name: str) -> list[int] | None:

@@ -19,6 +19,7 @@ from plmetrics.batch.folder import Manifest, locked
 from plmetrics.batch.plugins import load, located
 from plmetrics.batch.runner import Progress, Runner, check_cluster, running
 from plmetrics.batch.tasks import Job, Stamp
+from plmetrics.core.errors import WrongType, WrongValue, opt
 from plmetrics.core.options import nearest, switch
 from plmetrics.files.finding import Location, Source, find, is_url
 from plmetrics.files.late_labels import LateLabels
@@ -123,18 +124,20 @@ def evaluate_files(
     load(how.plugins)
     request = Request(table, _specification(table, inputs, options).arguments())
     for name in (read_options or {}).keys() - vars(ReadOptions()).keys():
-        raise TypeError(f"read_options has no option {name!r}. {nearest(name, vars(ReadOptions()))}")
+        raise WrongType(f"read_options has no option {name!r}.", nearest(name, vars(ReadOptions())))
     if not isinstance(where, str | None):
-        raise TypeError("where must be a condition in SQL, such as \"region = 'north'\", since it travels as text.")
+        raise WrongType("where must be a condition in SQL, such as \"region = 'north'\", since it travels as text.")
     labels = None
     if label_file is not None:
         if "y_true" not in request.options:
-            raise ValueError(f"{table} reads no labels. Leave label_file= out.")
+            raise WrongValue(f"{table} reads no labels.", f"Leave {opt('label_file')} out.")
         task = table if table in ("regression", "multiclass", "per_class") else "binary"
         ids, truth = (on,) if isinstance(on, str) else tuple(on), request.options["y_true"]
         labels = LateLabels(_paths(label_file), ids, truth, unlabelled, task, request.options.get("pos_label"))
     elif on or unlabelled:
-        raise ValueError("on= and unlabelled= describe late labels. Name their file in label_file=.")
+        raise WrongValue(
+            f"{opt('on')} and {opt('unlabelled')} describe late labels.", f"Name their file in {opt('label_file')}."
+        )
     log = Log(_paths(source), ReadOptions(**read_options or {}), where=where, labels=labels)
     return run(log, request, how, progress or (lambda _: None))
 
@@ -144,7 +147,7 @@ def _paths(source: Location | Sequence[Location]) -> tuple[str, ...]:
 
 
 def _specification(table: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Specification:
-    cure = TypeError(f"{table}: a job on files travels as plain data, so it takes columns by name, not as expressions.")
+    cure = WrongType(f"{table}: a job on files travels as plain data, so it takes columns by name, not as expressions.")
     if any(isinstance(one, pl.Expr) for name in ("by", "columns") for one in _listed(options.get(name))):
         raise cure
     specification, computed = Specification.of(pl.LazyFrame(), table, inputs, options, exact=False)
@@ -174,7 +177,7 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
     if "-" in given[len(log.source) :] or (
         how.state_dir is not None and any(one == "-" or is_url(one) for one in given)
     ):
-        raise ValueError("States can tell a change only in files on a mounted disk. Save or mount the input first.")
+        raise WrongValue("States can tell a change only in files on a mounted disk.", "Save or mount the input first.")
     job = Job(request.reading(log), _specification(request.table, (), request.options), how.plugins)
     with ExitStack() as stack:
         stack.callback(tasks.forget_labels)
@@ -184,7 +187,7 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
             # Files may have come while another run held the folder.
             sources, last = [one for one in find(log.source) if not folder.owns(one.path)], folder.manifest()
             if not sources:
-                raise MissingFileError(f"{', '.join(log.source)} holds nothing but states. Name the log's files.")
+                raise MissingFileError(f"{', '.join(log.source)} holds nothing but states.", "Name the log's files.")
         stamps = {source.path: tasks.stamp(source.path) for source in sources}
         job = incremental.resumed(replace(job, label_stamps=tasks.label_stamps(job.log)), last, stamps)
         while True:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from plmetrics.core import options
+from plmetrics.core.errors import WrongType, WrongValue, opt
 
 T = TypeVar("T")
 Handle: TypeAlias = Any
@@ -111,7 +112,7 @@ def _sweep() -> None:
 
 def check_cluster(workers: int | None, client: Any) -> None:
     if workers is not None and client is not None:
-        raise ValueError("workers= starts a cluster, so it cannot go with one of your own. Leave one out.")
+        raise WrongValue(f"{opt('workers')} starts a cluster, so it cannot go with one of your own.", "Leave one out.")
     if workers is not None:
         options.whole("workers", workers, 1, MAX_WORKERS)
     if workers is not None or client is not None:
@@ -120,7 +121,7 @@ def check_cluster(workers: int | None, client: Any) -> None:
         except ImportError:
             raise ImportError('Workers need Dask. In the checkout, run: pip install ".[dask]"') from None
         if not isinstance(client, Client | str | None):
-            raise TypeError(f"client must be a Dask Client or a scheduler's address, not {type(client).__name__}.")
+            raise WrongType(f"client must be a Dask Client or a scheduler's address, not {type(client).__name__}.")
 
 
 @contextmanager

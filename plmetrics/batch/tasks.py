@@ -15,6 +15,7 @@ from plmetrics.batch import exact
 from plmetrics.batch.exact import Gathered
 from plmetrics.batch.plugins import load
 from plmetrics.core.columns import named
+from plmetrics.core.errors import WrongValue, col
 from plmetrics.core.labels import is_text
 from plmetrics.files.columnar import READ_FAILURES
 from plmetrics.files.finding import Source, find, is_url
@@ -82,7 +83,7 @@ def label_stamps(log: Log) -> tuple[tuple[str, Stamp], ...]:
 def _labels(log: Log, stamps: object) -> LabelTable | None:
     table = log.label_table()
     if stamps != label_stamps(log):
-        raise ValueError("The label file changed during the run, or a worker sees another one. Run again.")
+        raise WrongValue("The label file changed during the run, or a worker sees another one.", "Run again.")
     return table
 
 
@@ -242,9 +243,9 @@ def _refuse_labels_as_text(job: Job, source: Source) -> None:
             schema = open_files([source], job.log.reading).frame.collect_schema()
             dtype = schema.get(spelled(name, schema) or name, pl.Null())
             if dtype != pl.Null and not is_text(dtype):
-                raise ValueError(
-                    f"Column {name!r} is {dtype} in {source.path} but text in {path}. Write it one way, or if the "
-                    f'labels are spelled alike, pass text="{name}".'
+                raise WrongValue(
+                    f"Column {col(name)} is {dtype} in {source.path} but text in {path}.",
+                    f'Write it one way, or if the labels are spelled alike, pass text="{name}".',
                 )
 
 
@@ -266,5 +267,5 @@ def runs_of(outcome: Outcome) -> exact.Runs:
 def _gathered(outcome: Outcome) -> Gathered:
     """A task that was repeated for a lost worker may have found what the first attempt did not."""
     if outcome.gathered is None:
-        raise FileError(outcome.problem)
+        raise FileError(str(outcome.problem))
     return outcome.gathered

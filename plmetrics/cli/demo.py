@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from plmetrics.accessor import Eval
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.saving import replacing
 from plmetrics.monitor.verdict import Verdict
 from plmetrics.reports.check import check
@@ -109,7 +110,7 @@ class Checked:
 def refuse_other_rules(folder: Path) -> None:
     rules = folder / "monitor.toml"
     if rules.is_file() and rules.read_bytes() != RULES.encode():
-        raise ValueError(f"{rules} already exists, and may hold rules of yours. Pass another --folder.")
+        raise WrongValue(f"{rules} already exists, and may hold rules of yours.", "Pass another --folder.")
 
 
 def monitor(folder: Path) -> Checked:

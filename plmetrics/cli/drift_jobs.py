@@ -11,6 +11,7 @@ from plmetrics.accessor import Eval
 from plmetrics.batch.run import Batch
 from plmetrics.batch.runner import Progress
 from plmetrics.cli.answers import Answer, evaluate
+from plmetrics.core.errors import WrongValue, opt, tab
 from plmetrics.core.plan import collect
 from plmetrics.drift.reference import Reference
 from plmetrics.files.log import Log, flagged
@@ -24,7 +25,9 @@ _PERIOD = "__reference"
 def reference(log: Log, request: Request, notes: list[str]) -> Reference:
     made = request.reading(log).run(lambda rows: Eval(rows).reference(**request.options), notes)
     if not made.n:
-        raise ValueError(f"{', '.join(log.source)} gives no rows for the reference. Check the file and any where=.")
+        raise WrongValue(
+            f"{', '.join(log.source)} gives no rows for the reference.", f"Check the file and any {opt('where')}."
+        )
     return made
 
 
@@ -36,7 +39,7 @@ def with_columns_of(saved: Reference | None, request: Request) -> Request:
         by = [spelled(name, saved.by) or name for name in options.get("by") or saved.by]
         options |= {"reference": saved, "columns": columns, "by": by}
     if not options.get("columns"):
-        raise ValueError('Name the columns to compare: pass columns="score,age".')
+        raise WrongValue(f"Name the columns to compare: pass {opt('columns', 'score,age')}.")
     return replace(request, options=options)
 
 
@@ -48,13 +51,20 @@ def stability(
     slices = list(against) in (["first"], ["previous"])
     saved = saved_reference(against) if against and not slices else None
     if not against and period is None:
-        raise ValueError('Say what to compare with: pass reference="FILE", reference="first" or reference_where=.')
+        raise WrongValue(
+            f"Say what to compare with: pass {opt('reference', 'FILE')}, {opt('reference', 'first')} or "
+            f"{opt('reference_where')}."
+        )
     if period is not None and (slices or saved):
-        raise ValueError(f"reference_where= picks rows, which {against[0]!r} does not have. Leave one of them out.")
+        raise WrongValue(
+            f"{opt('reference_where')} picks rows, which {against[0]!r} does not have.", "Leave one of them out."
+        )
     request = with_columns_of(saved, request)
     if how.asked:
         if saved is None:
-            raise ValueError("Files that are read one by one need frozen bins. Save a reference with eval.reference.")
+            raise WrongValue(
+                "Files that are read one by one need frozen bins.", f"Save a reference with {tab('reference')}."
+            )
         return evaluate(log, request, how, progress)
 
     def table(rows: pl.LazyFrame, reference: object) -> pl.DataFrame:

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from plmetrics.cli import flags as f
 from plmetrics.cli.app import command
+from plmetrics.core.errors import WrongValue
 
 
 def _evaluate(
@@ -63,7 +64,7 @@ def binary(
     from plmetrics.cli import parsing
 
     if not (score or pred):
-        raise ValueError("Name the model's column: --score for scores, or --pred for predicted labels.")
+        raise WrongValue("Name the model's column: --score for scores, or --pred for predicted labels.")
     _evaluate(
         "binary",
         "binary",
@@ -111,7 +112,7 @@ def multiclass(
     from plmetrics.cli import parsing
 
     if not (score or pred):
-        raise ValueError("Name the model's columns: --pred for predicted labels, or --score for each class's score.")
+        raise WrongValue("Name the model's columns: --pred for predicted labels, or --score for each class's score.")
     scores = parsing.items(score)
     _evaluate(
         "multiclass",
@@ -203,7 +204,7 @@ def confusion(
     from plmetrics.core.labels import Default
 
     if bool(score) == bool(pred):
-        raise ValueError("Pass either --pred for predicted labels, or --score for scores.")
+        raise WrongValue("Pass either --pred for predicted labels, or --score for scores.")
     cut = parsing.threshold(threshold)
     _evaluate(
         "confusion_matrix",
@@ -296,7 +297,7 @@ def compare(
 
     first, *others = [*filter(None, [baseline]), *parsing.items(score)]
     if not others:
-        raise ValueError("There is only one model. Pass two, as in --baseline old --score new.")
+        raise WrongValue("There is only one model.", "Pass two, as in --baseline old --score new.")
     parsing.plugins(plugin)
     chosen = parsing.metrics(metrics)
     numeric = chosen and all(one.definition.task == "regression" for one in chosen)

@@ -27,7 +27,7 @@ _PHRASES = {
 }
 _AVERAGE = "; for more than two classes, a rate takes average="
 _RENAME = re.compile(r"Rename the key, as in .*")
-_MISSING_OPTION = re.compile(r"^(\w+): missing a required argument: '(\w+)'$")
+_MISSING_OPTION = re.compile(r"^(\w+): missing a required argument: '(\w+)'\. Pass \w+=\.$")
 _SYNTAX = re.compile(r"(sql: syntax error at [^\n]*):\n([^\n]*)\n( *)\^\n(.*)")
 _WORD = re.compile(
     r"""(?<!\w)'(?:[^'\\]|\\.)*'"""  # A quoted name or value is the user's, and stays as it is.

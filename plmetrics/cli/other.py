@@ -9,6 +9,7 @@ import typer
 
 from plmetrics.cli import flags as f
 from plmetrics.cli.app import command
+from plmetrics.core.errors import WrongValue
 
 
 @command
@@ -95,7 +96,7 @@ def demo(
         result = job.run(folder, rows=rows, seed=seed)
         checked = job.monitor(folder)
     except OSError as error:
-        raise ValueError(f"Cannot write in {folder}: {error.strerror or error}. Pass another --folder.") from None
+        raise WrongValue(f"Cannot write in {folder}: {error.strerror or error}.", "Pass another --folder.") from None
     with printing.to_stdout():
         print(plain(f"Wrote {result.rows:,} predictions to {result.path}."))
         print(f"Stability compares each week's scores with the segment's first {job.HEALTHY_WEEKS} weeks.\n")

@@ -13,6 +13,7 @@ import plmetrics.api
 from plmetrics.batch.plugins import load, located
 from plmetrics.batch.run import Batch
 from plmetrics.cli import flags
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.spec import Metric, metric
 from plmetrics.files.late_labels import LateLabels
 from plmetrics.files.log import Log
@@ -46,13 +47,13 @@ def parameter(text: str) -> int | float | str:
 def numbers(option: str, given: Sequence[str] | None) -> list[float] | None:
     values = [number_or_text(item) for item in items(given)]
     if wrong := [value for value in values if isinstance(value, str)]:
-        raise ValueError(f"{option}= has {wrong[0]!r}, which is not a number. Write them as 0.25,0.5.")
+        raise WrongValue(f"{opt(option)} has {wrong[0]!r}, which is not a number.", "Write them as 0.25,0.5.")
     return [value for value in values if not isinstance(value, str)] or None
 
 
 def threshold(text: str | None) -> float | str | None:
     if text is not None and re.fullmatch(r"-?\d+,\d+", text):
-        raise ValueError(f"threshold= takes one number with a decimal point, such as {text.replace(',', '.')}.")
+        raise WrongValue(f"{opt('threshold')} takes one number with a decimal point, such as {text.replace(',', '.')}.")
     return None if text is None else number_or_text(text)
 
 
@@ -66,7 +67,7 @@ def metrics(given: Sequence[str] | None) -> list[Metric] | None:
     if given is None:
         return None
     text = ",".join(part.strip(" ,") for part in given)
-    cure = ValueError(f"metrics= cannot be read: {text[:80]!r}. Write it as 'precision,fbeta(beta=2)'.")
+    cure = WrongValue(f"{opt('metrics')} cannot be read: {text[:80]!r}.", "Write it as 'precision,fbeta(beta=2)'.")
     if len(text) > MAX_METRICS_LENGTH:
         raise cure
     try:
@@ -97,7 +98,7 @@ def pairs(option: str, given: Sequence[str] | None) -> dict[str, str]:
     for item in given or ():
         name, equals, value = item.partition("=")
         if not equals or name in found:
-            raise ValueError(f"--{option} takes NAME=VALUE, with each name once, not {item!r}.")
+            raise WrongValue(f"--{option} takes NAME=VALUE, with each name once, not {item!r}.")
         found[name] = value
     return found
 
@@ -130,7 +131,7 @@ def batch(given: flags.Batch) -> Batch:
 def late_labels(late: flags.Late, request: Request, task: str) -> LateLabels | None:
     if not late.labels:
         if late.on or late.unlabelled:
-            raise ValueError("--on and --unlabelled describe a label file. Name it with --labels FILE.")
+            raise WrongValue("--on and --unlabelled describe a label file.", "Name it with --labels FILE.")
         return None
     options = request.options
     unlabelled: Any = late.unlabelled

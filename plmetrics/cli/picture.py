@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 import plmetrics.plot as plot
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.saving import replacing
 from plmetrics.files.overwriting import refuse_overwriting
 from plmetrics.files.request import Request
@@ -29,7 +30,7 @@ class Picture:
         saving.check_destination(self.path)
         refuse_overwriting(self.path, inputs)
         if output is not None and Path(output).expanduser().resolve() == Path(self.path).expanduser().resolve():
-            raise ValueError(f"{self.path} cannot hold both the table and its chart. Give them a file each.")
+            raise WrongValue(f"{self.path} cannot hold both the table and its chart.", "Give them a file each.")
 
     def chart(self, table: pl.DataFrame) -> alt.TopLevelMixin:
         time = self.request.options.get("time")

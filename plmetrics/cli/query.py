@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from plmetrics.cli.answers import Answer
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.plan import collect
 from plmetrics.drift.reference import Reference
 from plmetrics.files.conditions import fitted
@@ -25,7 +26,9 @@ def run(
     allow_file_reads: bool,
 ) -> Answer:
     if len(tables) > MAX_TABLES:
-        raise ValueError(f'A query takes up to {MAX_TABLES} tables. Give many files one name, as in log="*.parquet".')
+        raise WrongValue(
+            f"A query takes up to {MAX_TABLES} tables.", 'Give many files one name, as in log="*.parquet".'
+        )
     notes: list[str] = []
     saved = {name: Reference.load(path) for name, path in references.items()}
 

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 import polars as pl
 
+from plmetrics.core.errors import WrongType, WrongValue, arg, col
 from plmetrics.core.options import nearest
 
 IntoColumn: TypeAlias = str | pl.Expr
@@ -44,9 +45,9 @@ def as_expression(role: str, column: object) -> pl.Expr:
         return column
     if isinstance(column, Real):
         return pl.lit(column)
-    raise TypeError(
-        f"{role} must be a column name or a Polars expression, not {type(column).__name__}. "
-        "Put the values in a frame and pass their column's name."
+    raise WrongType(
+        f"{arg(role)} must be a column name or a Polars expression, not {type(column).__name__}.",
+        "Put the values in a frame and pass their column's name.",
     )
 
 
@@ -74,20 +75,23 @@ def present(column: Column) -> pl.Expr:
 
 
 def title(role: str, column: object) -> str:
+    """How a message refers to an input. The role `y_score[2]` is one of the columns of the argument `y_score`."""
+    argument, bracket, place = role.partition("[")
+    given = arg(argument) + bracket + place
     if isinstance(column, str):
-        return f"{role} column {column!r}"
+        return f"{given} column {col(column)}"
     roots = list(dict.fromkeys(column.meta.root_names())) if isinstance(column, pl.Expr) else []
     if not roots:
-        return role
+        return given
     if isinstance(column, pl.Expr) and column.meta.is_column():
         return title(role, roots[0])
-    return f"{role} (computed from {', '.join(map(repr, roots))})"
+    return f"{given} (computed from {', '.join(map(col, roots))})"
 
 
-class UnknownColumnError(ValueError, pl.exceptions.ColumnNotFoundError):
+class UnknownColumnError(WrongValue, pl.exceptions.ColumnNotFoundError):
     """A name that the frame does not have."""
 
 
 def require(role: str, name: str, known: Collection[str]) -> None:
     if name not in known:
-        raise UnknownColumnError(f"{role} column {name!r} is not in the data. {nearest(name, known)}")
+        raise UnknownColumnError(f"{arg(role)} column {col(name)} is not in the data.", nearest(name, known))

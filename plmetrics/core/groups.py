@@ -11,9 +11,10 @@ from typing import TypeAlias
 import polars as pl
 
 from plmetrics.core.columns import Column, IntoColumn, as_expression, one_by_one, require, title
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt, phrase
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import aliased, collect
-from plmetrics.core.registry import Call, naming
+from plmetrics.core.registry import Call
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Adding, Outcome, Term, identity
 from plmetrics.core.time import check_duration, slice_start
@@ -47,7 +48,7 @@ class Grouped:
         self._keys: dict[str, pl.Expr] = {}
         with naming(table):
             if every is not None and time is None:
-                raise ValueError("every= needs time=, the column to slice.")
+                raise WrongValue(f"{opt('every')} needs {opt('time')}, the column to slice.")
             self.every = None if every is None else check_duration("every", every)
             keys = [(name, self._resolve("by", key).expr) for name, key in self.expand("by", by)]
             self.segments = [self._private(f"__key{i}") for i in range(len(keys))]
@@ -94,15 +95,15 @@ class Grouped:
             if isinstance(column, str):
                 out.append((column, column))
             elif not isinstance(column, pl.Expr):
-                raise TypeError(
-                    f"{role} takes a column name, an expression or a list of them, not {type(column).__name__}."
+                raise WrongType(
+                    f"{arg(role)} takes a column name, an expression or a list of them, not {type(column).__name__}."
                 )
             elif column.meta.is_column_selection():
                 out += [(name, name) for name in self.outputs(role, column)]
             elif len(names := self.outputs(role, column).names()) == 1:
                 out.append((names[0], column))
             else:
-                raise TypeError(f"{role} has an expression with several outputs. List them one by one.")
+                raise WrongType(f"{arg(role)} has an expression with several outputs.", "List them one by one.")
         return out
 
     def column(self, role: str, source: object) -> Column:
@@ -121,7 +122,9 @@ class Grouped:
         if key not in self._computed:
             outputs = self.outputs(role, expr)
             if len(outputs) != 1:
-                raise TypeError(f"{role} must be one column, but its expression gives {outputs.names()}. Pick one.")
+                raise WrongType(
+                    f"{arg(role)} must be one column, but its expression gives {outputs.names()}.", "Pick one."
+                )
             name = self._private(f"__input{len(self._computed)}")
             self._inputs[name] = expr
             self._extend()
@@ -220,11 +223,11 @@ class Grouped:
         for name in (*self.names.values(), *outputs):
             if name in seen:
                 cure = (
-                    f"Rename the key, as in by=pl.col({name!r}).alias({name + '_key'!r})."
+                    phrase("rename_key", f"Rename the key, as in by=pl.col({name!r}).alias({name + '_key'!r}).")
                     if name in self.names.values()
                     else "Give one of them another name with alias."
                 )
-                raise ValueError(f"{self.table}: two output columns would be called {name!r}. {cure}")
+                raise WrongValue(f"{self.table}: two output columns would be called {name!r}.", cure)
             seen.add(name)
 
 

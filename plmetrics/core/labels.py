@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core.columns import Column
+from plmetrics.core.errors import FILTER, WrongType, WrongValue, arg, opt, phrase, tab
 from plmetrics.core.options import listed, nearest
 from plmetrics.core.sample import Sample
 
@@ -32,9 +33,9 @@ def check_label(option: str, value: object) -> Label:
     if isinstance(plain, str | int):
         return plain
     if not isinstance(plain, Real | Decimal):
-        raise TypeError(f"{option} must be text, a whole number or a Boolean, not {value!r}.")
+        raise WrongType(f"{arg(option)} must be text, a whole number or a Boolean, not {value!r}.")
     if not float(plain).is_integer():
-        raise ValueError(f"{option} has {value!r}, but a label cannot be fractional. Use a whole number.")
+        raise WrongValue(f"{arg(option)} has {value!r}, but a label cannot be fractional.", "Use a whole number.")
     return int(plain if isinstance(plain, Decimal) else float(plain))
 
 
@@ -47,9 +48,9 @@ def check_labels(values: Iterable[object] | None, option: str = "labels") -> tup
         return None
     labels = tuple(check_label(option, value) for value in listed(option, values))
     if len(set(labels)) < len(labels):
-        raise ValueError(f"{option} lists a label twice: {list(labels)!r}. List each once.")
+        raise WrongValue(f"{arg(option)} lists a label twice: {list(labels)!r}.", "List each once.")
     if len({isinstance(label, str) for label in labels}) > 1:
-        raise TypeError(f"{option} mixes text and numbers: {list(labels)!r}. Use the column's own type.")
+        raise WrongType(f"{arg(option)} mixes text and numbers: {list(labels)!r}.", "Use the column's own type.")
     return labels
 
 
@@ -65,10 +66,13 @@ def label_column(sample: Sample, role: str) -> Column:
         value = sample.score(role).expr
         whole = value.cast(pl.Int64, strict=False)
         if role == "y_pred":
-            cause, cure = "holds scores, not class labels", "For two classes, pass threshold=, or use eval.binary."
+            cause, cure = (
+                "holds scores, not class labels",
+                phrase("scores_as_labels", f"For two classes, pass {opt('threshold')}, or use {tab('binary')}."),
+            )
         else:
             cause = "has a value that is not a whole number, so it is not a class label"
-            cure = "Filter those rows out (a draw coded as 0.5, say), or map them to a class."
+            cure = f"{FILTER} (a draw coded as 0.5, say), or map them to a class."
         exact = whole.cast(pl.Float64).eq_missing(value)
         sample.refuse(role, value.is_not_nan() & ~exact, cause, cure)
         # What is refused becomes null, so that it trips no second guard with a worse message.
@@ -93,9 +97,10 @@ def equals(sample: Sample, column: Column, label: Label, option: str = "pos_labe
 
 def _check_fits(sample: Sample, column: Column, label: Label, option: str) -> None:
     if is_text(column.dtype) != isinstance(label, str) or (column.dtype == pl.Boolean and label not in (0, 1)):
-        raise TypeError(
-            f"{sample.metric}: {option} has {label!r}, which cannot occur in {column.title}, "
-            f"of dtype {column.dtype}. Write the label in the column's own type, or cast the column."
+        raise WrongType(
+            f"{sample.metric}: {arg(option)} has {label!r}, which cannot occur in {column.title}, of dtype "
+            f"{column.dtype}.",
+            phrase("label_type", "Write the label in the column's own type, or cast the column."),
         )
 
 
@@ -113,9 +118,10 @@ def _positive(sample: Sample, role: str, pos_label: Label | None) -> pl.Expr:
         if role == "y_true" and isinstance(column.dtype, pl.Enum) and isinstance(pos_label, str):
             _check_level(sample, column, pos_label, column.dtype.categories.to_list())
         return equals(sample, column, pos_label)
-    cure = "Name the positive class with pos_label=; for more than two classes, a rate takes average=."
+    otherwise = phrase("many_classes", f"a rate takes {opt('average')}")
+    cure = f"Name the positive class with {opt('pos_label')}; for more than two classes, {otherwise}."
     if role == "y_pred":
-        cure = f"If it holds scores, pass threshold=. If it holds labels: {cure[0].lower()}{cure[1:]}"
+        cure = f"If it holds scores, pass {opt('threshold')}. If it holds labels: {cure[0].lower()}{cure[1:]}"
     if is_text(column.dtype):
         raise sample.wrong_dtype(role, "Boolean or 0/1", cure)
     if column.dtype.is_integer():
@@ -125,8 +131,8 @@ def _positive(sample: Sample, role: str, pos_label: Label | None) -> pl.Expr:
 
 def _check_level(sample: Sample, column: Column, label: str, levels: list[str]) -> None:
     if len(levels) > 1 and label not in levels:
-        raise ValueError(
-            f"{sample.metric}: pos_label {label!r} is not a level of {column.title}. {nearest(label, levels)}"
+        raise WrongValue(
+            f"{sample.metric}: {arg('pos_label')} {label!r} is not a level of {column.title}.", nearest(label, levels)
         )
 
 
@@ -136,10 +142,10 @@ def alike(sample: Sample, labels: Sequence[Label] | None = None, roles: Sequence
     typed = [column for column in pair if column.dtype != pl.Null]
     dtypes = [column.dtype for column in typed]
     if len({is_text(dtype) for dtype in dtypes}) > 1:
-        raise TypeError(
+        raise WrongType(
             f"{sample.metric}: {pair[0].title} is {sample.columns['y_true'].dtype} but {pair[1].title} is "
-            f"{sample.columns['y_pred'].dtype}, so no label can match. Cast one to the other's type or, "
-            "for scores, pass threshold= and pos_label=."
+            f"{sample.columns['y_pred'].dtype}, so no label can match.",
+            f"Cast one to the other's type or, for scores, pass {opt('threshold')} and {opt('pos_label')}.",
         )
     for column in typed:
         for label in labels or ():
@@ -177,8 +183,11 @@ def refuse_unlisted(
     """Rows of a class that is not listed are never dropped in silence."""
     for role, column in zip(roles, alike(sample, labels, roles), strict=True):
         known = column.expr.is_in(label_series(labels, column.dtype).implode())
-        cause, cure = f"has a label that {option}= does not list", f"Add it to {option}=, or filter those rows out."
+        cause, cure = (
+            f"has a label that {opt(option)} does not list",
+            f"Add it to {opt(option)}, or {phrase('filter', 'filter those rows out')}.",
+        )
         if implied:
             cause = f"has a label other than {list(labels)[:12]!r}, which the scores were taken to be for"
-            cure = "List their classes in order with labels=."
+            cure = f"List their classes in order with {opt('labels')}."
         sample.refuse(role, ~known, cause, cure)

@@ -26,7 +26,7 @@ class Ledger:
         self.derived: dict[str, pl.Expr] = {}
         self.refer = refer
         self.terms: dict[str, Term] = {}
-        self.guards: dict[Hashable, str] = {}
+        self.guards: dict[Hashable, tuple[str, str]] = {}
         self.fault = Fault(Rows(pl.lit(True)))
         self.constants: dict[str, pl.Expr] = {}
         self._names: dict[Hashable, str] = {}
@@ -61,10 +61,10 @@ class Ledger:
         """The recorded term that equals this one."""
         return cast(T, self.terms[self.name(term)])
 
-    def refuse(self, bad: pl.Expr, message: str) -> None:
-        """Raise `message` when the plan runs, if any row is `bad`."""
+    def refuse(self, bad: pl.Expr, cause: str, cure: str) -> None:
+        """Raise when the plan runs, if any row is `bad`."""
         if (key := identity(bad)) not in self.guards:
-            self.guards[key] = message
+            self.guards[key] = cause, cure
             self.fault.guards.append(bad)
             self.name(self.fault)
 

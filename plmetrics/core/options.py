@@ -10,6 +10,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from plmetrics.core.errors import WrongType, WrongValue, arg
+
 T = TypeVar("T")
 
 
@@ -26,34 +28,34 @@ def nearest(name: object, known: Iterable[str]) -> str:
 
 def one_of(option: str, value: T, allowed: Collection[object]) -> T:
     if not any(value is choice or (isinstance(value, str) and value == choice) for choice in allowed):
-        raise ValueError(f"{option}={value!r} is not allowed. Use one of {', '.join(map(repr, allowed))}.")
+        raise WrongValue(f"{arg(option)}={value!r} is not allowed.", f"Use one of {', '.join(map(repr, allowed))}.")
     return value
 
 
 def switch(option: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{option} must be True or False, not {value!r}.")
+        raise WrongType(f"{arg(option)} must be True or False, not {value!r}.")
     return bool(value)
 
 
 def number(option: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """A real number from `low` to `high`. Whole types stay whole, so that large ones stay exact."""
     if isinstance(value, bool) or not isinstance(value, Real | Decimal):
-        raise TypeError(f"{option} must be a number, not {value!r}.")
+        raise WrongType(f"{arg(option)} must be a number, not {value!r}.")
     try:
         plain = int(value) if isinstance(value, Integral) and abs(int(value)) < 2**64 else float(value)
     except OverflowError:
-        raise ValueError(f"{option} is too large for a Float64. Use a smaller number.") from None
+        raise WrongValue(f"{arg(option)} is too large for a Float64.", "Use a smaller number.") from None
     if not low <= plain <= high:
         limits = "a number" if math.isinf(low) and math.isinf(high) else f"from {low:g} to {high:g}"
-        raise ValueError(f"{option} must be {limits}, not {value!r}.")
+        raise WrongValue(f"{arg(option)} must be {limits}, not {value!r}.")
     return plain
 
 
 def finite(option: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     plain = number(option, value, low, high)
     if math.isinf(plain):
-        raise ValueError(f"{option} must be finite, not {value!r}.")
+        raise WrongValue(f"{arg(option)} must be finite, not {value!r}.")
     return plain
 
 
@@ -63,15 +65,15 @@ def share(option: str, value: object) -> float:
 
 def whole(option: str, value: object, low: int = 0, high: float = math.inf) -> int:
     if not isinstance(value, Integral):
-        raise TypeError(f"{option} must be a whole number, not {value!r}.")
+        raise WrongType(f"{arg(option)} must be a whole number, not {value!r}.")
     return int(number(option, value, low, high))
 
 
 def listed(option: str, values: Iterable[T]) -> list[T]:
     """A non-empty list. Text and sets are refused: one is not a list, and the other has no order."""
     if isinstance(values, str | bytes | set | frozenset) or not isinstance(values, Iterable):
-        raise TypeError(f"{option} must be a list, not {values!r}.")
+        raise WrongType(f"{arg(option)} must be a list, not {values!r}.")
     items = list(values)
     if not items:
-        raise ValueError(f"{option} is empty. List at least one value, or leave the option out.")
+        raise WrongValue(f"{arg(option)} is empty.", "List at least one value, or leave the option out.")
     return items

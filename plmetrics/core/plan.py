@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import re
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import polars as pl
 
+from plmetrics.core.errors import Message, WrongValue
+
 _MARK = "plmetrics found wrong input"
+_REMEMBERED = 10_000
 _RAISED = re.compile(re.escape(_MARK) + r': (.*?)"[\],]', re.DOTALL)
+_guards: OrderedDict[str, tuple[str, str]] = OrderedDict()
+"""The cause and cure behind the latest guards' texts, since only text comes back from a plan."""
 
 
-class InputError(ValueError, pl.exceptions.InvalidOperationError):
+class InputError(WrongValue, pl.exceptions.InvalidOperationError):
     """Wrong values in the data. It is also the Polars error that a lazy plan raises for them."""
 
 
@@ -43,23 +49,27 @@ def bind(values: Mapping[str, pl.Expr], body: pl.Expr) -> pl.Expr:
     return pl.concat_list(record(values)).list.eval(body).list.first()
 
 
-def raise_if(bad: pl.Expr, message: str) -> pl.Expr:
-    """True where `bad` is not, and an error that carries `message` if it is anywhere.
+def raise_if(bad: pl.Expr, cause: str, cure: str) -> pl.Expr:
+    """True where `bad` is not, and an error that carries `cause` and `cure` if it is anywhere.
 
     Polars has no raise expression, so this is a cast that fails. The result has to be used.
     """
-    return _raise(pl.when(bad).then(_text(message)))
+    return _raise(pl.when(bad).then(_text(cause, cure)))
 
 
-def raise_one_of(position: pl.Expr, messages: Sequence[str]) -> pl.Expr:
+def raise_one_of(position: pl.Expr, messages: Sequence[tuple[str, str]]) -> pl.Expr:
     """True where `position` is null, and otherwise an error with that message."""
     text = pl.lit(None, pl.Binary)
     for i, message in enumerate(messages):
-        text = pl.when(position == i).then(_text(message)).otherwise(text)
+        text = pl.when(position == i).then(_text(*message)).otherwise(text)
     return _raise(text)
 
 
-def _text(message: str) -> pl.Expr:
+def _text(cause: str, cure: str) -> pl.Expr:
+    message = Message(f"{cause} {cure}")
+    _guards[message] = cause, cure
+    if len(_guards) > _REMEMBERED:
+        _guards.popitem(last=False)
     # As bytes, the messages of the guards that passed stay out of the expression that Polars prints.
     return pl.lit(f"{_MARK}: {message}".encode())
 
@@ -96,7 +106,7 @@ def guards_by_name() -> Iterator[None]:
         yield
     except pl.exceptions.PolarsError as error:
         if found := _RAISED.search(str(error)):
-            raise InputError(found[1]) from None
+            raise InputError(*_guards.get(found[1], [found[1]])) from None
         raise
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, overload
@@ -13,6 +12,7 @@ from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, ove
 import polars as pl
 
 from plmetrics.core.columns import Column, as_expression, one_by_one, title
+from plmetrics.core.errors import WrongType, WrongValue, naming, phrase
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.options import nearest
 from plmetrics.core.plan import bind, bound, with_dtypes
@@ -121,11 +121,15 @@ class Definition:
     def check_options(self, names: Mapping[str, object]) -> None:
         for name in names:
             if name not in self.signature.parameters:
-                raise TypeError(f"{self.name}: there is no option {name!r}. {nearest(name, self.options)}")
+                raise WrongType(f"{self.name}: there is no option {name!r}.", nearest(name, self.options))
 
     def call(self, *arguments: object, **options: object) -> Call:
         self.check_options(options)
         with naming(self.name):
+            for name in self.options:
+                if name not in options and self.signature.parameters[name].default is inspect.Parameter.empty:
+                    cure = phrase("metric_option", f"Pass {name}=.", metric=self.name, option=name)
+                    raise WrongType(f"missing a required argument: {name!r}.", cure)
             self.signature.bind(*arguments, **options)
             return replace(self.build(*arguments, **options), name=self.name)
 
@@ -155,7 +159,7 @@ def rowwise(function: Callable[P, pl.Expr]) -> Callable[P, pl.Expr]:
 
 def lookup(name: str) -> Definition:
     if name not in REGISTRY:
-        raise ValueError(f"There is no metric {name!r}. {suggestion(name, REGISTRY)}")
+        raise WrongValue(f"There is no metric {name!r}.", suggestion(name, REGISTRY))
     return REGISTRY[name]
 
 
@@ -255,13 +259,3 @@ def _with_parameters(doc: str, shared: str) -> str:
     heading = "Examples\n--------"
     text, found, examples = doc.partition(heading)
     return f"{text.rstrip()}\n\n{shared}\n\n{found}{examples}".rstrip()
-
-
-@contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Start the message of an error in the options with the name of what was called."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        error.args = (f"{name}: {error}",)
-        raise

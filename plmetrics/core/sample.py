@@ -10,11 +10,12 @@ from functools import reduce
 import polars as pl
 
 from plmetrics.core.columns import Column, present
+from plmetrics.core.errors import FILTER, WrongType, phrase
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
 from plmetrics.core.terms import Comoment, Extreme, Rows, Sum, Term
 
-NAN_CURE = "Use fill_nan(None) to leave those rows out."
+NAN_CURE = phrase("nan", "Use fill_nan(None) to") + " leave those rows out."
 NOT_LOGITS = "Pass probabilities, not logits or percentages."
 
 # Below this share of the terms that cancel in it, a weighted variance has fewer than four good digits.
@@ -58,17 +59,17 @@ class Sample:
             weight = self.numeric("weight").expr.cast(pl.Float64)
             self.rows = Rows(self.rows.used & (weight != 0), weight)
             self.score("weight")
-            cure = "Filter those rows out, or scale the weights down."
+            cure = f"{FILTER}, or scale the weights down."
             self.refuse("weight", weight > _HEAVIEST, f"has an infinite value, or one above {_HEAVIEST:g}", cure)
             self.refuse("weight", weight < 0, "has a negative value", "Weights must be 0 or more.")
 
     def wrong_dtype(self, role: str, wanted: str, cure: str) -> TypeError:
         column = self.columns[role]
-        return TypeError(f"{self.metric}: {column.title} must be {wanted}, but is {column.dtype}. {cure}")
+        return WrongType(f"{self.metric}: {column.title} must be {wanted}, but is {column.dtype}.", cure)
 
     def refuse(self, role: str, bad: pl.Expr, cause: str, cure: str) -> None:
         """Raise when the plan runs, if a row that is used is `bad`."""
-        self.ledger.refuse(self.rows.used & bad, f"{self.metric}: {self.columns[role].title} {cause}. {cure}")
+        self.ledger.refuse(self.rows.used & bad, f"{self.metric}: {self.columns[role].title} {cause}.", cure)
 
     def numeric(self, role: str) -> Column:
         """The input as a native integer or float, with its values unchecked."""
@@ -96,7 +97,7 @@ class Sample:
         """A number to calculate with, as Float64."""
         column = self.score(role)
         if self.columns[role].dtype.is_float():
-            cure = "Filter those rows out, or set them to null."
+            cure = f"{FILTER}, or set them to null."
             # `is_infinite` takes three times as long.
             self.refuse(role, column.expr.abs() == math.inf, "has an infinite value", cure)
         return column.expr.cast(pl.Float64)

@@ -8,6 +8,8 @@ from typing import Any
 
 import polars as pl
 
+from plmetrics.core.errors import WrongType
+
 
 def as_frame(source: Any) -> pl.DataFrame | pl.LazyFrame:
     """Arrow numbers are shared, not copied. A dataset stays lazy, and a one-shot reader is drained now."""
@@ -30,9 +32,9 @@ def as_frame(source: Any) -> pl.DataFrame | pl.LazyFrame:
         # A single column speaks the same protocol, and is refused below.
         with suppress(pl.exceptions.SchemaError):
             return pl.DataFrame(source)
-    raise TypeError(
-        f"Expected a Polars or pandas frame, or an Arrow table, dataset or reader, not {type(source).__name__}. "
-        "For a file, use pl.scan_parquet(path); for arrays, pl.DataFrame({'name': array})."
+    raise WrongType(
+        f"Expected a Polars or pandas frame, or an Arrow table, dataset or reader, not {type(source).__name__}.",
+        "For a file, use pl.scan_parquet(path); for arrays, pl.DataFrame({'name': array}).",
     )
 
 

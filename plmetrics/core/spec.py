@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from plmetrics.core.errors import WrongType, WrongValue, naming, opt
 from plmetrics.core.options import listed
-from plmetrics.core.registry import BUILT_IN, REGISTRY, Call, Definition, Task, lookup, naming
+from plmetrics.core.registry import BUILT_IN, REGISTRY, Call, Definition, Task, lookup
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,16 @@ def metric(name: str, *, alias: str | None = None, **options: Any) -> Metric:
     (0.5, 0.9)
     """
     if not isinstance(name, str):
-        raise TypeError(
-            f"A metric is given by its name, such as 'roc_auc', not as {type(name).__name__}. "
-            "Use pm.metric(name, ...) for options, or eval.metrics(...) for expressions."
+        raise WrongType(
+            f"A metric is given by its name, such as 'roc_auc', not as {type(name).__name__}.",
+            "Use pm.metric(name, ...) for options, or eval.metrics(...) for expressions.",
         )
     if not isinstance(alias, str | None):
-        raise TypeError(f"{name}: alias must be text, not {alias!r}.")
+        raise WrongType(f"{name}: alias must be text, not {alias!r}.")
     definition = lookup(name)
     definition.check_options(options)
     if inputs := [option for option in options if option in definition.arguments]:
-        raise TypeError(f"{name}: {inputs[0]} is given to the table, not to one of its metrics.")
+        raise WrongType(f"{name}: {inputs[0]} is given to the table, not to one of its metrics.")
     return Metric(name, options, alias)
 
 
@@ -74,7 +75,9 @@ def chosen(metrics: Metrics, tasks: Sequence[Task], table: str) -> list[Metric]:
     """The user's `metrics=`, each checked to belong in this table."""
     with naming(table):
         if isinstance(metrics, Mapping):
-            raise TypeError("metrics must be a list. To name a metric's column, use pm.metric(name, alias=...).")
+            raise WrongType(
+                "metrics must be a list.", f"To name a metric's column, use pm.metric(name, {opt('alias')}...)."
+            )
         several = isinstance(metrics, Iterable) and not isinstance(metrics, str)
         given: list[Any] = listed("metrics", metrics) if several else [metrics]  # type: ignore[arg-type]
         specs = [item if isinstance(item, Metric) else metric(item) for item in given]
@@ -82,7 +85,7 @@ def chosen(metrics: Metrics, tasks: Sequence[Task], table: str) -> list[Metric]:
         if (task := spec.definition.task) not in tasks:
             fitting = ", ".join(name for name, other in REGISTRY.items() if other.task in tasks)
             cure = "Did you mean 'roc_auc'?" if spec.name == "auc" and "ranking" in tasks else f"Choose from {fitting}."
-            raise ValueError(f"{table} cannot hold {spec.name}, a {task} metric. {cure}")
+            raise WrongValue(f"{table} cannot hold {spec.name}, a {task} metric.", cure)
     return specs
 
 

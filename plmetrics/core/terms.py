@@ -8,6 +8,8 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
+from plmetrics.core.errors import WrongType
+
 Adding: TypeAlias = Literal["sum", "min", "max", "moments"]
 """How pieces of a term become one piece. A saved state names these."""
 
@@ -49,7 +51,7 @@ class Term:
 
     def aggregate(self) -> pl.Expr:
         """The term, from a group's rows."""
-        raise TypeError(f"{type(self).__name__} is not a quantity that can be aggregated.")
+        raise WrongType(f"{type(self).__name__} is not a quantity that can be aggregated.")
 
     def in_any_context(self) -> pl.Expr:
         """The same, for an expression that may be put in a sliding window."""
@@ -61,7 +63,7 @@ class Term:
 
     def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
         """The term, from a group's pieces."""
-        raise TypeError(f"{type(self).__name__} needs the rows themselves, so it cannot be merged.")
+        raise WrongType(f"{type(self).__name__} needs the rows themselves, so it cannot be merged.")
 
 
 def identity(value: object) -> Hashable:

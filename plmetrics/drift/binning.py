@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 from plmetrics.core import options
+from plmetrics.core.errors import WrongType, WrongValue, arg
 from plmetrics.drift.scales import ORDERED, WORDS, Scale, constant
 
 PerColumn: TypeAlias = Iterable[Any] | Mapping[str, Iterable[Any]] | None
@@ -59,15 +60,15 @@ def _per_column(option: str, given: PerColumn, scales: dict[str, Scale], limit: 
     if isinstance(given, Mapping):
         for name in given:
             if name not in scales:
-                raise ValueError(
-                    f"{option} names {name!r}, which is not among the columns. {options.nearest(name, scales)}"
+                raise WrongValue(
+                    f"{arg(option)} names {name!r}, which is not among the columns.", options.nearest(name, scales)
                 )
         lists = [([name], values) for name, values in given.items()]
     out: dict[str, list[Any]] = {}
     for names, values in lists:
         items = options.listed(option, values)
         if len(items) > limit:
-            raise ValueError(f"{option} lists {len(items):,} values, but the limit is {limit:,}.")
+            raise WrongValue(f"{arg(option)} lists {len(items):,} values, but the limit is {limit:,}.")
         for item in items:
             scale, value = constant(option, item)
             if isinstance(value, float) and math.isinf(value) and option == "edges":
@@ -77,7 +78,9 @@ def _per_column(option: str, given: PerColumn, scales: dict[str, Scale], limit: 
             fitting = [name for name in names if scales[name] in (scale, "null")]
             if not fitting:
                 held = ", ".join(f"{name!r} holds {WORDS[scales[name]]}" for name in names[:5])
-                raise TypeError(f"{option} has {item!r}, which fits no column: {held}. Use the column's own type.")
+                raise WrongType(
+                    f"{arg(option)} has {item!r}, which fits no column: {held}.", "Use the column's own type."
+                )
             for name in fitting:
                 scales[name] = scale
                 out.setdefault(name, []).append(value)
@@ -88,13 +91,13 @@ def _edges(values: list[Any] | None, scale: Scale) -> tuple[float, ...] | None:
     if values is None:
         return None
     if scale not in ORDERED:
-        raise TypeError(f"edges are for numbers and times, not for {WORDS[scale]}, where each level is a bin.")
+        raise WrongType(f"edges are for numbers and times, not for {WORDS[scale]}, where each level is a bin.")
     if any(low >= high for low, high in pairwise(values)):
-        raise ValueError("edges must ascend, with no value twice. Sort them and drop the repeats.")
+        raise WrongValue("edges must ascend, with no value twice.", "Sort them and drop the repeats.")
     return tuple(values)
 
 
 def _special(values: list[Any]) -> tuple[Any, ...]:
     if any(isinstance(value, float) and math.isinf(value) for value in values):
-        raise ValueError("special values must be finite. Infinities fall in the first and last bins.")
+        raise WrongValue("special values must be finite. Infinities fall in the first and last bins.")
     return tuple(sorted(set(values)))

@@ -13,6 +13,7 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import Column
+from plmetrics.core.errors import WrongValue, col, phrase
 from plmetrics.core.plan import bin_index
 from plmetrics.drift.scales import ORDERED, Scale, common_scale, float_bits, measure
 from plmetrics.kernels.groups import Array, Groups
@@ -41,7 +42,7 @@ def contribution(share: pl.Expr, reference: pl.Expr, epsilon: float) -> pl.Expr:
 def check_epsilon(value: object) -> float:
     epsilon = float(options.number("epsilon", value))
     if not 0 < epsilon < 1:
-        raise ValueError(f"epsilon stands in for a zero share, so it must be above 0 and below 1, not {value!r}.")
+        raise WrongValue(f"epsilon stands in for a zero share, so it must be above 0 and below 1, not {value!r}.")
     return epsilon
 
 
@@ -91,9 +92,10 @@ class Baseline:
 
     def profile(self, name: str) -> Profile:
         if name not in self.profiles:
-            raise ValueError(
-                f"the reference has no column {name!r}. {options.nearest(name, self.profiles)} "
-                "To compare a column that has another name, give it the reference's with alias."
+            rename = "To compare a column that has another name, give it the reference's with alias."
+            raise WrongValue(
+                f"the reference has no column {col(name)}.",
+                f"{options.nearest(name, self.profiles)} {phrase('other_name', rename)}",
             )
         return self.profiles[name]
 

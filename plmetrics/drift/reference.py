@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from plmetrics.core.errors import WrongType
 from plmetrics.core.saving import replacing
 from plmetrics.drift import reference_json
 from plmetrics.drift.bins import Baseline
@@ -29,7 +30,7 @@ class Reference:
 
     def __init__(self, baseline: Baseline, /) -> None:
         if not isinstance(baseline, Baseline):
-            raise TypeError("Make a Reference with frame.eval.reference(columns), or with Reference.load(path).")
+            raise WrongType("Make a Reference with frame.eval.reference(columns), or with Reference.load(path).")
         self._baseline = baseline
 
     @property
@@ -55,7 +56,7 @@ class Reference:
     def from_json(cls, text: str | bytes) -> Reference:
         """Read what `to_json` wrote. Anything else raises `ValueError`."""
         if not isinstance(text, str | bytes):
-            raise TypeError(f"from_json takes JSON text, not {type(text).__name__}. For a file, use Reference.load.")
+            raise WrongType(f"from_json takes JSON text, not {type(text).__name__}.", "For a file, use Reference.load.")
         return cls(reference_json.read(text, "The text"))
 
     def save(self, path: str | os.PathLike[str]) -> None:

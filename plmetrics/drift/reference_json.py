@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeVar
 
 import polars as pl
 
+from plmetrics.core.errors import WrongValue, col
 from plmetrics.drift import segment_keys
 from plmetrics.drift.binning import MAX_SPECIAL
 from plmetrics.drift.bins import BINS, SEGMENT, Baseline, Profile
@@ -43,9 +44,9 @@ def write(baseline: Baseline) -> str:
     }
     text = _lay_out(document, "") + "\n"
     if len(text.encode()) > MAX_BYTES:
-        raise ValueError(
-            f"This reference is larger than {MAX_BYTES >> 20} MiB as JSON, so it could not be loaded again. "
-            "Use fewer segments or bins, or one reference for each few columns."
+        raise WrongValue(
+            f"This reference is larger than {MAX_BYTES >> 20} MiB as JSON, so it could not be loaded again.",
+            "Use fewer segments or bins, or one reference for each few columns.",
         )
     return text
 
@@ -80,32 +81,33 @@ def _lay_out(value: Any, indent: str) -> str:
 def read(text: str | bytes, source: str) -> Baseline:
     cure = "Save it again with frame.eval.reference(...).save(path)."
     if len(text) > MAX_BYTES:
-        raise ValueError(f"{source} is larger than {MAX_BYTES >> 20} MiB, the limit for a reference.")
+        raise WrongValue(f"{source} is larger than {MAX_BYTES >> 20} MiB, the limit for a reference.")
     try:
         # Given bytes, `json` finds the encoding and skips a byte order mark.
         plain = text.removeprefix("\ufeff") if isinstance(text, str) else text
         document = json.loads(plain, parse_constant=_not_json, object_pairs_hook=_object)
     except (ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        raise ValueError(
-            f"{source} is not a plmetrics reference, or is damaged: not valid JSON ({cause}). {cure}"
+        raise WrongValue(
+            f"{source} is not a plmetrics reference, or is damaged: not valid JSON ({cause}).", cure
         ) from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ValueError(f'{source} is not a plmetrics reference: it lacks "format": "{FORMAT}".')
+        raise WrongValue(f'{source} is not a plmetrics reference: it lacks "format": "{FORMAT}".')
     version = document.get("version")
     if type(version) is int and version > VERSION:
-        raise ValueError(
-            f"{source} has format version {version}, but this plmetrics reads only up to {VERSION}. Upgrade plmetrics."
+        raise WrongValue(
+            f"{source} has format version {version}, but this plmetrics reads only up to {VERSION}.",
+            "Upgrade plmetrics.",
         )
     try:
         return _read_document(document)
     except (ValueError, TypeError, KeyError, OverflowError, pl.exceptions.PolarsError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise ValueError(f"{source} is a damaged reference: {cause}. {cure}") from None
+        raise WrongValue(f"{source} is a damaged reference: {cause}.", cure) from None
 
 
 def _not_json(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a JSON number")
+    raise WrongValue(f"{name} is not a JSON number")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -116,17 +118,17 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _require(condition: bool, cause: str) -> None:
     if not condition:
-        raise ValueError(cause)
+        raise WrongValue(cause)
 
 
 def _field(parent: object, name: str, kind: type[T]) -> T:
     if not isinstance(parent, dict):
-        raise ValueError(f"expected an object with {name!r}")
+        raise WrongValue(f"expected an object with {name!r}")
     value = parent[name]
     if kind is float and type(value) is int:
         value = float(value)
     if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
-        raise ValueError(f"{name!r} must be a valid {kind.__name__}")
+        raise WrongValue(f"{name!r} must be a valid {kind.__name__}")
     return value
 
 
@@ -151,7 +153,7 @@ def _read_document(document: Mapping[str, Any]) -> Baseline:
         try:
             profiles[name] = _read_profile(column, len(rows), weighted)
         except ValueError as error:
-            raise ValueError(f"in column {name!r}, {error}") from None
+            raise WrongValue(f"in column {col(name)}, {error}") from None
     sizes = {tuple(p.bins.group_by(SEGMENT, maintain_order=True).agg(pl.sum("n"))["n"]) for p in profiles.values()}
     _require(len(sizes) == 1, "its columns count different numbers of rows")
     return Baseline(tuple(key_names), segments, profiles, weighted)

@@ -10,6 +10,7 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import Column
+from plmetrics.core.errors import WrongType
 from plmetrics.core.labels import is_text
 
 Scale: TypeAlias = Literal["number", "datetime", "instant", "duration", "time", "text", "boolean", "null"]
@@ -49,9 +50,9 @@ def scale_of(dtype: pl.DataType) -> Scale | None:
 
 def column_scale(column: Column) -> Scale:
     if (scale := scale_of(column.dtype)) is None:
-        raise TypeError(
-            f"{column.title} is {column.dtype}, which has no bins. Pass numbers, text, Booleans or times, "
-            "for example one field of a struct or the length of a list."
+        raise WrongType(
+            f"{column.title} is {column.dtype}, which has no bins.",
+            "Pass numbers, text, Booleans or times, for example one field of a struct or the length of a list.",
         )
     return scale
 
@@ -60,9 +61,9 @@ def common_scale(column: Column, reference: Scale) -> Scale:
     """The scale on which a column meets its reference. A column of dtype Null fits any."""
     own = column_scale(column)
     if own != reference and "null" not in (own, reference):
-        raise TypeError(
-            f"{column.title} is {column.dtype}, but its reference holds {WORDS[reference]}. "
-            "Cast one to the other's type."
+        raise WrongType(
+            f"{column.title} is {column.dtype}, but its reference holds {WORDS[reference]}.",
+            "Cast one to the other's type.",
         )
     return own if reference == "null" else reference
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from plmetrics.core.errors import WrongType, WrongValue
 from plmetrics.core.labels import is_text
 from plmetrics.drift.bins import SEGMENT
 from plmetrics.drift.scales import scale_of
@@ -20,9 +21,9 @@ _STAMP = "%Y-%m-%dT%H:%M:%S%.f"
 def check_match(name: str, reference: pl.DataType, current: pl.DataType) -> None:
     scales = scale_of(reference), scale_of(current)
     if reference != current and "null" not in scales and (scales[0] != scales[1] or None in scales):
-        raise TypeError(
-            f"the key {name!r} is {current} here but {reference} in the reference, so no segment can match. "
-            "Cast one to the other's type."
+        raise WrongType(
+            f"the key {name!r} is {current} here but {reference} in the reference, so no segment can match.",
+            "Cast one to the other's type.",
         )
 
 
@@ -52,7 +53,9 @@ def describe(name: str, dtype: pl.DataType) -> dict[str, Any]:
     if isinstance(dtype, pl.Decimal):
         return {"dtype": "Decimal", "precision": dtype.precision, "scale": dtype.scale}
     if str(dtype) not in _PLAIN:
-        raise TypeError(f"the key {name!r} is {dtype}, which cannot be saved. Group by its parts, or cast it to text.")
+        raise WrongType(
+            f"the key {name!r} is {dtype}, which cannot be saved.", "Group by its parts, or cast it to text."
+        )
     return {"dtype": str(dtype)}
 
 
@@ -65,7 +68,7 @@ def described(spec: Mapping[str, Any]) -> pl.DataType:
     if name == "Decimal":
         return pl.Decimal(spec["precision"], spec["scale"])
     if name not in _PLAIN:
-        raise ValueError(f"a key has the unknown dtype {name!r}")
+        raise WrongValue(f"a key has the unknown dtype {name!r}")
     dtype: pl.DataType = getattr(pl, name)()
     return dtype
 
@@ -95,7 +98,7 @@ def decode(values: list[Any], dtype: pl.DataType) -> pl.Series:
     else:
         keys = _parse(pl.Series(values, dtype=pl.String), dtype)
     if encode(keys) != values:
-        raise ValueError(f"a segment's key is not a value of {dtype}")
+        raise WrongValue(f"a segment's key is not a value of {dtype}")
     return keys
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from plmetrics.core.errors import col, opt
 from plmetrics.files import scratch
 from plmetrics.files.formats import head, named_format
 from plmetrics.files.options import ReadOptions
@@ -83,7 +84,7 @@ def typed(frame: pl.LazyFrame, file: str, options: ReadOptions) -> tuple[pl.Lazy
             frame = frame.with_columns(column(name).cast(pl.String))
             loose.append(name)
         elif wanted == "numbers" and dtype.is_temporal():
-            raise FileError(f"{file}: column {name!r} holds times, not numbers. Choose another column.")
+            raise FileError(f"{file}: column {col(name)} holds times, not numbers.", "Choose another column.")
     return frame, sampled(frame, loose)
 
 
@@ -106,5 +107,7 @@ def read_url(url: str, options: ReadOptions) -> Part:
         frame, seen = typed(frame, name, options)
     except READ_FAILURES as error:
         cause = gist(OSError(str(error).replace(url, name)))
-        raise FileError(f"{name} cannot be read ({cause}).\nCheck the address, access and input_format=.") from None
+        raise FileError(
+            f"{name} cannot be read ({cause}).", f"Check the address, access and {opt('input_format')}."
+        ) from None
     return Part(name, frame, seen, lambda row: f"{name}, row {row + 1}")

@@ -36,7 +36,7 @@ def _failing(source: pl.Expr, dtype: pl.DataType, message: str) -> pl.Expr:
 def _convert(kind: Kind, where: str, text: pl.Series) -> pl.Series:
     values, left = kind.read(text)
     if len(left):
-        raise Misfit(f"{where}: {shown(left[0])} is not like the other values. If the file changed, open it again.")
+        raise Misfit(f"{where}: {shown(left[0])} is not like the other values.", "If the file changed, open it again.")
     return text if isinstance(kind, Text) else values
 
 
@@ -117,8 +117,8 @@ def _widened(name: str, dtype: pl.DataType, common: pl.DataType, file: str) -> p
         floats = values.cast(common)
         if floats.cast(dtype, strict=False).ne_missing(values).any():
             raise FileError(
-                f"{file}, column {shown(name)}: its integers would lose digits beside the floats of other files.\n"
-                "Write it as integers in every file."
+                f"{file}, column {shown(name)}: its integers would lose digits beside the floats of other files.",
+                "Write it as integers in every file.",
             )
         return floats
 

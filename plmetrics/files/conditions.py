@@ -9,6 +9,7 @@ import polars as pl
 from sqlglot import exp
 
 from plmetrics.core.columns import named
+from plmetrics.core.errors import WrongValue, col, opt
 from plmetrics.core.labels import is_text
 from plmetrics.files.names import label_in, spelled
 from plmetrics.query.syntax import Node, SQLError, parse, text_of
@@ -53,12 +54,12 @@ def refuse_beyond_its_row(condition: str, *, lasting: bool) -> None:
         return
     for node in tree.walk():
         if node is not tree and isinstance(node, exp.Select | exp.Window | exp.AggFunc):
-            raise ValueError(
-                f"where= is applied to each file alone, so it cannot read other rows, as {text_of(node)} does. "
-                "Write that value out."
+            raise WrongValue(
+                f"{opt('where')} is applied to each file alone, so it cannot read other rows, as {text_of(node)} does.",
+                "Write that value out.",
             )
         if lasting and (isinstance(node, _CLOCKS) or (isinstance(node, exp.Anonymous) and node.name.lower() == "now")):
-            raise ValueError("where= reads the clock, so saved states would go stale. Write the date out.")
+            raise WrongValue(f"{opt('where')} reads the clock, so saved states would go stale.", "Write the date out.")
 
 
 def _compared(tree: Node) -> Iterator[tuple[Node, Node]]:
@@ -84,14 +85,17 @@ def _has_values(name: str, frames: Collection[pl.LazyFrame]) -> bool:
 def _fit(value: Node, name: str, dtype: pl.DataType, frames: Collection[pl.LazyFrame]) -> None:
     dated = isinstance(dtype, pl.Date | pl.Datetime)
     if dated and (_is_arithmetic(value) or (value.is_string and not re.match(r"\d{4}-\d\d?-\d", value.name))):
-        raise SQLError(f"sql: column {name!r} holds dates. Write a date in quotes and year first, as '2026-01-31'.")
+        raise SQLError(
+            f"sql: column {col(name)} holds dates.", "Write a date in quotes and year first, as '2026-01-31'."
+        )
     if is_text(dtype) and _is_arithmetic(value) and _has_values(name, frames):
         raise SQLError(
-            f"sql: column {name!r} holds text, not numbers. Put the value in single quotes, as the file spells it."
+            f"sql: column {col(name)} holds text, not numbers.",
+            "Put the value in single quotes, as the file spells it.",
         )
     if value.is_string and (dtype == pl.Boolean or dtype.is_numeric()):
         meant = label_in(dtype, value.name)
         if isinstance(meant, str):
             holds = "yes or no" if dtype == pl.Boolean else "numbers"
-            raise SQLError(f"sql: column {name!r} holds {holds}, so it is never {meant!r}. Correct the value.")
+            raise SQLError(f"sql: column {col(name)} holds {holds}, so it is never {meant!r}.", "Correct the value.")
         value.replace(exp.convert(meant))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from plmetrics.core.errors import opt
 from plmetrics.files import layout, limits
 from plmetrics.files.formats import as_utf8, head, marked_encoding
 from plmetrics.files.lines import Body, long_line
@@ -52,7 +53,10 @@ def _read(path: Path, name: str, usual: str, options: ReadOptions, notes: list[s
     except UnicodeDecodeError:
         return None
     if "\0" in text:
-        raise FileError(f"{name} has zero bytes, so it is damaged or not text. Check input_format= and encoding=.")
+        raise FileError(
+            f"{name} has zero bytes, so it is damaged or not text.",
+            f"Check {opt('input_format')} and {opt('encoding')}.",
+        )
     if not mend and re.search(r"\r(?!\n)", text):
         return None
     separator = options.separator
@@ -68,7 +72,7 @@ def _read(path: Path, name: str, usual: str, options: ReadOptions, notes: list[s
     line, cells = layout.find_header(rows if text.strip() or first == 1 else [(0, ["-"])], name, options, notes)
     below = [row for row in rows if row[0] > line]
     if not below and text.count('"') % 2:
-        raise FileError(f"{name}, line {line}: a quote is not closed. Close it, or pass header_line=.")
+        raise FileError(f"{name}, line {line}: a quote is not closed.", f"Close it, or pass {opt('header_line')}.")
     # Empty names at the end may or may not have cells under them.
     widest = max((len(row) for _, row in below), default=0)
     while len(cells) > widest and not cells[-1]:

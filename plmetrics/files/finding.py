@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 from urllib.parse import unquote
 
+from plmetrics.core.errors import WrongType
 from plmetrics.files import scratch
 from plmetrics.files.formats import named_format
 from plmetrics.files.problems import FileError, MissingFileError
@@ -36,16 +37,16 @@ def find(source: Location | Sequence[Location]) -> list[Source]:
     """The files that `source` names, sorted, each once."""
     given = [source] if isinstance(source, str | os.PathLike) else source
     if not isinstance(given, Sequence) or not all(isinstance(item, str | os.PathLike) for item in given):
-        raise TypeError(f"The source must be a path, a pattern or a list of them, not {type(source).__name__}.")
+        raise WrongType(f"The source must be a path, a pattern or a list of them, not {type(source).__name__}.")
     if not given:
-        raise MissingFileError("No file was given. Pass a path, a pattern or a folder.")
+        raise MissingFileError("No file was given.", "Pass a path, a pattern or a folder.")
     found: dict[str, Source] = {}
     for name in dict.fromkeys(os.fspath(item) for item in given):
         if is_url(name):
             found[name] = Source(name)
         elif name == "-":
             if sys.stdin is None or sys.stdin.isatty():
-                raise FileError("Nothing is piped to standard input. Pipe a file in, or give its path.")
+                raise FileError("Nothing is piped to standard input.", "Pipe a file in, or give its path.")
             found[name] = _spooled(sys.stdin.buffer)
         else:
             for path in _expand(name):
@@ -55,7 +56,7 @@ def find(source: Location | Sequence[Location]) -> list[Source]:
                     with path.open("rb") as pipe:
                         found[str(path)] = _spooled(pipe)
                 else:
-                    raise MissingFileError(f"{path} is a broken link or not a file. Mend it, or leave it out.")
+                    raise MissingFileError(f"{path} is a broken link or not a file.", "Mend it, or leave it out.")
     return sorted(found.values(), key=lambda item: item.path)
 
 
@@ -71,10 +72,10 @@ def _expand(name: str) -> list[Path]:
     if name and os.path.lexists(path):
         files = list(_walk(path, ())) if path.is_dir() else [path]
         if not files:
-            raise MissingFileError(f"The folder {name} holds no data file. Check the path.")
+            raise MissingFileError(f"The folder {name} holds no data file.", "Check the path.")
         return files
     if not re.search(r"[*?\[]", name):
-        raise MissingFileError(f"{name or repr(name)} does not exist. Check the path.")
+        raise MissingFileError(f"{name or repr(name)} does not exist.", "Check the path.")
     base = next((folder for folder in path.parents if folder.is_dir()), Path())
     files = []
     for match in glob.glob(str(path.relative_to(base)), root_dir=base, recursive=True):  # noqa: PTH207
@@ -82,7 +83,7 @@ def _expand(name: str) -> list[Path]:
         if not any(map(_is_marker, steps)):
             files += _walk(base / match, ()) if (base / match).is_dir() else [base / match]
     if not files:
-        raise MissingFileError(f"No file matches {name}. Check the pattern.")
+        raise MissingFileError(f"No file matches {name}.", "Check the pattern.")
     return files
 
 
@@ -92,11 +93,11 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     try:
         entries = sorted(folder.iterdir())
     except OSError as error:
-        raise FileError(f"The folder {folder} cannot be listed ({error.strerror}). Check its permissions.") from None
+        raise FileError(f"The folder {folder} cannot be listed ({error.strerror}).", "Check its permissions.") from None
     for entry in entries:
         if entry.name in ("_delta_log", ".hoodie"):
             raise FileError(
-                f"{folder} is a versioned table, whose files include deleted rows. Export it to Parquet first."
+                f"{folder} is a versioned table, whose files include deleted rows.", "Export it to Parquet first."
             )
         if not _is_marker(entry):
             yield from _walk(entry, (*above, real)) if entry.is_dir() else [entry]

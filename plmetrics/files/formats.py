@@ -9,6 +9,7 @@ import shutil
 import zlib
 from pathlib import Path
 
+from plmetrics.core.errors import opt
 from plmetrics.files import limits, scratch
 from plmetrics.files.problems import FileError, damaged, empty
 
@@ -69,7 +70,9 @@ def unpacked(path: Path, name: str) -> Path:
                 while block := source.read(limits.MB):
                     copy.write(block)
                     if copy.tell() > limit:
-                        raise FileError(f"{name} expands over {limits.GZIP_RATIO} times, the limit. Unpack it first.")
+                        raise FileError(
+                            f"{name} expands over {limits.GZIP_RATIO} times, the limit.", "Unpack it first."
+                        )
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise damaged(name, "gzip", error) from None
     if not path.stat().st_size:
@@ -102,5 +105,5 @@ def as_utf8(path: Path, name: str, encoding: str | None, notes: list[str]) -> Pa
             notes.append(f"{name} is not UTF-8 and was read as cp1252. If its letters look wrong, pass encoding=.")
         return copy
     raise FileError(
-        f"{name} is not {known or 'UTF-8 or cp1252'} text, or is cut short. Pass encoding= to name another."
+        f"{name} is not {known or 'UTF-8 or cp1252'} text, or is cut short.", f"Pass {opt('encoding')} to name another."
     )

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from plmetrics.core.errors import opt
 from plmetrics.files.options import ReadOptions
 
 MISSING = frozenset(
@@ -174,7 +175,7 @@ def number_kind(values: Sequence[str], hint: str | None, options: ReadOptions, *
         return None
     mark = marks[0] if len(marks) == 1 else hint
     if mark is None and (unclear := next((v for v in values if "." in v or "," in v), None)):
-        cure = 'Pass decimal="." for a decimal point or decimal="," for a decimal comma.'
+        cure = f"Pass {opt('decimal', '.')} for a decimal point or {opt('decimal', ',')} for a decimal comma."
         problem = f"may have a decimal mark or a thousands separator.\n{cure}"
         return Refused(unclear, problem, pl.Float64(), (Number(".", False), Number(",", False)))
     fraction = re.compile(f"[{mark or ''}%eEiI]")

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import polars as pl
 
 from plmetrics.core.columns import named
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.labels import Label, is_text
 from plmetrics.core.options import one_of
 from plmetrics.files.names import label_in, required, spelled
@@ -32,9 +33,11 @@ class LateLabels:
         if self.unlabelled is not None:
             one_of("unlabelled", self.unlabelled, ("negative", "missing"))
         if not self.on:
-            raise ValueError('A label file needs the id column that it shares with the log. Pass on="id".')
+            raise WrongValue(
+                "A label file needs the id column that it shares with the log.", f"Pass {opt('on', 'id')}."
+            )
         if self.unlabelled == "negative" and self.task != "binary":
-            raise ValueError(f'A {self.task} table has no negative class. Pass unlabelled="missing".')
+            raise WrongValue(f"A {self.task} table has no negative class.", f"Pass {opt('unlabelled', 'missing')}.")
 
     @property
     def place(self) -> str:
@@ -65,18 +68,20 @@ class LabelTable:
         ids = self.rows.select(self.ids)
         if (twice := ids.filter(ids.is_duplicated())).height:
             example = ", ".join(map(repr, twice.row(0)))
-            raise ValueError(
+            raise WrongValue(
                 f"{self.spec.place} has duplicate ids: {', '.join(self.spec.on)} {example} is listed more than once "
-                f"({twice.n_unique():,} such in all). Keep one label for each id."
+                f"({twice.n_unique():,} such in all).",
+                "Keep one label for each id.",
             )
 
     def _refuse_one_class(self) -> None:
         classes = self.rows[_LABEL].drop_nulls().unique()
         if classes.len() == 1 and self.spec.unlabelled is None and self.spec.task != "regression":
-            raise ValueError(
+            raise WrongValue(
                 f"{self.spec.place} lists one class only ({classes[0]!r}), which would make the labelled rows look "
-                'perfect. Pass unlabelled="negative" if all other rows are negatives, or unlabelled="missing" if '
-                "their outcome is unknown."
+                "perfect.",
+                f"Pass {opt('unlabelled', 'negative')} if all other rows are negatives, or "
+                f"{opt('unlabelled', 'missing')} if their outcome is unknown.",
             )
 
     def _check_positives(self) -> None:
@@ -87,7 +92,9 @@ class LabelTable:
             self.notes.append(f"{place} has no labels.")
         elif classes and positive not in classes:
             if isinstance(positive, str) and (alike := spelled(positive, list(map(str, classes)))):
-                raise ValueError(f"{place} has no label {positive!r}, but it has {alike!r}. Correct pos_label=.")
+                raise WrongValue(
+                    f"{place} has no label {positive!r}, but it has {alike!r}.", f"Correct {opt('pos_label')}."
+                )
             if self.spec.unlabelled == "negative":
                 self.notes.append(f"{place} lists no positive label. Check it, and pos_label=.")
 
@@ -101,8 +108,9 @@ class LabelTable:
             self._refuse_rounded(self.rows[own], kinds, name, place)
             if kinds[0] != kinds[1] and all(isinstance(kind, pl.Date | pl.Datetime) for kind in kinds):
                 if len({getattr(kind, "time_zone", None) is None for kind in kinds}) > 1:
-                    raise ValueError(
-                        f"{name!r} has a time zone in only one of {place} and {self.spec.place}. Write the times alike."
+                    raise WrongValue(
+                        f"{name!r} has a time zone in only one of {place} and {self.spec.place}.",
+                        "Write the times alike.",
                     )
                 ours, theirs = (_as_instant(key, kind) for key, kind in zip((ours, theirs), kinds, strict=True))
             elif kinds[0] != kinds[1] or isinstance(kinds[0], pl.Categorical):
@@ -116,9 +124,9 @@ class LabelTable:
         for kind, file in zip(kinds, (place, self.spec.place), strict=True):
             bits = next((bits for dtype, bits in _EXACT_BITS.items() if kind == dtype), None)
             if bits and (ids.cast(pl.Float64, strict=False).abs() > 2.0**bits).any():
-                raise ValueError(
-                    f"{file} holds {name!r} as floats, which round ids this long, so rows could get the wrong label. "
-                    "Save the ids as integers or text."
+                raise WrongValue(
+                    f"{file} holds {name!r} as floats, which round ids this long, so rows could get the wrong label.",
+                    "Save the ids as integers or text.",
                 )
 
     def joined(self, log: pl.LazyFrame, place: str) -> pl.LazyFrame:
@@ -145,16 +153,17 @@ class LabelTable:
             text = earlier.cast(pl.String)
             words = log.select(text).filter(earlier.is_not_null() & earlier.cast(pl.Float64, strict=False).is_null())
             if (word := words.head(1).collect()).height:
-                raise ValueError(
-                    f"{column!r} holds text in {place}, such as {word.item()!r}, but not in {self.spec.place}. Spell "
-                    "the labels alike, or for a file of ids alone, pass pos_label=."
+                raise WrongValue(
+                    f"{column!r} holds text in {place}, such as {word.item()!r}, but not in {self.spec.place}.",
+                    f"Spell the labels alike, or for a file of ids alone, pass {opt('pos_label')}.",
                 )
             return pl.coalesce(late, text.cast(pl.Float64).cast(dtype)), dtype
         if is_text(dtype) and not is_text(kind):
             if self.rows[_LABEL].has_nulls() and self.rows[_LABEL].null_count() == self.rows.height:
                 return earlier, kind
-            raise ValueError(
-                f"{self.spec.truth!r} holds text in {self.spec.place}, but {kind} in {place}. Spell the labels alike."
+            raise WrongValue(
+                f"{self.spec.truth!r} holds text in {self.spec.place}, but {kind} in {place}.",
+                "Spell the labels alike.",
             )
         if is_text(kind):
             return pl.coalesce(late.cast(pl.String), earlier.cast(pl.String)), pl.String()
@@ -193,9 +202,10 @@ class LabelTable:
         near = ours.join(lost.lazy(), on=loose, coalesce=False, suffix="_late").head(1).collect()
         if near.height:
             here, there = (", ".join(repr(near[own + end][0]) for own in self.ids) for end in ("", "_late"))
-            raise ValueError(
-                f"{', '.join(self.spec.on)} is {here} in {place} but {there} in {self.spec.place}, so the label "
-                "would be lost. Spell the ids alike in both files."
+            raise WrongValue(
+                f"{', '.join(self.spec.on)} is {here} in {place} but {there} in {self.spec.place}, so the label would "
+                "be lost.",
+                "Spell the ids alike in both files.",
             )
 
 

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from plmetrics.core.errors import opt
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.parts import SAMPLE_ROWS, refuse_repeats
 from plmetrics.files.problems import FileError, empty, shown
@@ -63,7 +64,7 @@ def find_header(rows: Sequence[Row], name: str, options: ReadOptions, notes: lis
         for row in rows:
             if row[0] == options.header_line:
                 return row
-        raise FileError(f"{name} has no column names on line {options.header_line}. Check header_line=.")
+        raise FileError(f"{name} has no column names on line {options.header_line}.", f"Check {opt('header_line')}.")
     counts = sorted(_filled(cells) for _, cells in rows)
     width = counts[len(counts) * 3 // 4]
     at = 0
@@ -72,8 +73,9 @@ def find_header(rows: Sequence[Row], name: str, options: ReadOptions, notes: lis
     line, cells = rows[at]
     if _is_data(cells, [later for _, later in rows[at + 1 :]]):
         raise FileError(
-            f"{name}, line {line}: this looks like data, not column names.\n"
-            "Add a header, or pass header_line= to say where it is, or separator= if the columns are split wrongly."
+            f"{name}, line {line}: this looks like data, not column names.",
+            f"Add a header, or pass {opt('header_line')} to say where it is, or {opt('separator')} if the columns are "
+            "split wrongly.",
         )
     if at:
         notes.append(f"{name}: the header is on line {line}, and the text above it was left out.")

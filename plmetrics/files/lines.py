@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from plmetrics.core.errors import opt
 from plmetrics.files import bits, limits, scratch
 from plmetrics.files.problems import FileError
 
@@ -26,7 +27,9 @@ _LF, _CR, _QUOTE = b'\n\r"'
 
 
 def long_line(name: str) -> FileError:
-    return FileError(f"{name} has a line over the limit of {limits.LINE // limits.MB} MB. Check input_format=.")
+    return FileError(
+        f"{name} has a line over the limit of {limits.LINE // limits.MB} MB.", f"Check {opt('input_format')}."
+    )
 
 
 @dataclass
@@ -147,10 +150,14 @@ class Body:
         if len(cells) < self.width or "".join(cells[self.width :]).strip():
             cure = "Complete or delete it; the file may be cut short"
             if len(cells) > self.width:
-                cure = f"Put quotes around values that hold {self.separator!r}, or check separator= and header_line="
+                cure = (
+                    f"Put quotes around values that hold {self.separator!r}, or check {opt('separator')} and "
+                    f"{opt('header_line')}"
+                )
             raise FileError(
-                f"{self.name}, line {line}: {len(cells)} cell{'s' * (len(cells) > 1)} "
-                f"where the header has {self.width}.\n{cure}."
+                f"{self.name}, line {line}: {len(cells)} cell{'s' * (len(cells) > 1)} where the header has "
+                f"{self.width}.",
+                f"{cure}.",
             )
         return cells[: self.width]
 
@@ -161,7 +168,9 @@ class Body:
         def feed() -> Iterator[str]:
             for lines in itertools.chain([block], more):
                 if b"\0" in lines:
-                    raise FileError(f"{self.name} has zero bytes, so it is damaged or not text. Check input_format=.")
+                    raise FileError(
+                        f"{self.name} has zero bytes, so it is damaged or not text.", f"Check {opt('input_format')}."
+                    )
                 waiting.extend(io.StringIO(lines.decode("utf-8", "replace"), newline=None))
                 while waiting:
                     yield waiting.popleft()
@@ -176,8 +185,8 @@ class Body:
                     return
         except csv.Error:
             raise FileError(
-                f"{self.name}, line {start}: a quote is not closed where its cell ends.\n"
-                "Close it, and double any quote inside it; the file may be cut short."
+                f"{self.name}, line {start}: a quote is not closed where its cell ends.",
+                "Close it, and double any quote inside it; the file may be cut short.",
             ) from None
 
     def line_of(self, row: int) -> int:

@@ -9,6 +9,7 @@ from typing import TypeVar
 import polars as pl
 
 from plmetrics.core.columns import named
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.files.finding import Source, find
 from plmetrics.files.late_labels import LabelTable, LateLabels
 from plmetrics.files.names import as_typed
@@ -89,8 +90,10 @@ class Log:
     def refuse_as_empty(self) -> None:
         place = ", ".join("standard input" if path == "-" else path for path in self.source)
         if self.where is None:
-            raise ValueError(f"{place} has column names but no rows. Check the job that wrote it.")
-        raise ValueError(f"No row of {place} meets where=. Check the condition's values and their letter case.")
+            raise WrongValue(f"{place} has column names but no rows.", "Check the job that wrote it.")
+        raise WrongValue(
+            f"No row of {place} meets {opt('where')}.", "Check the condition's values and their letter case."
+        )
 
     def _rows(self, frame: pl.LazyFrame, labels: LabelTable | None, place: str) -> pl.LazyFrame:
         if labels is not None:
@@ -120,9 +123,9 @@ def flagged(frame: pl.LazyFrame, condition: str, name: str, option: str = "where
                 f"{condition!r} is not valid SQL. Put text and dates in single quotes, and a column name with spaces "
                 "in double quotes"
             )
-        raise ValueError(f"{option}= cannot be used: {cause}{'' if cause.endswith('?') else '.'}") from None
+        raise WrongValue(f"{opt(option)} cannot be used: {cause}{'' if cause.endswith('?') else '.'}") from None
     if rows.collect_schema()[name] != pl.Boolean:
-        raise ValueError(f"{option}= must be a condition in SQL, such as \"region = 'north' AND amount > 0\".")
+        raise WrongValue(f"{opt(option)} must be a condition in SQL, such as \"region = 'north' AND amount > 0\".")
     return rows
 
 

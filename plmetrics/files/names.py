@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 import polars as pl
 
 from plmetrics.core.columns import UnknownColumnError, named
+from plmetrics.core.errors import col
 from plmetrics.core.labels import Label, is_text
 from plmetrics.core.options import nearest
 from plmetrics.files.options import folded
@@ -24,7 +25,7 @@ def spelled(name: str, known: Collection[str]) -> str | None:
 
 def required(name: str, known: Collection[str], place: str) -> str:
     if (found := spelled(name, known)) is None:
-        raise UnknownColumnError(f"{place} has no column {name!r}. {nearest(name, known)}")
+        raise UnknownColumnError(f"{place} has no column {col(name)}.", nearest(name, known))
     return found
 
 

@@ -25,7 +25,7 @@ from plmetrics.files.sheets import read_sheet
 
 def open_parts(sources: Sequence[Source], options: ReadOptions, notes: list[str]) -> list[Part]:
     if not sources:
-        raise MissingFileError("No file was given. Pass a path, a pattern or a folder.")
+        raise MissingFileError("No file was given.", "Pass a path, a pattern or a folder.")
     partitions = _partition_columns(sources, options)
     opened = [_open(source, options, notes) for source in sources]
 
@@ -70,10 +70,11 @@ def _open(source: Source, options: ReadOptions, notes: list[str]) -> Part | Stor
             return read_records(path, name, form, options, notes)
         return read_delimited(path, name, "\t" if form == "tsv" else ",", options, notes)
     except FileNotFoundError:
-        raise MissingFileError(f"{name} does not exist. Check the path.") from None
+        raise MissingFileError(f"{name} does not exist.", "Check the path.") from None
     except OSError as error:
         raise FileError(
-            f"{name} cannot be read ({error.strerror}). Check its permissions, and the space in the temporary folder."
+            f"{name} cannot be read ({error.strerror}).",
+            "Check its permissions, and the space in the temporary folder.",
         ) from None
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from plmetrics.core.errors import WrongType, WrongValue, col, opt
+
 FORMATS = ("parquet", "ipc", "csv", "tsv", "ndjson", "json", "xlsx")
 
 
@@ -34,33 +36,39 @@ class ReadOptions:
     def __post_init__(self) -> None:
         for option, choices in (("input_format", FORMATS), ("decimal", (".", ",")), ("date_order", ("dmy", "mdy"))):
             if (value := getattr(self, option)) not in (None, *choices):
-                raise ValueError(f"{option}= takes one of {', '.join(map(repr, choices))}, not {value!r}.")
+                raise WrongValue(f"{opt(option)} takes one of {', '.join(map(repr, choices))}, not {value!r}.")
         if self.separator in ("\\t", "tab"):
             object.__setattr__(self, "separator", "\t")
         mark = self.separator
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
-            raise ValueError(f'separator= takes one ASCII character, not {mark!r}. Pass separator=";", say.')
+            raise WrongValue(
+                f"{opt('separator')} takes one ASCII character, not {mark!r}.", f"Pass {opt('separator', ';')}, say."
+            )
         if self.header_line is not None and (type(self.header_line) is not int or self.header_line < 1):
-            raise ValueError(f"header_line= takes a line number from 1 up, not {self.header_line!r}.")
+            raise WrongValue(f"{opt('header_line')} takes a line number from 1 up, not {self.header_line!r}.")
         if self.encoding is not None:
             try:
                 "a".encode(codecs.lookup(self.encoding).name)
             except LookupError:
-                raise ValueError(f'{self.encoding!r} is not an encoding. Pass encoding="cp1252", say.') from None
+                raise WrongValue(
+                    f"{self.encoding!r} is not an encoding.", f"Pass {opt('encoding', 'cp1252')}, say."
+                ) from None
         if self.time_zone is not None:
             try:
                 pl.Series([0], dtype=pl.Datetime).dt.replace_time_zone(self.time_zone)
             except pl.exceptions.PolarsError:
-                raise ValueError(f'{self.time_zone!r} is not a zone. Pass time_zone="Europe/Paris", say.') from None
+                raise WrongValue(
+                    f"{self.time_zone!r} is not a zone.", f"Pass {opt('time_zone', 'Europe/Paris')}, say."
+                ) from None
         for option in ("text", "numbers", "times"):
             value = getattr(self, option)
             names = (value,) if isinstance(value, str) else tuple(value)
             if not all(isinstance(name, str) for name in names):
-                raise TypeError(f"{option}= takes column names, not {value!r}.")
+                raise WrongType(f"{opt(option)} takes column names, not {value!r}.")
             object.__setattr__(self, option, names)
         for name in self.text:
             if folded(name) in map(folded, self.numbers + self.times):
-                raise ValueError(f"Column {name!r} must hold numbers or times. Leave it out of text=.")
+                raise WrongValue(f"Column {col(name)} must hold numbers or times.", f"Leave it out of {opt('text')}.")
 
     def wanted(self, column: str) -> str | None:
         """Which of "text", "numbers" and "times" lists the column."""

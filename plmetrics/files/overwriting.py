@@ -6,13 +6,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from plmetrics.core.errors import WrongValue
 from plmetrics.files.finding import find
 
 
 def refuse_overwriting(path: str, inputs: Sequence[str]) -> None:
     target = Path(path).expanduser()
     if target.is_file() and any(file.is_file() and file.samefile(target) for one in inputs for file in _local(one)):
-        raise ValueError(f"{path} is also an input, which the result would replace. Write to another file.")
+        raise WrongValue(f"{path} is also an input, which the result would replace.", "Write to another file.")
 
 
 def _local(source: str) -> list[Path]:

@@ -47,7 +47,7 @@ def distinct(cells: Sequence[str | None]) -> list[str]:
 def column(name: str) -> pl.Expr:
     """The column of exactly this name, which Polars would otherwise take for a pattern."""
     if name == "*" or (name.startswith("^") and name.endswith("$")):
-        raise FileError(f"Polars takes the column name {shown(name)} for a pattern. Rename it in the file.")
+        raise FileError(f"Polars takes the column name {shown(name)} for a pattern.", "Rename it in the file.")
     return pl.col(name)
 
 
@@ -55,7 +55,7 @@ def refuse_repeats(names: Sequence[str], where: str) -> None:
     met = set()
     for name in names:
         if name in met:
-            raise FileError(f"{where}: two columns are named {shown(name)}. Rename one.")
+            raise FileError(f"{where}: two columns are named {shown(name)}.", "Rename one.")
         met.add(name)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from plmetrics.core.errors import WrongValue
 
-class FileError(ValueError):
+
+class FileError(WrongValue):
     """A file cannot be read safely. The message names the file, the column or line, and the cure."""
 
 
@@ -24,8 +26,8 @@ def gist(error: BaseException) -> str:
 
 
 def empty(name: str) -> FileError:
-    return FileError(f"{name} is empty. Check the job that wrote it, or leave it out.")
+    return FileError(f"{name} is empty.", "Check the job that wrote it, or leave it out.")
 
 
 def damaged(name: str, form: str, error: BaseException) -> FileError:
-    return FileError(f"{name} is cut short, damaged or not {form} ({gist(error)}).\nWrite or copy it again.")
+    return FileError(f"{name} is cut short, damaged or not {form} ({gist(error)}).", "Write or copy it again.")

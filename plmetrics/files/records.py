@@ -26,7 +26,7 @@ def read_records(path: Path, name: str, form: str, options: ReadOptions, notes: 
     """Values go on as the text they were written in, so that no digit is lost and mixed columns are seen."""
     lined = form == "ndjson" or _is_lined(path)
     if not lined and path.stat().st_size > limits.JSON:
-        raise FileError(f"{name} is over the limit of {limits.JSON // limits.MB} MB for JSON. Save it as NDJSON.")
+        raise FileError(f"{name} is over the limit of {limits.JSON // limits.MB} MB for JSON.", "Save it as NDJSON.")
     path = as_utf8(path, name, options.encoding, notes)
     lined = lined or _is_lined(path)
     if lined:
@@ -41,7 +41,7 @@ def read_records(path: Path, name: str, form: str, options: ReadOptions, notes: 
             table.write_ipc(copy := scratch.new_file())
             batches.append(pl.scan_ipc(copy, glob=False))
     except UnicodeError:
-        raise FileError(f"{name} has a \\u escape that is half a character. Correct it.") from None
+        raise FileError(f"{name} has a \\u escape that is half a character.", "Correct it.") from None
     if not batches:
         raise empty(name)
     frame = pl.concat(batches, how="diagonal")
@@ -62,7 +62,7 @@ def _batched(items: Iterator[T]) -> Iterator[list[T]]:
 def _table(records: list[dict[str, str | None]], name: str) -> pl.DataFrame:
     keys = dict.fromkeys(itertools.chain.from_iterable(records))
     if not keys:
-        raise FileError(f"{name} has records without any field. Check the job that wrote it.")
+        raise FileError(f"{name} has records without any field.", "Check the job that wrote it.")
     return pl.DataFrame([pl.Series(key, [row.get(key) for row in records], pl.String) for key in keys])
 
 
@@ -115,8 +115,8 @@ def _parse(text: str, name: str, line: int) -> Any:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise FileError(
-            f"{name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}).\n"
-            "Correct it; the file may be cut short."
+            f"{name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}).",
+            "Correct it; the file may be cut short.",
         ) from None
     except RecursionError:
         raise _too_deep(name) from None
@@ -144,13 +144,13 @@ def _rows(document: Any, name: str) -> list[Any]:
                 return [{key: cells[index] for key, cells in document.items()} for index in values[0]]
         elif not lists:
             return [document]
-    raise FileError(f'{name} is not a table. Write it as a list of records: [{{"label": 1, "p": 0.8}}, ...].')
+    raise FileError(f"{name} is not a table.", 'Write it as a list of records: [{"label": 1, "p": 0.8}, ...].')
 
 
 def _record(row: Any, where: str, depth: int = 1) -> dict[str, str | None]:
     """Flat text cells. A nested object gives columns named `outer.inner`, and a list stays JSON text."""
     if not isinstance(row, dict):
-        raise FileError(f'{where} is not an object. Write each record as {{"label": 1, "p": 0.8}}.')
+        raise FileError(f"{where} is not an object.", 'Write each record as {"label": 1, "p": 0.8}.')
     if depth > limits.JSON_DEPTH:
         raise _too_deep(where)
     cells: list[tuple[str, str | None]] = []

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from plmetrics.core.errors import WrongValue, tab
 from plmetrics.drift.reference import Reference
 
 
@@ -13,7 +14,7 @@ def saved_reference(source: Sequence[str]) -> Reference | None:
     """The reference in this file, or None if it holds rows of data."""
     path = Path(source[0]).expanduser()
     if path.suffix == ".json" and not path.exists() and not re.search(r"[*?[]|://", source[0]):
-        raise ValueError(f"There is no reference {source[0]}. Check the path, or make one with eval.reference.")
+        raise WrongValue(f"There is no reference {source[0]}.", f"Check the path, or make one with {tab('reference')}.")
     if len(source) > 1 or not path.is_file():
         return None
     with path.open("rb") as file:

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from plmetrics.core.errors import WrongValue, col, opt
 from plmetrics.core.labels import is_text
 from plmetrics.core.spec import Metric
 from plmetrics.files.log import Log
@@ -76,15 +77,17 @@ class Request:
         truth = self.options["y_true"]
         if self.options.get("threshold") is not None and not self._named("y_score"):
             if self.table == "confusion_matrix" and is_text(dtype) and self.options.get("pos_label") is None:
-                raise ValueError(f"Column {truth!r} holds text. Name the positive class with pos_label=.")
+                raise WrongValue(
+                    f"Column {col(truth)} holds text.", f"Name the positive class with {opt('pos_label')}."
+                )
             return
         for name in self._named("y_pred"):
             kinds = dtype, schema[name]
             if is_text(kinds[0]) != is_text(kinds[1]) and pl.Null not in kinds and not kinds[1].is_float():
                 text, other = (truth, name) if is_text(dtype) else (name, truth)
-                raise ValueError(
-                    f"Column {text!r} is read as text and {other!r} is not, so no label can match. If they spell "
-                    f'their classes alike, pass text="{other}".'
+                raise WrongValue(
+                    f"Column {col(text)} is read as text and {other!r} is not, so no label can match.",
+                    f'If they spell their classes alike, pass text="{other}".',
                 )
 
     def nothing_to_measure(self) -> str:

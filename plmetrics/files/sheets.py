@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from plmetrics.core.errors import opt
 from plmetrics.files import layout, limits
 from plmetrics.files.options import ReadOptions, folded
 from plmetrics.files.parts import SAMPLE_ROWS, Part, sampled
@@ -47,15 +48,17 @@ def _cells(path: Path, name: str, options: ReadOptions) -> pl.DataFrame:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
             if "[Content_Types].xml" not in archive.namelist():
-                raise FileError(f"{name} is a zip archive, not a workbook. Unpack it first.")
+                raise FileError(f"{name} is a zip archive, not a workbook.", "Unpack it first.")
     except zipfile.BadZipFile as error:
         raise damaged(name, "xlsx", error) from None
     if size > limits.XLSX:
-        raise FileError(f"{name} unzips to over the limit of {limits.XLSX // limits.MB} MB for xlsx. Save it as CSV.")
+        raise FileError(
+            f"{name} unzips to over the limit of {limits.XLSX // limits.MB} MB for xlsx.", "Save it as CSV."
+        )
     try:
         import fastexcel
     except ImportError:
-        raise FileError(f'{name} needs the excel extra. Run pip install ".[excel]" in the checkout.') from None
+        raise FileError(f"{name} needs the excel extra.", 'Run pip install ".[excel]" in the checkout.') from None
     try:
         book = fastexcel.read_excel(path.read_bytes())
         titles = book.sheet_names
@@ -63,7 +66,9 @@ def _cells(path: Path, name: str, options: ReadOptions) -> pl.DataFrame:
             titles = [title for title in titles if folded(title) == folded(str(options.sheet))]
             if not titles:
                 offered = ", ".join(map(shown, book.sheet_names))
-                raise FileError(f"{name} has no sheet {options.sheet!r}. Pass sheet= with one of {offered}.")
+                raise FileError(
+                    f"{name} has no sheet {options.sheet!r}.", f"Pass {opt('sheet')} with one of {offered}."
+                )
         sheets = [book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string") for title in titles]
         sheets = [sheet for sheet in sheets if sheet.height and sheet.width]
         sheets = [sheet for sheet in sheets if sheet.visible == "visible"] or sheets
@@ -71,7 +76,9 @@ def _cells(path: Path, name: str, options: ReadOptions) -> pl.DataFrame:
             raise empty(name)
         if len(sheets) > 1:
             offered = ", ".join(shown(sheet.name) for sheet in sheets)
-            raise FileError(f'{name} has several sheets: {offered}.\nPass sheet="{shown(sheets[0].name)[1:-1]}", say.')
+            raise FileError(
+                f"{name} has several sheets: {offered}.", f'Pass sheet="{shown(sheets[0].name)[1:-1]}", say.'
+            )
         table, faults = sheets[0].to_arrow_with_errors()
         numbers = pl.DataFrame(book.load_sheet(sheets[0].name, header_row=None, skip_rows=0, dtypes="float"))
     except fastexcel.FastExcelError as error:

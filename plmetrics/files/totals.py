@@ -51,6 +51,6 @@ def refuse_bare_total(part: Part, own: dict[str, Kind]) -> None:
     rest = all(is_last(name, sums[name]) or is_last(name, sums[name] / max(counts[name], 1)) for name in last)
     if rest and len(added) >= (1 if unnamed else 2):
         raise FileError(
-            f"{part.place(rows - 1)}: this last row is the sum of those above, so it looks like a total.\n"
-            "Delete it, or move it up if it is data."
+            f"{part.place(rows - 1)}: this last row is the sum of those above, so it looks like a total.",
+            "Delete it, or move it up if it is data.",
         )

@@ -18,6 +18,7 @@ from typing import Any, BinaryIO, Literal
 
 import polars as pl
 
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.saving import replacing
 
 SHEET_ROWS = 1_048_575
@@ -34,23 +35,27 @@ def check_destination(path: str | os.PathLike[str], *, kind: str | None = None) 
     """Raise `ValueError` if `write` could not write to `path`. With a `kind`, any suffix but a binary one will do."""
     target = Path(path).expanduser()
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
-        raise ValueError(f"Cannot write {path}: it names a folder. Name a file in it, such as {target / 'result.csv'}.")
+        raise WrongValue(
+            f"Cannot write {path}: it names a folder.", f"Name a file in it, such as {target / 'result.csv'}."
+        )
     chosen = _kind(target, kind)
     if chosen not in _WRITERS:
         suffixes = ", ".join(f".{name}" for name in _WRITERS)
-        raise ValueError(f"Cannot tell which format to write to {path}. End its name with one of {suffixes}.")
+        raise WrongValue(f"Cannot tell which format to write to {path}.", f"End its name with one of {suffixes}.")
     if (named := _kind(target, None)) in ("parquet", "arrow", "xlsx") and named != chosen:
-        raise ValueError(f"Cannot write {chosen} to {path}, whose name promises {named}. End its name with .{chosen}.")
+        raise WrongValue(
+            f"Cannot write {chosen} to {path}, whose name promises {named}.", f"End its name with .{chosen}."
+        )
     if chosen == "xlsx" and find_spec("xlsxwriter") is None:
-        raise ValueError(f'Writing {path} needs xlsxwriter. Run pip install ".[excel]" in the checkout.')
+        raise WrongValue(f"Writing {path} needs xlsxwriter.", 'Run pip install ".[excel]" in the checkout.')
     if _is_stream(target):
         return
     folder = target.resolve().parent
     if not folder.is_dir():
-        raise ValueError(f"Cannot write {path}: there is no folder {folder}. Create it, or choose another path.")
+        raise WrongValue(f"Cannot write {path}: there is no folder {folder}. Create it, or choose another path.")
     for place in (folder, target):
         if place.exists() and not os.access(place, os.W_OK):
-            raise ValueError(f"Cannot write {path}: {place} is read-only. Allow writing, or choose another path.")
+            raise WrongValue(f"Cannot write {path}: {place} is read-only. Allow writing, or choose another path.")
 
 
 def write(frame: pl.DataFrame, path: str | os.PathLike[str], *, kind: str | None = None) -> None:
@@ -204,9 +209,10 @@ def _buffered(method: Callable[[pl.DataFrame, BinaryIO], object], frame: pl.Data
 
 def _workbook(frame: pl.DataFrame, stream: BinaryIO) -> None:
     if frame.height > SHEET_ROWS or frame.width > SHEET_COLUMNS:
-        raise ValueError(
+        raise WrongValue(
             f"The result has {frame.height:,} rows and {frame.width:,} columns, and an xlsx sheet holds at most "
-            f"{SHEET_ROWS:,} and {SHEET_COLUMNS:,}. Write .csv or .parquet instead."
+            f"{SHEET_ROWS:,} and {SHEET_COLUMNS:,}.",
+            "Write .csv or .parquet instead.",
         )
     book = import_module("xlsxwriter").Workbook(stream, {"in_memory": True, "use_zip64": True})
     sheet = book.add_worksheet()
@@ -229,9 +235,10 @@ def _workbook(frame: pl.DataFrame, stream: BinaryIO) -> None:
 def _write_text(sheet: Any, row: int, column: int, text: str, name: str) -> None:
     # Excel counts UTF-16 units.
     if len(text.encode("utf-16-le")) > 2 * CELL_CHARACTERS:
-        raise ValueError(
+        raise WrongValue(
             f"Column {name[:60]!r} has text of more than {CELL_CHARACTERS:,} characters, which an xlsx cell cannot "
-            "hold. Write .csv or .parquet instead."
+            "hold.",
+            "Write .csv or .parquet instead.",
         )
     if text.startswith("<r>") and text.endswith("</r>"):
         # xlsxwriter would copy such a string into the file as its own XML.

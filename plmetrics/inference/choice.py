@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
@@ -75,7 +76,7 @@ def require_number(table: str, name: str, formula: pl.Expr) -> None:
     """`formula` reads plain sums."""
     terms = pl.LazyFrame(schema=dict.fromkeys(formula.meta.root_names(), pl.Float64))
     if terms.select(formula).collect_schema().dtypes()[0].is_nested():
-        raise ValueError(f"{table}: {name} is not one number, so it has no interval. List its parts instead.")
+        raise WrongValue(f"{table}: {name} is not one number, so it has no interval.", "List its parts instead.")
 
 
 def measure(
@@ -89,13 +90,16 @@ def measure(
     if delta.applies(estimand):
         require_number(data.table, definition.name, estimand.formula)
     if any(getattr(term, "pooled", ()) for term in estimand.terms.values()):
-        raise ValueError(f"{data.table}: a micro-averaged {definition.name} has an interval only with kernel='numpy'.")
+        raise WrongValue(
+            f"{data.table}: a micro-averaged {definition.name} has an interval only with {opt('kernel', 'numpy')}."
+        )
     if settings.method != "bootstrap" and delong.applies(estimand):
         return StandardError(ledger.derive(delong.standard_error(estimand, ledger)), "delong", settings, limits)
     if settings.method == "delong":
-        raise ValueError(
-            f"{data.table}: ci_method='delong' is for a two-class roc_auc or gini, not for {definition.name}. "
-            "Use 'auto', or list only those in metrics=."
+        raise WrongValue(
+            f"{data.table}: {opt('ci_method', 'delong')} is for a two-class roc_auc or gini, not for "
+            f"{definition.name}.",
+            f"Use 'auto', or list only those in {opt('metrics')}.",
         )
     if settings.method == "auto" and definition.interval != "bootstrap" and delta.applies(estimand):
         return StandardError(

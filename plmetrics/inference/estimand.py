@@ -54,7 +54,7 @@ class Estimand:
         if settings.cluster is not None:
             column = data.column("cluster", settings.cluster)
             cure = "Give each such row a cluster of its own, or filter them out."
-            ledger.refuse(rows.used & column.expr.is_null(), f"{data.table}: {column.title} has a null. {cure}")
+            ledger.refuse(rows.used & column.expr.is_null(), f"{data.table}: {column.title} has a null.", cure)
             cluster = column.expr
         formula = values[0] if len(values) == 1 else values[1] - values[0]
         read = set(formula.meta.root_names())

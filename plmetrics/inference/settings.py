@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias, get_args
 
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import WrongValue, opt
 
 Method: TypeAlias = Literal["auto", "bootstrap", "delong"]
 WeightKind: TypeAlias = Literal["sampling", "frequency"]
@@ -34,7 +35,7 @@ class Uncertainty:
         cluster: IntoColumn | None,
     ) -> Uncertainty:
         if not 0 < options.number("ci", ci) < 1:
-            raise ValueError(f"ci must be above 0 and below 1, such as 0.95, not {ci!r}.")
+            raise WrongValue(f"ci must be above 0 and below 1, such as 0.95, not {ci!r}.")
         return cls(
             float(ci),
             options.one_of("ci_method", ci_method, get_args(Method)),
@@ -56,5 +57,8 @@ class Uncertainty:
     ) -> Uncertainty | None:
         settings = cls.of(0.5 if ci is None else ci, ci_method, resamples, seed, weight_kind, cluster)
         if ci is None and (ci_method != "auto" or cluster is not None):
-            raise ValueError("ci_method= and cluster= shape an interval, so they need a level, such as ci=0.95.")
+            raise WrongValue(
+                f"{opt('ci_method')} and {opt('cluster')} shape an interval, so they need a level, such as "
+                f"{opt('ci', 0.95)}."
+            )
         return None if ci is None else settings

@@ -10,6 +10,7 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import arg, opt
 from plmetrics.core.labels import Label, is_text, label_series
 from plmetrics.core.plan import bound, ratio
 from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, tested_by
@@ -158,8 +159,8 @@ def _grades(p: Predictions) -> list[pl.Expr]:
         levels, positions = label_series(order, dtype), range(len(order))
         return [c.expr.replace_strict(levels, positions, default=0, return_dtype=pl.Float64) for c in p.pair]
     if is_text(dtype):
-        cure = "Give the grades in order with labels=, since a penalty needs their distances."
-        raise p.sample.wrong_dtype("y_true", "integer grades, or the same Enum as y_pred", cure)
+        cure = f"Give the grades in order with {opt('labels')}, since a penalty needs their distances."
+        raise p.sample.wrong_dtype("y_true", f"integer grades, or the same Enum as {arg('y_pred')}", cure)
     return [column.expr.cast(pl.Float64).fill_null(0.0) for column in p.pair]
 
 

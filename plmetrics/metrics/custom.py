@@ -10,8 +10,9 @@ from typing import Any, Literal
 import polars as pl
 
 from plmetrics.core import options
+from plmetrics.core.errors import WrongType, WrongValue, arg, col, naming, opt
 from plmetrics.core.plan import undefined_as_null
-from plmetrics.core.registry import ANY, Bounds, Direction, Family, naming, register
+from plmetrics.core.registry import ANY, Bounds, Direction, Family, register
 from plmetrics.core.sample import Sample
 from plmetrics.metrics.base.class_counts import CELLS, Counts
 from plmetrics.metrics.base.residuals import Errors
@@ -65,26 +66,28 @@ def define_metric(
     """
     with naming("define_metric"):
         if not isinstance(name, str | None):
-            raise TypeError("call it first, as in @pm.define_metric(direction='higher').")
+            raise WrongType("call it first, as in @pm.define_metric(direction='higher').")
         options.one_of("direction", direction, ("higher", "lower", "zero", None))
         options.one_of("task", task, (None, "regression", "probability"))
         options.whole("version", version, low=1)
         limits = [float(options.number("bounds", value)) for value in options.listed("bounds", bounds)]
         if len(limits) != 2 or limits[0] >= limits[1]:
-            raise ValueError(f"bounds must be (least, greatest), not {bounds!r}.")
+            raise WrongValue(f"bounds must be (least, greatest), not {bounds!r}.")
         if terms is None and task is not None:
-            raise ValueError("task= goes with terms=. A formula over tp, fp, fn and tn needs neither.")
+            raise WrongValue(f"{opt('task')} goes with {opt('terms')}. A formula over tp, fp, fn and tn needs neither.")
         if terms is not None and not (isinstance(terms, Mapping) and all(map(callable, terms.values()))):
-            raise TypeError("terms must map each name to a function of (y_true, y_pred).")
+            raise WrongType(f"terms must map each name to a function of (y_true, {arg('y_pred')}).")
         if terms is not None and "n" in terms:
-            raise ValueError("no term can be called 'n', which is the sum of the weights. Rename it.")
+            raise WrongValue("no term can be called 'n', which is the sum of the weights.", "Rename it.")
 
     def decorate(formula: Formula) -> Callable[..., pl.Expr]:
         title = getattr(formula, "__name__", "") if name is None else name
         family: Family[Any] = rate if terms is None else probability if task == "probability" else regression
         with naming("define_metric"):
             if not (title.isidentifier() and title.isascii()):
-                raise ValueError(f"{title!r} cannot be a metric's name. Pass one of letters, digits and underscores.")
+                raise WrongValue(
+                    f"{title!r} cannot be a metric's name.", "Pass one of letters, digits and underscores."
+                )
             reads, own = _parameters(formula, CELLS if terms is None else [*terms, "n"], family)
         adapter = _over_counts(formula, reads) if terms is None else _over_terms(formula, reads, dict(terms))
         adapter.__dict__["__signature__"] = inspect.Signature(own)
@@ -99,7 +102,7 @@ def define_metric(
 
 def _plain(option: str, value: object) -> object:
     if isinstance(value, pl.Expr | pl.Series):
-        raise TypeError(f"{option} must be a plain value. To count each row by a column, use weight=.")
+        raise WrongType(f"{arg(option)} must be a plain value.", f"To count each row by a column, use {opt('weight')}.")
     return value
 
 
@@ -112,12 +115,12 @@ def _parameters(
     reads = [p.name for p in parameters if p not in own]
     for read in reads or ["nothing"]:
         if read not in known:
-            raise TypeError(
-                f"the formula reads {read!r}, but can read only {', '.join(known)}. Rename the parameter, define "
-                "it in terms=, or put it after a * to make it an option."
+            raise WrongType(
+                f"the formula reads {read!r}, but can read only {', '.join(known)}.",
+                f"Rename the parameter, define it in {opt('terms')}, or put it after a * to make it an option.",
             )
     if taken := {p.name for p in own} & {"alias", "name", *(p.name for p in family.shared)}:
-        raise TypeError(f"{taken.pop()!r} is an option of every such metric. Give yours another name.")
+        raise WrongType(f"{taken.pop()!r} is an option of every such metric.", "Give yours another name.")
     return reads, own
 
 
@@ -125,16 +128,16 @@ def _apply(what: str, function: Formula, values: Mapping[str, pl.Expr], **chosen
     """`function` of the values, once it is seen to be arithmetic on them alone, element by element."""
     trial = function(**{name: pl.col(f"<{name}>") for name in values}, **chosen)
     if not isinstance(trial, pl.Expr):
-        raise TypeError(f"{what} must return a Polars expression, not {type(trial).__name__}.")
+        raise WrongType(f"{what} must return a Polars expression, not {type(trial).__name__}.")
     if "python_udf" in str(trial):
-        raise TypeError(f"{what} calls Python or NumPy. Use Polars' own methods, such as x.sqrt() for np.sqrt(x).")
+        raise WrongType(f"{what} calls Python or NumPy.", "Use Polars' own methods, such as x.sqrt() for np.sqrt(x).")
     # Anything else, such as `y - y.mean()`, would change with how the rows are batched.
     if not trial.meta.is_row_separable():
-        raise TypeError(f"{what} must work element by element. It cannot aggregate, sort or shift.")
+        raise WrongType(f"{what} must work element by element. It cannot aggregate, sort or shift.")
     if others := set(trial.meta.root_names()) - {f"<{name}>" for name in values}:
-        raise TypeError(
-            f"{what} reads the column {others.pop()!r}, but can use only its arguments. To count each row by a "
-            "column, use weight=."
+        raise WrongType(
+            f"{what} reads the column {col(others.pop())}, but can use only its arguments.",
+            f"To count each row by a column, use {opt('weight')}.",
         )
     return function(**values, **chosen).cast(pl.Float64)
 
@@ -155,7 +158,7 @@ def _over_terms(formula: Formula, reads: list[str], terms: Mapping[str, Formula]
         if isinstance(given, Errors):
             sample, role, inputs = given, "y_pred", (given.observed, given.predicted)
         elif given.classes:
-            raise TypeError(f"{given.sample.metric}: its terms take one probability, not one for each class.")
+            raise WrongType(f"{given.sample.metric}: its terms take one probability, not one for each class.")
         else:
             sample, role, inputs = given.sample, "y_score", (given.came_true.cast(pl.Float64), given.confidence)
 

@@ -10,7 +10,8 @@ import polars as pl
 
 from plmetrics.core.callback import as_lists, per_group
 from plmetrics.core.columns import IntoColumn, as_expression
-from plmetrics.core.registry import NON_NEGATIVE, Call, define, naming, rowwise
+from plmetrics.core.errors import WrongType, WrongValue, naming, opt, tab
+from plmetrics.core.registry import NON_NEGATIVE, Call, define, rowwise
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Term
 from plmetrics.drift.bins import EPSILON, Profile, Ruler, check_epsilon, contribution
@@ -50,14 +51,15 @@ def stability_index(
     0.2746...
     """
     if not isinstance(reference, Reference):
-        raise TypeError(
-            f"reference must be a pm.Reference, not {type(reference).__name__}. Make one with "
-            "frame.eval.reference(columns), or use eval.stability, which also takes frames and periods."
+        raise WrongType(
+            f"reference must be a pm.Reference, not {type(reference).__name__}.",
+            f"Make one with frame.eval.reference(columns), or use {tab('stability')}, which also takes frames and "
+            "periods.",
         )
     if reference.by:
-        raise ValueError(
-            f"the reference has segments by {reference.by!r}, and an expression cannot see its group. "
-            f"Use eval.stability(..., by={reference.by!r}), or a reference made without by=."
+        raise WrongValue(
+            f"the reference has segments by {reference.by!r}, and an expression cannot see its group.",
+            f"Use eval.stability(..., {opt('by')}{reference.by!r}), or a reference made without {opt('by')}.",
         )
     floor = check_epsilon(epsilon)
     name = column if isinstance(column, str) else as_expression("column", column).meta.output_name()

@@ -9,6 +9,7 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import WrongType, WrongValue, opt
 from plmetrics.core.labels import Label, check_label, check_labels, check_pos_label, label_series, refuse_unlisted
 from plmetrics.core.registry import ANY, Call, define
 from plmetrics.metrics.base.class_counts import CELLS
@@ -56,7 +57,10 @@ def profit(
     """
     values = {cell: value for cell, value in zip(CELLS, (tp, fp, fn, tn), strict=True) if value is not None}
     if bool(values) == (matrix is not None):
-        raise ValueError("Give the value of at least one of tp=, fp=, fn= and tn=, or else a matrix=.")
+        raise WrongValue(
+            f"Give the value of at least one of {opt('tp')}, {opt('fp')}, {opt('fn')} and {opt('tn')}, or else a "
+            f"{opt('matrix')}."
+        )
     if matrix is not None:
         cells, labels = _check_matrix(matrix)
         if threshold is None and pos_label is None:
@@ -122,7 +126,7 @@ def _outcome_total(
 
 def _check_matrix(matrix: object) -> tuple[dict[tuple[Label, Label], Money], tuple[Label, ...]]:
     if not isinstance(matrix, Mapping) or not all(isinstance(k, tuple) and len(k) == 2 for k in matrix):
-        raise TypeError("matrix must map each (actual, predicted) pair to its value.")
+        raise WrongType("matrix must map each (actual, predicted) pair to its value.")
     cells = {(check_label("matrix", a), check_label("matrix", p)): value for (a, p), value in matrix.items()}
     return cells, check_labels(dict.fromkeys(label for cell in cells for label in cell), "matrix") or ()
 
@@ -135,9 +139,10 @@ def _as_outcomes(
     positive = pos_label if named else 1
     negatives = [label for label in labels if label != positive]
     if len(negatives) > 1 or (not named and any(label != 0 for label in negatives)):
-        raise ValueError(
-            f"With threshold= or pos_label=, matrix must be of {positive!r} and one other label, "
-            f"but it has {list(labels)!r}. Name the positive one with pos_label=."
+        raise WrongValue(
+            f"With {opt('threshold')} or {opt('pos_label')}, matrix must be of {positive!r} and one other label, but "
+            f"it has {list(labels)!r}.",
+            f"Name the positive one with {opt('pos_label')}.",
         )
     outcome = {classes: cell for cell, classes in CELLS.items()}
     return {outcome[a == positive, p == positive]: value for (a, p), value in cells.items()}

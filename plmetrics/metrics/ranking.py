@@ -11,6 +11,7 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.labels import Label, positive
 from plmetrics.core.registry import NON_NEGATIVE, SIGNED_UNIT, UNIT, Call, Family, rowwise, tested_by
 from plmetrics.core.sample import Sample
@@ -62,7 +63,9 @@ def _ranking(
     descending = not options.switch("lower_is_positive", lower_is_positive)
     options.one_of("multi_class", multi_class, ("ovr", "ovo"))
     if options.one_of("average", average, ("macro", "micro", "weighted")) == "micro" and multi_class == "ovo":
-        raise ValueError("average='micro' ranks all scores together, so it cannot go with multi_class='ovo'.")
+        raise WrongValue(
+            f"{opt('average', 'micro')} ranks all scores together, so it cannot go with {opt('multi_class', 'ovo')}."
+        )
     scheme: Scheme = "micro" if average == "micro" else multi_class
     scoring = Scoring.of(y_score, pos_label, labels)
 

@@ -23,7 +23,7 @@ _PHRASES = {
     "; for more than two classes, a rate takes average=": '; for more than two classes, set task = "multiclass"',
     "To compare a column that has another name, give it the reference's with alias.": "Or save it again with that one.",
 }
-_MISSING_OPTION = re.compile(r"(\w+): missing a required argument: '(\w+)'$")
+_MISSING_OPTION = re.compile(r"(\w+): missing a required argument: '(\w+)'\. Pass \w+=\.$")
 _WORD = re.compile(
     r"""(?<!\w)'(?:[^'\\]|\\.)*'"""  # A quoted name or value is the user's, and stays as it is.
     r"|\b\w+\([^()]*\)"  # So does a call or a data type.

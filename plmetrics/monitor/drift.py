@@ -12,6 +12,7 @@ import polars as pl
 
 from plmetrics.accessor import Eval
 from plmetrics.core.columns import Column, named, nan_as_null
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.options import nearest
 from plmetrics.core.plan import collect
 from plmetrics.drift.reference import Reference
@@ -49,7 +50,7 @@ def with_predicted(monitor: Monitor, rows: pl.LazyFrame) -> pl.LazyFrame:
     else:
         cut, score = model.get("threshold"), nan_as_null(output, schema)
         if cut is None and collect(rows.select(((score < 0) | (score > 1)).any())).item():
-            raise ValueError(
+            raise WrongValue(
                 f"The scores in {output!r} are not probabilities, so predicted_class needs a threshold in [data]."
             )
         edge = named(cut) if isinstance(cut, str) else pl.lit(0.5 if cut is None else cut)
@@ -107,8 +108,8 @@ def stability(scope: Scope, rules: Sequence[Rule], judged: Slice) -> Iterator[Fi
 def _check_bin_options(given: Mapping[str, Any], columns: Sequence[str]) -> None:
     for key, value in given.items():
         for name in value.keys() - set(columns) if isinstance(value, dict) else ():
-            raise ValueError(
-                f"[reference]: {key} names {name!r}, which no stability rule watches. {nearest(name, columns)}"
+            raise WrongValue(
+                f"[reference]: {key} names {name!r}, which no stability rule watches.", nearest(name, columns)
             )
 
 

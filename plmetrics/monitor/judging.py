@@ -10,6 +10,7 @@ from typing import TypeVar
 import polars as pl
 
 from plmetrics.core.columns import named
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.plan import collect
 from plmetrics.files.finding import find, is_url
 from plmetrics.monitor import drift, performance
@@ -41,11 +42,11 @@ def on_files(monitor: Monitor, job: Callable[[pl.LazyFrame, pl.LazyFrame | None]
 def scope_of(monitor: Monitor, rows: pl.LazyFrame, other: pl.LazyFrame | None, as_of: Moment | None) -> Scope:
     schema = rows.collect_schema()
     if nested := [name for name in monitor.by if schema[name].is_nested()]:
-        raise ValueError(f"by names {nested[0]!r}, which holds {schema[nested[0]]}. A segment needs one value a row.")
+        raise WrongValue(f"by names {nested[0]!r}, which holds {schema[nested[0]]}. A segment needs one value a row.")
     reference = _reference_rows(monitor, rows, other)
     segments = [] if reference is None else list(sizes(reference, monitor.by))
     if reference is not None and not segments:
-        raise ValueError("The reference is empty. Check its until, from or path, and any where, against the log.")
+        raise WrongValue("The reference is empty.", "Check its until, from or path, and any where, against the log.")
     timeline = Timeline(monitor, rows, as_of)
     tests = 0
     for rule in (rule for rule in monitor.rules if not rule.point):
@@ -150,8 +151,8 @@ def _on_saved(monitor: Monitor) -> list[str]:
     if saved is None or not any(rule.metric == STABILITY for rule in monitor.rules):
         return []
     if not saved.n:
-        raise ValueError("The saved reference is empty. Make it again from some rows.")
+        raise WrongValue("The saved reference is empty.", "Make it again from some rows.")
     if absent := [name for name in saved.by if name not in monitor.by]:
-        raise ValueError(f"The saved reference has bins for each {absent[0]!r}. Add that to by in [data].")
+        raise WrongValue(f"The saved reference has bins for each {absent[0]!r}.", "Add that to by in [data].")
     groups = f"for each {' and '.join(saved.by)}" if saved.by else "for all rows together"
     return [f"The saved reference has bins {groups}, so stability is judged only so."] if monitor.by else []

@@ -12,6 +12,7 @@ import polars as pl
 
 from plmetrics.accessor import Eval
 from plmetrics.core.columns import named
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.files.request import Request
@@ -202,6 +203,6 @@ def _refuse_totals(rule: Rule, rows: pl.LazyFrame) -> None:
         settings = Uncertainty.of(0.95, "auto", RESAMPLES, 0, "sampling", None)
         kind = Estimand.of(data, Ledger(), plain.definition, [call], settings).growth()
     if kind:
-        raise ValueError(
-            f"{rule.metric} is {kind}, which grows with the rows, so max_drop cannot apply. Use min or max."
+        raise WrongValue(
+            f"{rule.metric} is {kind}, which grows with the rows, so max_drop cannot apply.", "Use min or max."
         )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from plmetrics.core import spec
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.registry import REGISTRY, suggestion
 from plmetrics.files.finding import is_url
 from plmetrics.files.late_labels import LateLabels
@@ -62,25 +63,25 @@ def load(path: str | os.PathLike[str]) -> Monitor:
     try:
         return _monitor(_parsed(content), file)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{path}: {in_keys(str(error))}") from None
+        raise WrongValue(f"{path}: {in_keys(str(error))}") from None
 
 
 def _parsed(content: bytes) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
-        raise ValueError(f"a rule file may have up to {MAX_BYTES >> 20} MB. Is this the log?")
+        raise WrongValue(f"a rule file may have up to {MAX_BYTES >> 20} MB. Is this the log?")
     try:
         return tomllib.loads(content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
     except UnicodeDecodeError:
-        raise ValueError("this is not UTF-8 text. Save the rules as UTF-8.") from None
+        raise WrongValue("this is not UTF-8 text.", "Save the rules as UTF-8.") from None
     except RecursionError:
-        raise ValueError("its lists are nested too deeply. A rule file needs two levels at most.") from None
+        raise WrongValue("its lists are nested too deeply. A rule file needs two levels at most.") from None
     except tomllib.TOMLDecodeError as error:
         cure = (
             "Write a Windows path in single quotes."
             if "scape" in str(error) or "hex" in str(error)
             else "Text goes in quotes."
         )
-        raise ValueError(f"this is not valid TOML: {error}. {cure}") from None
+        raise WrongValue(f"this is not valid TOML: {error}.", cure) from None
 
 
 def _section(home: str, values: object, title: str | None = None) -> Section:
@@ -89,18 +90,20 @@ def _section(home: str, values: object, title: str | None = None) -> Section:
 
 def _monitor(document: dict[str, Any], file: Path) -> Monitor:
     if type(version := document.get("version", VERSION)) is not int or not 1 <= version <= VERSION:
-        raise ValueError(f"it has version {version!r}, and this release reads version {VERSION}. Upgrade plmetrics.")
+        raise WrongValue(f"it has version {version!r}, and this release reads version {VERSION}.", "Upgrade plmetrics.")
     top = _section("the top of the file", document)
     data = _section("[data]", document.get("data", {}))
     if not (paths := _paths(data, "path", file)):
-        raise ValueError('[data] needs the log: add path = "log.parquet".')
+        raise WrongValue('[data] needs the log: add path = "log.parquet".')
     task: Task = data.choice("task", get_args(Task), "binary")
     model = _model(data, task)
     listed = document.get("rule", [])
     if not isinstance(listed, list):
-        raise ValueError("each rule starts with [[rule]], in double brackets.")
+        raise WrongValue("each rule starts with [[rule]], in double brackets.")
     if not 0 < len(listed) <= MAX_RULES:
-        raise ValueError(f"it has {len(listed) or 'no'} rules, and needs 1 to {MAX_RULES:,}. Start each with [[rule]].")
+        raise WrongValue(
+            f"it has {len(listed) or 'no'} rules, and needs 1 to {MAX_RULES:,}.", "Start each with [[rule]]."
+        )
     sections = [_section("[[rule]]", one, f"rule {i}") for i, one in enumerate(listed, 1)]
     rules = [rule for section in sections for rule in _rules(section, task, model)]
     monitor = Monitor(
@@ -128,16 +131,16 @@ def _check_needs(monitor: Monitor, data: Section) -> None:
         ["until"] if period and period.until is not None else ["from"] if period and period.start is not None else []
     )
     if timed and monitor.time is None:
-        raise ValueError(f'{timed[0]} needs the column of times: add time = "..." to [data].')
+        raise WrongValue(f'{timed[0]} needs the column of times: add time = "..." to [data].')
     for rule in monitor.rules:
         if period is None and (rule.kind == "max_drop" or rule.metric == STABILITY):
-            raise ValueError(f"the rule {rule.name!r} needs a [reference], with until = 2026-02-02 or a path.")
+            raise WrongValue(f"the rule {rule.name!r} needs a [reference], with until = 2026-02-02 or a path.")
         if period and period.saved and period.until is None and rule.kind == "max_drop":
-            raise ValueError(
-                f"the rule {rule.name!r} needs reference rows, and a saved reference has only bins. Add until."
+            raise WrongValue(
+                f"the rule {rule.name!r} needs reference rows, and a saved reference has only bins.", "Add until."
             )
         if rule.require_segments and not (monitor.by and rule.by_segment):
-            raise ValueError(f"the rule {rule.name!r} has require_segments, but no segments. Add by to [data].")
+            raise WrongValue(f"the rule {rule.name!r} has require_segments, but no segments.", "Add by to [data].")
         if period and period.saved and rule.metric == STABILITY:
             _check_saved(rule, period.saved.by, monitor.by)
 
@@ -145,14 +148,15 @@ def _check_needs(monitor: Monitor, data: Section) -> None:
 def _check_saved(rule: Rule, saved_by: Sequence[str], by: Sequence[str]) -> None:
     """Saved bins can judge only the groups that they were made for."""
     if rule.require_segments and (absent := [name for name in by if name not in saved_by]):
-        raise ValueError(
-            f"the rule {rule.name!r} has require_segments, but the saved reference has no bins for each "
-            f"{absent[0]!r}. Save it again, grouped by that."
+        raise WrongValue(
+            f"the rule {rule.name!r} has require_segments, but the saved reference has no bins for each {absent[0]!r}.",
+            "Save it again, grouped by that.",
         )
     if saved_by and not rule.by_segment:
-        raise ValueError(
+        raise WrongValue(
             f"the rule {rule.name!r} has by_segment = false, but the saved reference has bins only for each "
-            f"{saved_by[0]!r}. Save it again without groups."
+            f"{saved_by[0]!r}.",
+            "Save it again without groups.",
         )
 
 
@@ -165,15 +169,15 @@ def _paths(section: Section, key: str, file: Path) -> tuple[str, ...]:
 def _model(data: Section, task: Task) -> dict[str, Any]:
     for other, keys in _ONLY_IN.items():
         if other != task and (key := next((key for key in keys if key in data), None)):
-            raise ValueError(f'[data]: {key} is for task = "{other}", and this is {task!r}. Remove it.')
+            raise WrongValue(f'[data]: {key} is for task = "{other}", and this is {task!r}.', "Remove it.")
     scores, pred = data.names("score"), data.get("pred", str)
     score: object = list(scores) if len(scores) > 1 else next(iter(scores), None)
     if len(scores) > 1 and task != "multiclass":
-        raise ValueError(
+        raise WrongValue(
             "[data]: score names one column, unless the task is multiclass. A second model is a challenger."
         )
     if task == "regression" and score and pred:
-        raise ValueError("[data]: a regression has one column of predictions. Keep score or pred.")
+        raise WrongValue("[data]: a regression has one column of predictions.", "Keep score or pred.")
     if task != "binary" and len(scores) == 1 and pred is None:
         score, pred = None, score
     classes = data.values.get("classes")
@@ -199,12 +203,12 @@ def _log(data: Section, paths: tuple[str, ...], task: Task, model: Mapping[str, 
     labels = None
     if "labels" in data:
         if "y_true" not in model:
-            raise ValueError('[data]: labels needs the name of their column. Add truth = "...".')
+            raise WrongValue("[data]: labels needs the name of their column.", 'Add truth = "...".')
         unlabelled = data.choice("unlabelled", ("negative", "missing"))
         source = _paths(data, "labels", file)
         labels = LateLabels(source, data.names("on"), model["y_true"], unlabelled, task, model.get("pos_label"))
     elif "on" in data or "unlabelled" in data:
-        raise ValueError('[data]: on and unlabelled describe late labels. Name their file: labels = "...".')
+        raise WrongValue("[data]: on and unlabelled describe late labels.", 'Name their file: labels = "...".')
     reading: dict[str, Any] = {
         key: data.names(key) if key == "text" else data.get(key, int if key == "header_line" else str)
         for key in _READING
@@ -215,21 +219,21 @@ def _log(data: Section, paths: tuple[str, ...], task: Task, model: Mapping[str, 
 
 def _period(section: Section, file: Path) -> Period:
     if "until" not in section and "path" not in section:
-        raise ValueError("[reference] needs until = 2026-02-02, or the path of other rows or of a saved reference.")
+        raise WrongValue("[reference] needs until = 2026-02-02, or the path of other rows or of a saved reference.")
     bins = {key: section.values[key] for key in _BINS if key in section}
     files = _paths(section, "path", file)
     saved = saved_reference(files) if files else None
     if saved is not None and (bins or ("from" in section and "until" not in section)):
-        raise ValueError(f"[reference]: {next(iter(bins), 'from')} cannot change a saved reference. Remove it.")
+        raise WrongValue(f"[reference]: {next(iter(bins), 'from')} cannot change a saved reference.", "Remove it.")
     return Period(section.moment("from"), section.moment("until"), () if saved else files, bins, saved)
 
 
 def _rules(section: Section, task: Task, model: Mapping[str, Any]) -> Iterator[Rule]:
     """A rule for each of its limits."""
     if (metric := section.get("metric", str)) is None:
-        raise ValueError(f'{section.title} needs a metric, such as metric = "roc_auc".')
+        raise WrongValue(f'{section.title} needs a metric, such as metric = "roc_auc".')
     if metric not in (*REGISTRY, MISSING):
-        raise ValueError(f"{section.title}: there is no metric {metric!r}. {suggestion(metric, [*REGISTRY, MISSING])}")
+        raise WrongValue(f"{section.title}: there is no metric {metric!r}.", suggestion(metric, [*REGISTRY, MISSING]))
     allowed, own = (
         _drift(section, metric, task, model)
         if metric in (STABILITY, MISSING)
@@ -238,7 +242,7 @@ def _rules(section: Section, task: Task, model: Mapping[str, Any]) -> Iterator[R
     kinds: list[Limit] = [kind for kind in get_args(Limit) if kind in section]
     if not kinds or not set(kinds) <= set(allowed):
         given = f"not {' and '.join(kinds)}" if kinds else "and has none"
-        raise ValueError(f"{section.title} ({metric}) takes its limit as {' or '.join(allowed)}, {given}.")
+        raise WrongValue(f"{section.title} ({metric}) takes its limit as {' or '.join(allowed)}, {given}.")
     low, high = (0.0, 1.0) if metric == MISSING else REGISTRY[metric].bounds
     for kind in kinds:
         ends = (low, high) if kind in ("min", "max") else (0, high - low)
@@ -267,8 +271,8 @@ def _rules(section: Section, task: Task, model: Mapping[str, Any]) -> Iterator[R
 def _refuse(section: Section, metric: str, *keys: str) -> None:
     for key in keys:
         if key in section:
-            raise ValueError(
-                f"{section.title}: {key} does not apply to {metric}. Remove it, or give it a rule of its own."
+            raise WrongValue(
+                f"{section.title}: {key} does not apply to {metric}.", "Remove it, or give it a rule of its own."
             )
 
 
@@ -288,7 +292,7 @@ def _drift(section: Section, metric: str, task: Task, model: Mapping[str, Any]) 
     elif "columns" not in section:
         columns = (output,) if isinstance(output, str) else tuple(output)
     if not columns:
-        raise ValueError(f"{section.title} has nothing to watch. List its columns, or name the score in [data].")
+        raise WrongValue(f"{section.title} has nothing to watch.", "List its columns, or name the score in [data].")
     return ["max"], {"columns": columns}
 
 
@@ -297,14 +301,14 @@ def _performance(
 ) -> tuple[list[str], dict[str, Any]]:
     _refuse(section, metric, "columns", "predicted_class")
     if "y_true" not in model or not model.keys() & {"y_score", "y_pred"}:
-        raise ValueError(f"{section.title} ({metric}) needs truth, and score or pred, in [data].")
+        raise WrongValue(f"{section.title} ({metric}) needs truth, and score or pred, in [data].")
     given = spec.metric(metric, **section.get("options", dict, default={}))
     (chosen,) = spec.chosen([given], _TASKS[task], f"{section.title}: a {task} task")  # type: ignore[arg-type]
     direction, names = chosen.definition.direction, section.names("challenger")
     if not names:
         return [*(["max_drop"] if direction else []), "min", "max"], {"spec": chosen}
     if direction not in ("higher", "lower"):
-        raise ValueError(
+        raise WrongValue(
             f"{section.title}: a challenger needs a metric that is better if higher or lower, unlike {metric}."
         )
     return ["margin"], {"spec": chosen, "challenger": names[0] if len(names) == 1 else names}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from datetime import date, datetime
 from typing import Any
 
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.options import nearest
 from plmetrics.core.time import check_duration
 
@@ -17,18 +18,18 @@ class Section:
 
     def __init__(self, title: str, values: object, known: Collection[str], homes: Mapping[str, str]) -> None:
         if not isinstance(values, dict):
-            raise ValueError(f"{title} must be a table of keys, not {str(values)[:40]!r}.")
+            raise WrongValue(f"{title} must be a table of keys, not {str(values)[:40]!r}.")
         self.title, self.values = title, values
         for key in values:
             if key not in known:
                 cure = f"It belongs in {homes[key]}." if key in homes else nearest(key, known)
-                raise ValueError(f"{title} has the unknown key {key!r}. {cure}")
+                raise WrongValue(f"{title} has the unknown key {key!r}.", cure)
 
     def __contains__(self, key: str) -> bool:
         return key in self.values
 
     def wrong(self, key: str, wanted: str) -> ValueError:
-        return ValueError(f"{self.title}: {key} must be {wanted}, not {self.values[key]!r}.")
+        return WrongValue(f"{self.title}: {key} must be {wanted}, not {self.values[key]!r}.")
 
     def get(self, key: str, *kinds: type, default: Any = None) -> Any:
         value = self.values.get(key, default)
@@ -52,7 +53,7 @@ class Section:
 
     def choice(self, key: str, allowed: Collection[str], default: str | None = None) -> Any:
         if (value := self.get(key, str, default=default)) is not None and value not in allowed:
-            raise ValueError(f"{self.title}: {key} cannot be {value!r}. {nearest(value, allowed)}")
+            raise WrongValue(f"{self.title}: {key} cannot be {value!r}.", nearest(value, allowed))
         return value
 
     def names(self, key: str) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from typing import Any
 import polars as pl
 
 from plmetrics.core.columns import Column, named
+from plmetrics.core.errors import WrongValue, col, opt
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
 from plmetrics.core.time import check_duration, slice_start
@@ -86,11 +87,13 @@ def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, not
         if key not in given and not given.setdefault(
             key, next(filter(None, (spelled(n, schema) for n in names)), None)
         ):
-            raise ValueError(f"No column is clearly the {key}. Name it with {key}=.")
+            raise WrongValue(f"No column is clearly the {key}.", f"Name it with {key}=.")
     if not given.setdefault(
         "time", next((name for name, dtype in schema.items() if isinstance(dtype, pl.Date | pl.Datetime)), None)
     ):
-        raise ValueError("The log has no column of dates or times to take a reference period from. Name it with time=.")
+        raise WrongValue(
+            "The log has no column of dates or times to take a reference period from.", f"Name it with {opt('time')}."
+        )
     outputs = [given["score"]] if isinstance(given["score"], str) else given["score"]
     given["score"] = outputs[0] if len(outputs) == 1 else outputs
     classes = collect(rows.select(named(given["truth"]).drop_nulls().approx_n_unique())).item()
@@ -143,10 +146,14 @@ def _check_labels(rows: pl.LazyFrame, given: dict[str, Any], outputs: Sequence[s
     if given["task"] == "binary" and "pos_label" not in given:
         odd = ~named(name).cast(pl.Float64).fill_nan(None).is_in([0.0, 1.0])
         if is_text(schema[name]) or collect(rows.select(odd.any())).item():
-            raise ValueError(f"Column {name!r} has labels other than 0 and 1. Name the positive class with pos_label=.")
+            raise WrongValue(
+                f"Column {col(name)} has labels other than 0 and 1.",
+                f"Name the positive class with {opt('pos_label')}.",
+            )
     if given["task"] == "multiclass" and len(outputs) == 1 and is_text(schema[name]) and schema[outputs[0]].is_float():
-        raise ValueError(
-            f"Column {name!r} has over two classes. Name a column for each, or the predicted class, with score=."
+        raise WrongValue(
+            f"Column {col(name)} has over two classes.",
+            f"Name a column for each, or the predicted class, with {opt('score')}.",
         )
 
 
@@ -163,8 +170,9 @@ def _until(rows: pl.LazyFrame, given: dict[str, Any]) -> str:
         if len(starts) > 2:
             break
     if len(starts) < 2:
-        raise ValueError(
-            f"The log has only one slice of {every}, and needs one before it as a reference. Pass a shorter every=."
+        raise WrongValue(
+            f"The log has only one slice of {every}, and needs one before it as a reference.",
+            f"Pass a shorter {opt('every')}.",
         )
     given["every"] = every
     until = starts[min(_REFERENCE_SLICES, (len(starts) + 1) // 2)]

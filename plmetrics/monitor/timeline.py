@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from plmetrics.core.columns import Column, named, nan_as_null
+from plmetrics.core.errors import WrongValue, col, opt
 from plmetrics.core.plan import collect
 from plmetrics.core.time import check_axis, slice_start
 from plmetrics.monitor.config import Moment, Monitor
@@ -48,7 +49,7 @@ class Clock:
     def __init__(self, name: str, schema: pl.Schema) -> None:
         self.name, self.given = name, schema[name]
         if not (self.given.is_integer() or isinstance(self.given, pl.Date | pl.Datetime | pl.Null)):
-            raise ValueError(f"The time column {name!r} holds {self.given}, not dates, times or whole numbers.")
+            raise WrongValue(f"The time column {col(name)} holds {self.given}, not dates, times or whole numbers.")
         self.zone = getattr(self.given, "time_zone", None)
         self.dtype: pl.DataType = pl.Int64() if self.given.is_integer() else pl.Datetime("us", self.zone)
         self.expr = named(name).cast(self.dtype)
@@ -57,13 +58,13 @@ class Clock:
         """A moment on the column's own clock."""
         if isinstance(moment, int) != self.dtype.is_integer():
             kind = "a whole number" if self.dtype.is_integer() else "a date such as 2026-02-02"
-            raise ValueError(f"{key} must be {kind}, as the time column {self.name!r} is {self.given}.")
+            raise WrongValue(f"{key} must be {kind}, as the time column {col(self.name)} is {self.given}.")
         if isinstance(moment, int):
             return moment
         exact = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
         if self.zone is None and exact.tzinfo is not None:
-            raise ValueError(
-                f"{key} has an offset, but the time column {self.name!r} has no zone. Leave the offset out."
+            raise WrongValue(
+                f"{key} has an offset, but the time column {col(self.name)} has no zone.", "Leave the offset out."
             )
         if self.zone is None:
             return exact
@@ -71,7 +72,9 @@ class Clock:
 
     def now(self) -> Any:
         if self.dtype.is_integer():
-            raise ValueError(f"max_age on the whole numbers of {self.name!r} needs the present one. Pass as_of=.")
+            raise WrongValue(
+                f"max_age on the whole numbers of {self.name!r} needs the present one.", f"Pass {opt('as_of')}."
+            )
         return datetime.now() if self.zone is None else self.at("now", datetime.now(UTC))
 
     def moved(self, value: Any, key: str, duration: str, sign: int = 1) -> Any:
@@ -119,7 +122,7 @@ class Timeline:
         self.stale: str | None = None
         if (clock := self.clock) is None:
             if as_of is not None:
-                raise ValueError('as_of= needs the column of times: add time = "..." to [data].')
+                raise WrongValue(f'{opt("as_of")} needs the column of times: add time = "..." to [data].')
             found = sizes(rows, monitor.by)
             self.slices = [Slice(None, None, None, None, found)] if found else []
             self.latest = self.mature = self.slices[-1] if found else None
@@ -134,7 +137,7 @@ class Timeline:
             self.latest = self.slices[-1] if self.slices else None
             self.mature = self.latest and self._judge_age(clock, self.latest, now)
         if max((len(one.sizes) for one in self.slices), default=0) > MAX_SEGMENTS:
-            raise ValueError(f"by gives over {MAX_SEGMENTS:,} segments, too many to judge. Choose coarser ones.")
+            raise WrongValue(f"by gives over {MAX_SEGMENTS:,} segments, too many to judge.", "Choose coarser ones.")
 
     def _slices(self, clock: Clock) -> list[Slice]:
         monitor, rows, period = self.monitor, self.rows, self.monitor.reference
@@ -156,9 +159,9 @@ class Timeline:
             .agg(pl.min("first"), pl.max("last"), pl.exclude("first", "last"))
         )
         if lists.height > MAX_SLICES:
-            raise ValueError(f'The log has over {MAX_SLICES:,} slices. Make them longer, as with every = "1w".')
+            raise WrongValue(f"The log has over {MAX_SLICES:,} slices.", 'Make them longer, as with every = "1w".')
         if lists.height and not clock.dtype.is_integer() and lists["last"].dt.year()[-1] >= date.max.year:
-            raise ValueError(f"{clock.name!r} has a time in the year 9999 or later. Leave such rows out with where.")
+            raise WrongValue(f"{clock.name!r} has a time in the year 9999 or later.", "Leave such rows out with where.")
         slices = []
         for begin, first, last, *columns, counts in lists.iter_rows():
             end = begin + clock.tick if monitor.every is None else clock.moved(begin, "every", monitor.every)

@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 
 import polars as pl
 
+from plmetrics.core.errors import WrongType
 from plmetrics.monitor.findings import Finding, Status
 
 _NUMBERS = ("value", "low", "high", "reference", "drop", "drop_low", "drop_high", "limit", "detectable")
@@ -89,7 +90,7 @@ class Verdict:
         return json.dumps(_strict(whole), indent=1, default=str, allow_nan=False) + "\n"
 
     def __bool__(self) -> bool:
-        raise TypeError("A verdict has three outcomes. Compare its status with 'pass', or use its exit_code.")
+        raise WrongType("A verdict has three outcomes.", "Compare its status with 'pass', or use its exit_code.")
 
     def __repr__(self) -> str:
         return f"Verdict({self.summary!r})"

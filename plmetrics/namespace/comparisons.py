@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import naming
 from plmetrics.core.groups import By, Every
 from plmetrics.core.labels import Label
-from plmetrics.core.registry import naming
 from plmetrics.core.spec import Metric, Metrics
 from plmetrics.inference.multiple import Adjustment
 from plmetrics.inference.settings import Method, Uncertainty, WeightKind

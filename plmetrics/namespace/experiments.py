@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.groups import By
 from plmetrics.namespace.base import Base, Frame
 from plmetrics.namespace.summaries import Summaries
@@ -39,7 +40,7 @@ class AcrossFolds(Base[Frame]):
 
     def _across(self, table: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Frame:
         if options.get("ci") is not None:
-            raise ValueError("across_folds: the spread over folds takes the place of ci=. Leave it out.")
+            raise WrongValue(f"across_folds: the spread over folds takes the place of {opt('ci')}.", "Leave it out.")
         method = getattr(Summaries[pl.LazyFrame](self._frame), table)
         plan = across_folds(
             self._frame,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from plmetrics.core.errors import WrongValue, tab
 from plmetrics.plot import figure, inputs, text
 from plmetrics.plot.figure import Chart, Look, Panels, colours, draw, guide, layer, lines, number, tips
 from plmetrics.plot.inputs import MAX_LINES, MAX_PANELS, MAX_POINTS, Groups, Source, Table, choose, drawable, finite
@@ -103,7 +104,7 @@ def _residual_bins(chart: str, table: Table) -> Source:
     keys = inputs.before(rows, "n")
     bins = ["level"] if keys[-1:] == ["level"] else ["bin", "low", "high"]
     if keys[-len(bins) :] != bins:
-        raise ValueError(f"plot.{chart} takes the table of eval.residuals. This one has no bins or levels.")
+        raise WrongValue(f"plot.{chart} takes the table of {tab('residuals')}. This one has no bins or levels.")
     own = [*bins, "n", "observed_mean", "predicted_mean", "residual_mean", "residual_std"]
     return Source.of(rows, keys[: -len(bins)], **{name: name for name in own})
 

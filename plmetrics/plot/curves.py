@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.registry import REGISTRY
 from plmetrics.plot import inputs, text
 from plmetrics.plot.figure import Chart, Layer, Look, Panels, Spec, by_group, colours, draw, guide, layer, number, tips
@@ -115,7 +116,9 @@ def cutoffs(
     )
     chosen = list(dict.fromkeys(inputs.pick("cutoffs", "metric", name, own) for name in asked))
     if not chosen or (metrics is not None and len(chosen) > MAX_LINES):
-        raise ValueError(f"plot.cutoffs draws from 1 to {MAX_LINES} metrics, not {len(chosen)}. Name them in metrics.")
+        raise WrongValue(
+            f"plot.cutoffs draws from 1 to {MAX_LINES} metrics, not {len(chosen)}.", "Name them in metrics."
+        )
     notes = [f"Showing the last {MAX_LINES} of {len(chosen)} metrics."] if len(chosen) > MAX_LINES else []
     columns = {f"y{i}": name for i, name in enumerate(chosen[-MAX_LINES:])}
     source = Source.of(rows, inputs.before(rows, "threshold"), x="threshold", **columns)

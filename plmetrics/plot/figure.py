@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
+from plmetrics.core.errors import WrongType, WrongValue
 from plmetrics.plot import text
 from plmetrics.plot.inputs import MAX_ROWS, Groups
 
@@ -40,10 +41,10 @@ class Look:
 
     def __post_init__(self) -> None:
         if not isinstance(self.title, str | None):
-            raise TypeError(f"title must be text, not {type(self.title).__name__}.")
+            raise WrongType(f"title must be text, not {type(self.title).__name__}.")
         for name, value in (("width", self.width), ("height", self.height)):
             if value is not None and not (isinstance(value, int) and MIN_PIXELS <= value <= MAX_PIXELS):
-                raise ValueError(f"{name} must be whole pixels from {MIN_PIXELS} to {MAX_PIXELS:,}, not {value!r}.")
+                raise WrongValue(f"{name} must be whole pixels from {MIN_PIXELS} to {MAX_PIXELS:,}, not {value!r}.")
 
     def size(self, width: int, height: int) -> tuple[int, int]:
         return self.width or width, self.height or height
@@ -149,7 +150,7 @@ def draw(
     import altair as alt
 
     if rows.height > MAX_ROWS:
-        raise ValueError(f"One group has {rows.height:,} rows, and a chart takes {MAX_ROWS:,}. Use fewer bins.")
+        raise WrongValue(f"One group has {rows.height:,} rows, and a chart takes {MAX_ROWS:,}.", "Use fewer bins.")
     width, height = look.size(*size)
     if rows.is_empty():
         words = {"text": {"value": "Nothing to draw"}, "x": {"value": width / 2}, "y": {"value": height / 2}}

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import polars as pl
 
+from plmetrics.core.errors import WrongType, WrongValue
 from plmetrics.core.options import nearest
 from plmetrics.core.plan import collect
 from plmetrics.plot import text
@@ -68,7 +69,7 @@ class Groups:
 def columns_of(chart: str, table: object, methods: str) -> list[str]:
     require()
     if not isinstance(table, pl.DataFrame | pl.LazyFrame):
-        raise TypeError(f"plot.{chart} takes the table of {methods}, not {type(table).__name__}.")
+        raise WrongType(f"plot.{chart} takes the table of {methods}, not {type(table).__name__}.")
     return table.collect_schema().names()
 
 
@@ -86,7 +87,7 @@ def checked(chart: str, table: Table, kind: str) -> pl.DataFrame:
         other = kind_of(columns)
         found = f"This one is from eval.{other}" if other else f"This one has no column {lacking[0]!r}"
         how = ", without wide=True" if kind == "confusion_matrix" else ""
-        raise ValueError(f"plot.{chart} takes the table of eval.{kind}{how}. {found}.")
+        raise WrongValue(f"plot.{chart} takes the table of eval.{kind}{how}. {found}.")
     return collected(table)
 
 
@@ -101,9 +102,9 @@ def read(chart: str, table: Table, kind: str) -> Source:
 
 def pick(chart: str, what: str, name: object, known: Sequence[str]) -> str:
     if not isinstance(name, str):
-        raise TypeError(f"plot.{chart}: a {what} is given by its name, not as {type(name).__name__}.")
+        raise WrongType(f"plot.{chart}: a {what} is given by its name, not as {type(name).__name__}.")
     if name not in known:
-        raise ValueError(f"plot.{chart}: the table has no {what} {name!r}. {nearest(name, known) if known else ''}")
+        raise WrongValue(f"plot.{chart}: the table has no {what} {name!r}.", nearest(name, known) if known else "")
     return name
 
 

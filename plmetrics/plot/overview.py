@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from plmetrics.core.errors import WrongValue
 from plmetrics.plot import figure, text
 from plmetrics.plot.curves import is_rate
 from plmetrics.plot.figure import COLOURS, GREY, Chart, Look, category, draw, layer, number
@@ -59,7 +60,7 @@ def overview(table: pl.DataFrame, time: str | None) -> alt.ConcatChart:
     compared = {"metric", "delta", "p_adjusted"} <= set(table.columns)
     every = table["metric"].unique(maintain_order=True).to_list() if compared else _metrics(table)
     if not (every or compared):
-        raise ValueError("None of these metrics is a number, so there is nothing to draw. Ask for one that is.")
+        raise WrongValue("None of these metrics is a number, so there is nothing to draw.", "Ask for one that is.")
     metrics, columns = every[:MAX_CHARTS] or ["metric"], 2
     if time is not None:
         charts = [over_time(table, name, time=time, width=420, height=180) for name in metrics]

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from plmetrics.core.errors import WrongType, WrongValue
 from plmetrics.core.saving import replacing
 
 if TYPE_CHECKING:
@@ -27,15 +28,17 @@ def check_destination(path: str | os.PathLike[str]) -> None:
     require()
     target = Path(path).expanduser()
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
-        raise ValueError(f"Cannot write {path}: it names a folder. Name a file in it, such as {target / 'chart.png'}.")
+        raise WrongValue(
+            f"Cannot write {path}: it names a folder.", f"Name a file in it, such as {target / 'chart.png'}."
+        )
     if target.suffix.lower() not in (".png", ".svg"):
-        raise ValueError(f"Cannot tell which kind of picture to write to {path}. End its name with .png or .svg.")
+        raise WrongValue(f"Cannot tell which kind of picture to write to {path}.", "End its name with .png or .svg.")
     folder = target.resolve().parent
     if not folder.is_dir():
-        raise ValueError(f"Cannot write {path}: there is no folder {folder}. Create it, or choose another path.")
+        raise WrongValue(f"Cannot write {path}: there is no folder {folder}. Create it, or choose another path.")
     for place in (folder, target):
         if place.exists() and not os.access(place, os.W_OK):
-            raise ValueError(f"Cannot write {path}: {place} is read-only. Allow writing, or choose another path.")
+            raise WrongValue(f"Cannot write {path}: {place} is read-only. Allow writing, or choose another path.")
 
 
 def svg(chart: alt.TopLevelMixin) -> str:
@@ -46,7 +49,7 @@ def svg(chart: alt.TopLevelMixin) -> str:
     from plmetrics.plot.text import JOINER
 
     if not isinstance(chart, alt.TopLevelMixin):
-        raise TypeError(f"A chart is needed, such as pm.plot.roc(table), not {type(chart).__name__}.")
+        raise WrongType(f"A chart is needed, such as pm.plot.roc(table), not {type(chart).__name__}.")
     # Whatever the session has enabled, the data must be inside the chart.
     with alt.data_transformers.enable("default", max_rows=None):
         spec = json.dumps(chart.to_dict())

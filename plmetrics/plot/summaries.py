@@ -8,6 +8,7 @@ from numbers import Real
 
 import polars as pl
 
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.registry import REGISTRY
 from plmetrics.plot import figure, inputs, text
 from plmetrics.plot.figure import COLOURS, GREY, Chart, Look, draw, guide, layer, number, tips
@@ -54,7 +55,7 @@ def _keys(rows: pl.DataFrame, metric: str) -> list[str]:
 def _measure(chart: str, table: Table, metric: str) -> _Measure:
     columns = inputs.columns_of(chart, table, _METHODS)
     if (kind := inputs.kind_of(columns)) and not ("reason" in columns or kind == "stability"):
-        raise ValueError(f"plot.{chart} takes the table of {_METHODS}. This one is from eval.{kind}.")
+        raise WrongValue(f"plot.{chart} takes the table of {_METHODS}. This one is from eval.{kind}.")
     rows = inputs.collected(table)
     difference = {"metric", "delta", "low", "high"} <= set(columns)
     if difference:
@@ -69,7 +70,7 @@ def _measure(chart: str, table: Table, metric: str) -> _Measure:
             own |= {"low": f"{metric}_low", "high": f"{metric}_high"}
     source = Source.of(rows, keys, **own)
     if (source.rows.select(list(source.keys)).n_unique() if keys else 1) < rows.height:
-        raise ValueError(f"plot.{chart} takes the table of {_METHODS}. This one has several rows for the same keys.")
+        raise WrongValue(f"plot.{chart} takes the table of {_METHODS}. This one has several rows for the same keys.")
     direction = REGISTRY[metric].direction if metric in REGISTRY else "lower" if metric == "stability_index" else None
     label = text.name(metric)
     if difference:
@@ -95,15 +96,16 @@ def over_time(
     """
     look = Look(title, width, height)
     if reference is not None and not (isinstance(reference, Real) and math.isfinite(reference)):
-        raise ValueError(f"plot.over_time: reference must be a finite number, not {reference!r}.")
+        raise WrongValue(f"plot.over_time: reference must be a finite number, not {reference!r}.")
     measure = _measure("over_time", table, metric)
     source = measure.source
     numeric = (key for key in reversed(source.keys) if source.rows.schema[key].is_numeric())
     key = time_key("over_time", source, time) or next(numeric, None)
     if key is None:
-        raise ValueError(
-            "plot.over_time: no key holds dates or numbers. Make the table with time=, as in "
-            'eval.binary(..., time="ts", every="1w"), or name a key of text with time=.'
+        raise WrongValue(
+            "plot.over_time: no key holds dates or numbers.",
+            f"Make the table with {opt('time')}, as in eval.binary(..., {opt('time', 'ts')}, {opt('every', '1w')}), "
+            f"or name a key of text with {opt('time')}.",
         )
     line = timeline(source, key, measure.badness, f"whose latest value is {measure.worst}", look.size(*SIZE)[0])
     y, layers, notes = number("y", measure.label), [], []

@@ -36,7 +36,7 @@ def resolve_names(select: exp.Select, scope: Scope) -> None:
             else:
                 node.replace(exp.Paren(this=aliases[alias].copy())).meta["from_alias"] = True
                 if sum(1 for _ in (root.parent or root).walk()) > MAX_NODES:
-                    raise SQLError("sql: the aliases expand too far. Split the query into steps with WITH.")
+                    raise SQLError("sql: the aliases expand too far.", "Split the query into steps with WITH.")
 
     for join in select.args.get("joins") or ():
         if on := join.args.get("on"):
@@ -153,7 +153,7 @@ def grouping_sets(group: exp.Group | None, projections: list[Node]) -> list[list
     if group is None:
         return [[]]
     if group.args.get("totals"):
-        raise SQLError("sql: WITH TOTALS is not supported. Use ROLLUP.")
+        raise SQLError("sql: WITH TOTALS is not supported.", "Use ROLLUP.")
     if group.args.get("all") and not group.expressions:
         return [[p.copy() for p in projections if _is_key(p)]]
 
@@ -170,7 +170,9 @@ def grouping_sets(group: exp.Group | None, projections: list[Node]) -> list[list
         if not isinstance(node, exp.Rollup | exp.Cube):
             return [keys(node)]
         if not node.expressions:
-            raise SQLError(f"sql: WITH {node.key.upper()} is not supported. Write GROUP BY {node.key.upper()} (a, b).")
+            raise SQLError(
+                f"sql: WITH {node.key.upper()} is not supported.", f"Write GROUP BY {node.key.upper()} (a, b)."
+            )
         parts = [keys(item) for item in node.expressions]
         sizes = range(len(parts), -1, -1)
         if isinstance(node, exp.Rollup):
@@ -197,4 +199,4 @@ def _is_key(projection: Node) -> bool:
 
 def _limit(sets: int) -> None:
     if sets > MAX_GROUPING_SETS:
-        raise SQLError(f"sql: GROUP BY has over {MAX_GROUPING_SETS} grouping sets. List the ones that you need.")
+        raise SQLError(f"sql: GROUP BY has over {MAX_GROUPING_SETS} grouping sets.", "List the ones that you need.")

@@ -10,7 +10,7 @@ import polars as pl
 from sqlglot import exp
 
 from plmetrics.core import options
-from plmetrics.core.registry import naming
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
 from plmetrics.core.sources import as_frame
 from plmetrics.drift.reference import Reference
 from plmetrics.query.clauses import is_all, resolve_names
@@ -49,9 +49,11 @@ def compile_query(
         options.switch("allow_file_reads", allow_file_reads)
         for option, given in (("tables", tables), ("references", references)):
             if not isinstance(given, Mapping | None) or not all(isinstance(name, str) for name in given or ()):
-                raise TypeError(f"{option} must be a mapping whose keys are names.")
+                raise WrongType(f"{arg(option)} must be a mapping whose keys are names.")
         if twice := frames.keys() & (tables or {}).keys():
-            raise ValueError(f"the table {twice.pop()!r} is given both in tables= and as a keyword. Drop one.")
+            raise WrongValue(
+                f"the table {twice.pop()!r} is given both in {opt('tables')} and as a keyword.", "Drop one."
+            )
     known = {}
     for name, source in {**(tables or {}), **frames}.items():
         with naming(f"sql: table {name!r}"):
@@ -95,7 +97,7 @@ class _Compiler:
         for ordered in node.args["order"].expressions if node.args.get("order") else ():
             for name in own_nodes(ordered):
                 if is_ours(name):
-                    raise SQLError(f"sql: {name.name} cannot order a union. Select it, and order by its name.")
+                    raise SQLError(f"sql: {name.name} cannot order a union.", "Select it, and order by its name.")
                 if is_bare(name) and not is_all(name):
                     columns = first.collect_schema().names()
                     if (found := match(name.this, columns)) is None:
@@ -123,7 +125,9 @@ class _Compiler:
     def _count(self, selects: int) -> None:
         self.selects += selects
         if self.selects > MAX_SELECTS:
-            raise SQLError(f"sql: the query has over {MAX_SELECTS} SELECTs, counting each use of a CTE. Split it up.")
+            raise SQLError(
+                f"sql: the query has over {MAX_SELECTS} SELECTs, counting each use of a CTE.", "Split it up."
+            )
 
     def _prepare(self, select: exp.Select, tables: Tables, outer: Scope | None) -> None:
         """Point the SELECT's sources at registered frames, and spell its names exactly."""
@@ -138,7 +142,7 @@ class _Compiler:
         for holder in [select.args["from_"], *joins] if select.args.get("from_") else []:
             alias, frame = self._source(holder.this, tables)
             if alias in sources:
-                raise SQLError(f"sql: two tables are called {alias!r}. Give one another name with AS.")
+                raise SQLError(f"sql: two tables are called {alias!r}.", "Give one another name with AS.")
             columns = frame.collect_schema().names()
             holder.set("this", exp.table_(self.engine.register(frame), alias=quoted(alias)))
             for name in holder.args.get("using") or ():
@@ -173,8 +177,8 @@ class _Compiler:
                 if error.name not in (*scope.sources, *scope.columns):
                     raise
                 raise SQLError(
-                    f"sql: a subquery with a metric or a union cannot read {error.name!r} from the outer query. "
-                    "Group it, and join the result."
+                    f"sql: a subquery with a metric or a union cannot read {error.name!r} from the outer query.",
+                    "Group it, and join the result.",
                 ) from None
 
     def _source(self, node: Node, tables: Tables) -> tuple[str, pl.LazyFrame]:
@@ -189,8 +193,8 @@ class _Compiler:
         elif isinstance(node, exp.Table):
             if not self.allow_file_reads:
                 raise SQLError(
-                    f"sql: {text_of(node.this)} would read a file, which is off. Pass the data as a table, or pass "
-                    "allow_file_reads=True."
+                    f"sql: {text_of(node.this)} would read a file, which is off.",
+                    f"Pass the data as a table, or pass {opt('allow_file_reads', True)}.",
                 )
             frame = self.engine.run(exp.select("*").from_(exp.Table(this=node.this.copy())), reads_files=True)
         else:

@@ -50,6 +50,6 @@ class Engine:
 def refusal(error: Exception) -> SQLError:
     if found := re.search(r"unsupported function '([^']+)'", str(error)):
         return SQLError(
-            f"sql: there is no function {found[1]!r}. {suggestion(found[1], [*REGISTRY, *ROW_WISE, *_COMMON])}"
+            f"sql: there is no function {found[1]!r}.", suggestion(found[1], [*REGISTRY, *ROW_WISE, *_COMMON])
         )
     return SQLError(f"sql: {error}")

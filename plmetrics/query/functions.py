@@ -12,6 +12,7 @@ from sqlglot import exp
 
 import plmetrics.metrics
 import plmetrics.splits  # noqa: F401  (these two fill the registry)
+from plmetrics.core.errors import arg
 from plmetrics.core.options import nearest
 from plmetrics.core.registry import REGISTRY, ROW_WISE
 from plmetrics.drift.reference import Reference
@@ -106,7 +107,8 @@ def refuse_nesting(root: Node) -> None:
                 if nested and inner is not node and inner is not called(node):
                     raise SQLError(
                         f"sql: nested metrics and aggregates are not supported: {called(inner).name} is inside "
-                        f"{called(node).name}. Compute the inner one in a subquery."
+                        f"{called(node).name}.",
+                        "Compute the inner one in a subquery.",
                     )
 
 
@@ -138,10 +140,11 @@ class Calls:
         call = definition.call(**given)
         for role, source in call.given().items():
             if role.startswith("matrix") and isinstance(source, str | pl.Expr):
-                raise SQLError(f"sql: {definition.name}: a column in {role} is not supported. Use a number.")
+                raise SQLError(f"sql: {definition.name}: a column in {arg(role)} is not supported.", "Use a number.")
             if isinstance(source, str):
                 raise SQLError(
-                    f"sql: {definition.name}: {role} is the text {source!r}. For a column, leave out the single quotes."
+                    f"sql: {definition.name}: {arg(role)} is the text {source!r}.",
+                    "For a column, leave out the single quotes.",
                 )
         return call.expression()
 
@@ -157,14 +160,16 @@ class Calls:
             if isinstance(argument, exp.Kwarg):
                 option = next((p for p in parameters if p.lower() == argument.this.name.lower()), argument.this.name)
                 if option not in parameters:
-                    raise SQLError(f"sql: {name} has no option {option!r}. {nearest(option, parameters)}")
+                    raise SQLError(f"sql: {name} has no option {option!r}.", nearest(option, parameters))
                 argument = argument.expression
             elif position < len(inputs) and not isinstance(node.expressions[max(position - 1, 0)], exp.Kwarg):
                 option = inputs[position]
             else:
-                raise SQLError(f"sql: {name} takes ({', '.join(inputs)}). Name any other argument, as in weight => w.")
+                raise SQLError(
+                    f"sql: {name} takes ({', '.join(inputs)}).", "Name any other argument, as in weight => w."
+                )
             if option in given:
-                raise SQLError(f"sql: {name} is given {option} twice.")
+                raise SQLError(f"sql: {name} is given {arg(option)} twice.")
             if "Columns" in str(parameters[option].annotation):
                 given[option] = self._columns(argument, f"{name}: {option}")
             else:
@@ -176,7 +181,7 @@ class Calls:
     def _columns(self, node: Node, role: str) -> list[pl.Expr]:
         items = node.expressions if isinstance(node, exp.Array) else [node]
         if any(self._constant(item) is not _NOT_CONSTANT for item in items):
-            raise SQLError(f"sql: {role} takes columns, not a constant. Leave out any single quotes.")
+            raise SQLError(f"sql: {arg(role)} takes columns, not a constant.", "Leave out any single quotes.")
         return [self.evaluate(item) for item in items]
 
     def _value(self, node: Node, option: str, *, is_input: bool) -> Any:

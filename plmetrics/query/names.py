@@ -18,7 +18,7 @@ def match(name: exp.Identifier, known: Collection[str]) -> str | None:
         return name.name
     alike = [] if name.quoted else sorted({other for other in known if other.casefold() == name.name.casefold()})
     if len(alike) > 1:
-        raise SQLError(f"sql: {name.name!r} could be any of {alike}. Write one exactly, in double quotes.")
+        raise SQLError(f"sql: {name.name!r} could be any of {alike}.", "Write one exactly, in double quotes.")
     return alike[0] if alike else None
 
 

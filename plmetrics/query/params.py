@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from sqlglot import exp
 
+from plmetrics.core.errors import WrongType
 from plmetrics.core.options import nearest
 from plmetrics.query.syntax import Node, SQLError
 
@@ -19,7 +20,7 @@ from plmetrics.query.syntax import Node, SQLError
 class Params:
     def __init__(self, given: Mapping[str, Any] | Sequence[Any] | None) -> None:
         if isinstance(given, str | bytes) or not isinstance(given, Mapping | Sequence | None):
-            raise TypeError(f"sql: params must be a mapping or a list, not {type(given).__name__}.")
+            raise WrongType(f"sql: params must be a mapping or a list, not {type(given).__name__}.")
         listed = given.items() if isinstance(given, Mapping) else enumerate(given or (), 1)
         self.values = {str(name): value for name, value in listed}
         self.positional = not isinstance(given, Mapping)
@@ -28,7 +29,7 @@ class Params:
         used = {node.name for node in query.find_all(exp.Placeholder)}
         for name in sorted(used - self.values.keys()):
             hint = nearest(name, self.values) if self.values and not self.positional else "Pass it in params=."
-            raise SQLError(f"sql: the parameter {name!r} has no value. {hint}")
+            raise SQLError(f"sql: the parameter {name!r} has no value.", hint)
         for node in query.find_all(exp.Placeholder):
             if isinstance(node.parent, exp.Ordered | exp.Group):
                 raise SQLError(
@@ -95,5 +96,5 @@ def _node(value: Any, as_table: Callable[[pl.LazyFrame], Node]) -> Node:
     except TypeError:
         cell = None
     if cell is None:
-        raise TypeError(f"sql: a parameter of type {type(value).__name__} is not a value that SQL can hold.")
+        raise WrongType(f"sql: a parameter of type {type(value).__name__} is not a value that SQL can hold.")
     return exp.Subquery(this=as_table(cell.lazy()))

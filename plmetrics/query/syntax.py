@@ -13,6 +13,8 @@ from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ErrorLevel, ParseError, TokenError, UnsupportedError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from plmetrics.core.errors import WrongType, WrongValue
+
 Node = exp.Expr
 
 MAX_LENGTH = 200_000
@@ -21,7 +23,7 @@ MAX_DEPTH = 300
 TOO_DEEP = "sql: the query is nested too deeply. Split it into steps with WITH."
 
 
-class SQLError(ValueError):
+class SQLError(WrongValue):
     """A query that cannot be run."""
 
 
@@ -95,9 +97,11 @@ _DIALECT = _Polars()
 
 def parse(text: str) -> Node:
     if not isinstance(text, str):
-        raise TypeError(f"sql: the query must be text, not {type(text).__name__}.")
+        raise WrongType(f"sql: the query must be text, not {type(text).__name__}.")
     if len(text) > MAX_LENGTH:
-        raise SQLError(f"sql: the query has over {MAX_LENGTH:,} characters. Pass long lists as a table, and join it.")
+        raise SQLError(
+            f"sql: the query has over {MAX_LENGTH:,} characters.", "Pass long lists as a table, and join it."
+        )
     text = text.removeprefix("\ufeff")
     try:
         statements = _DIALECT.parser().parse(list(_normalised(_DIALECT.tokenize(text))), text)
@@ -124,7 +128,9 @@ def parse(text: str) -> Node:
         kind = (refused.name if isinstance(refused, exp.Command) else refused.key).upper()
         raise SQLError(f"sql: only SELECT queries run, and nothing is written, so {kind} is refused.")
     if _depth(query) > MAX_DEPTH:
-        raise SQLError(f"sql: the query is nested over {MAX_DEPTH} deep. Use IN for a long chain of OR, or split it.")
+        raise SQLError(
+            f"sql: the query is nested over {MAX_DEPTH} deep.", "Use IN for a long chain of OR, or split it."
+        )
     return query
 
 
@@ -143,12 +149,14 @@ def _normalised(words: list[Token]) -> Iterator[Token]:
     """Every placeholder as `:name`, and an option's name as a plain word even if it is a keyword."""
     depth = anonymous = 0
     if {TokenType.PLACEHOLDER, TokenType.PARAMETER} <= {token.token_type for token in words}:
-        raise SQLError("sql: the query mixes ? with $ placeholders. Use one style.")
+        raise SQLError("sql: the query mixes ? with $ placeholders.", "Use one style.")
     for before, token, after in zip([None, *words], words, [*words[1:], None], strict=False):
         kind = token.token_type
         depth += (kind in (TokenType.L_PAREN, TokenType.L_BRACKET)) - (kind in (TokenType.R_PAREN, TokenType.R_BRACKET))
         if depth > MAX_BRACKETS:
-            raise SQLError(f"sql: brackets are nested over {MAX_BRACKETS} deep. Split the query into steps with WITH.")
+            raise SQLError(
+                f"sql: brackets are nested over {MAX_BRACKETS} deep.", "Split the query into steps with WITH."
+            )
         place = token.line, token.col, token.start, token.end
         if kind == TokenType.PLACEHOLDER:
             anonymous += 1

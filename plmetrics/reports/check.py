@@ -11,6 +11,7 @@ from typing import Any, get_args
 import polars as pl
 
 from plmetrics.batch.plugins import load, located
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.options import one_of
 from plmetrics.core.saving import replacing
 from plmetrics.files.log import Log
@@ -52,8 +53,8 @@ def check(
     try:
         moment = None if as_of is None else as_moment(as_of)
     except ValueError:
-        raise ValueError(
-            f"as_of= takes a date or time such as 2026-03-02 or 2026-03-02T08:00, not {as_of!r}."
+        raise WrongValue(
+            f"{opt('as_of')} takes a date or time such as 2026-03-02 or 2026-03-02T08:00, not {as_of!r}."
         ) from None
     monitor, notes = rule_file.load(rules), list[str]()
 
@@ -88,9 +89,11 @@ def _inputs(rules: str | os.PathLike[str], monitor: Monitor) -> list[str]:
 def write_starter(log: Log, given: dict[str, Any], path: Path) -> list[str]:
     """The notes say what was guessed."""
     if path.exists():
-        raise ValueError(f"{path} already exists, and may hold rules of yours. Delete it, or pass another output=.")
+        raise WrongValue(
+            f"{path} already exists, and may hold rules of yours.", f"Delete it, or pass another {opt('output')}."
+        )
     if "-" in log.source:
-        raise ValueError("A rule file names its log, so that cannot be standard input. Save it first.")
+        raise WrongValue("A rule file names its log, so that cannot be standard input.", "Save it first.")
     one_of("task", given.get("task", "binary"), get_args(Task))
     notes: list[str] = []
     text = starter(log, given, path.parent, notes)

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from plmetrics.core.columns import named
+from plmetrics.core.errors import WrongValue, col, opt
 from plmetrics.core.plan import collect
 from plmetrics.core.spec import Metric, built_in
 from plmetrics.monitor.timeline import Clock, keys
@@ -36,10 +37,12 @@ def evaluation_page(
 ) -> Page:
     given, schema = model.options, rows.collect_schema()
     if not (count := collect(rows.select(pl.len())).item()):
-        raise ValueError("There are no rows to report on. Check the filter that made the frame.")
+        raise WrongValue("There are no rows to report on.", "Check the filter that made the frame.")
     recent = None if time is None else Recent.of(rows, Clock(time, schema), every)
     if recent and every is None and recent.total > _UNSLICED:
-        raise ValueError(f'Column {time!r} has {recent.total:,} different times. Slice them, as with every="1w".')
+        raise WrongValue(
+            f"Column {col(str(time))} has {recent.total:,} different times. Slice them, as with {opt('every', '1w')}."
+        )
     probabilities = _probabilities(rows, model)
     decided = probabilities or "threshold" in given or "y_pred" in given
     specs = [built_in(name) for name in _metrics(model, schema, decided)]

@@ -10,6 +10,7 @@ from typing import Any, get_args
 import polars as pl
 
 from plmetrics.core.columns import named
+from plmetrics.core.errors import WrongType, WrongValue, col, opt
 from plmetrics.core.labels import Label, is_text
 from plmetrics.core.options import one_of
 from plmetrics.core.plan import collect
@@ -116,19 +117,21 @@ class Asked:
         one_of("task", task, (None, *get_args(Task)))
         Uncertainty.if_asked(ci, "auto", 1000, 0, "sampling", None)
         if not isinstance(title, str | None):
-            raise TypeError(f"title must be text, not {title!r}.")
+            raise WrongType(f"title must be text, not {title!r}.")
         for role in ("y_true", "y_score", "y_pred", "by", "time", "weight"):
             value = options.get(role, "")
             several = role in ("y_score", "by") and isinstance(value, list | tuple)
             if not all(isinstance(name, str) for name in (value if several else [value])):
-                raise TypeError(f"A report takes columns by name, not as {type(value).__name__}. Add the column first.")
+                raise WrongType(
+                    f"A report takes columns by name, not as {type(value).__name__}.", "Add the column first."
+                )
             if several:
                 names = list(dict.fromkeys(options.pop(role)))
                 options |= {role: names if len(names) > 1 else names[0]} if names else {}
         if not options.keys() & {"y_score", "y_pred"}:
-            raise ValueError("Name the model's column: score= for scores, or pred= for predictions.")
+            raise WrongValue(f"Name the model's column: {opt('score')} for scores, or {opt('pred')} for predictions.")
         if "every" in options and "time" not in options:
-            raise ValueError("every= needs the column of times. Pass time=.")
+            raise WrongValue(f"{opt('every')} needs the column of times.", f"Pass {opt('time')}.")
         return cls(Request(task or "binary", _arranged(options, task) if task else options), task, ci, title)
 
     def page(self, rows: pl.LazyFrame) -> tuple[Page, list[str]]:
@@ -147,12 +150,16 @@ def _arranged(options: dict[str, Any], task: Task) -> dict[str, Any]:
     """As the task's summary takes them. Outside a binary task, a single score is the prediction."""
     for name, home in _ONLY_IN.items():
         if name in options and home != task:
-            raise ValueError(f"{name}= is for a {home} task, and this one is {task}. Leave it out, or set task=.")
+            raise WrongValue(
+                f"{opt(name)} is for a {home} task, and this one is {task}.", f"Leave it out, or set {opt('task')}."
+            )
     score = options.get("y_score")
     if isinstance(score, list) and task != "multiclass":
-        raise ValueError("A report is of one model, so score= names one column, unless the task is multiclass.")
+        raise WrongValue(
+            f"A report is of one model, so {opt('score')} names one column, unless the task is multiclass."
+        )
     if task == "regression" and score and "y_pred" in options:
-        raise ValueError("A regression has one column of predictions. Keep score= or pred=.")
+        raise WrongValue("A regression has one column of predictions.", f"Keep {opt('score')} or {opt('pred')}.")
     if task != "binary" and isinstance(score, str) and "y_pred" not in options:
         return {("y_pred" if name == "y_score" else name): value for name, value in options.items()}
     return options
@@ -178,8 +185,10 @@ def _task_of(rows: pl.LazyFrame, options: Mapping[str, Any]) -> tuple[Task, str]
     if count > 2 and is_text(schema[truth]) and is_text(schema[output]):
         return "multiclass", f"{truth!r} has more than two classes"
     if several:
-        raise ValueError('A report is of one model. Name one score, or if each is a class\'s, pass task="multiclass".')
-    raise ValueError(
-        f'Column {truth!r} has more than two values, so the task is unclear. Pass task="multiclass" or '
-        'task="regression", or name one class with pos_label=.'
+        raise WrongValue(
+            "A report is of one model.", f"Name one score, or if each is a class's, pass {opt('task', 'multiclass')}."
+        )
+    raise WrongValue(
+        f"Column {col(truth)} has more than two values, so the task is unclear.",
+        f"Pass {opt('task', 'multiclass')} or {opt('task', 'regression')}, or name one class with {opt('pos_label')}.",
     )

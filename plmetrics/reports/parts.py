@@ -13,6 +13,7 @@ import polars as pl
 
 from plmetrics.accessor import Eval
 from plmetrics.core.columns import Column, named, nan_as_null
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import collect
@@ -46,10 +47,10 @@ def prepare(path: str | os.PathLike[str], inputs: Sequence[str]) -> None:
     saving.require()
     target = Path(path).expanduser()
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
-        raise ValueError(f"Cannot write {path}: it names a folder. Name a file in it, such as report.html.")
+        raise WrongValue(f"Cannot write {path}: it names a folder.", "Name a file in it, such as report.html.")
     refuse_overwriting(os.fspath(path), inputs)
     if target.suffix.lower() in _OTHER_FORMATS or (target.exists() and not target.is_file()):
-        raise ValueError(f"Cannot write {path}: a report is an HTML file. Give it a name such as report.html.")
+        raise WrongValue(f"Cannot write {path}: a report is an HTML file.", "Give it a name such as report.html.")
     check_destination(path, kind="csv")  # Any text format: only the folder is in question.
 
 

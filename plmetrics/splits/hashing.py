@@ -17,6 +17,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from plmetrics.core.columns import Column
+from plmetrics.core.errors import WrongType
 from plmetrics.core.plan import raise_if
 from plmetrics.splits.inputs import is_text
 
@@ -90,10 +91,11 @@ def _word(name: str, column: Column) -> pl.Expr:
         value = value.cast(pl.Float64)
         inexact = value.is_not_nan() & ((value != value.floor()) | (value.abs() > 2.0**53))
         cure = "Use integers or text, and put a continuous value into bins first."
-        sound = raise_if(inexact, f"{name}: {column.title} has a fraction, or a float above 2**53. {cure}")
+        sound = raise_if(inexact, f"{name}: {column.title} has a fraction, or a float above 2**53.", cure)
         return pl.when(sound).then(_low_bits(value.cast(pl.Int64, strict=False)))
-    raise TypeError(
-        f"{column.title} must be integers, text or dates, but is {dtype}. Cast it, or list several columns one by one."
+    raise WrongType(
+        f"{column.title} must be integers, text or dates, but is {dtype}.",
+        "Cast it, or list several columns one by one.",
     )
 
 

@@ -8,8 +8,8 @@ from typing import TypeAlias
 import polars as pl
 
 from plmetrics.core.columns import Column, IntoColumn, named, title
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
 from plmetrics.core.plan import raise_if, with_dtypes
-from plmetrics.core.registry import naming
 
 Columns: TypeAlias = IntoColumn | Sequence[IntoColumn]
 
@@ -40,15 +40,16 @@ def typed(name: str, build: Callable[..., pl.Expr], **roles: Columns | None) -> 
             continue
         several = list(columns) if isinstance(columns, list | tuple) else [columns]
         if not several:
-            raise ValueError(f"{name}: {role} is empty. List at least one column, or leave it out.")
+            raise WrongValue(f"{name}: {arg(role)} is empty.", "List at least one column, or leave it out.")
         for column in several:
             if not isinstance(column, str | pl.Expr):
-                raise TypeError(
-                    f"{name}: {role} takes a column name, an expression or a list of them, not "
-                    f"{type(column).__name__}. Options are keywords, as in kfold('id', k=5) or holdout('id', test=0.2)."
+                raise WrongType(
+                    f"{name}: {arg(role)} takes a column name, an expression or a list of them, not "
+                    f"{type(column).__name__}. Options are keywords, as in kfold('id', k=5) or holdout('id', "
+                    f"{opt('test', 0.2)})."
                 )
             if isinstance(column, pl.Expr) and column.meta.has_multiple_outputs():
-                raise TypeError(f"{name}: {role} has an expression with several outputs. List them one by one.")
+                raise WrongType(f"{name}: {arg(role)} has an expression with several outputs.", "List them one by one.")
             given.append((role, column))
 
     def resolve(inputs: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
@@ -67,9 +68,9 @@ def present(name: str, columns: Sequence[Column]) -> pl.Expr:
     checks = [pl.lit(True)]
     for column in columns:
         cure = "Filter those rows out, or fill them in."
-        checks.append(raise_if(column.expr.is_null(), f"{name}: {column.title} has a null. {cure}"))
+        checks.append(raise_if(column.expr.is_null(), f"{name}: {column.title} has a null.", cure))
         if column.dtype.is_float():
-            checks.append(raise_if(column.expr.is_nan(), f"{name}: {column.title} has NaN. {cure}"))
+            checks.append(raise_if(column.expr.is_nan(), f"{name}: {column.title} has NaN.", cure))
     return pl.all_horizontal(checks)
 
 

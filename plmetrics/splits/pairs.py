@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn, as_expression, title
+from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.groups import Grouped
 from plmetrics.core.plan import collect
-from plmetrics.core.registry import naming
 from plmetrics.core.sources import as_frame
 from plmetrics.splits.inputs import PART, PART_NAMES, is_text, windows_of
 
@@ -83,9 +83,9 @@ class CrossValidator:
     def split(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[tuple[Rows, Rows]]:
         """The row numbers of each (train, test) pair. `y` and `groups` are not used."""
         if X is not None and (n := X.shape[0] if hasattr(X, "shape") else len(X)) != self._labels.height:
-            raise ValueError(
-                f"cv: X has {n} rows, but the split was made on {self._labels.height}. Call pm.cv on the "
-                "very rows that the model is given."
+            raise WrongValue(
+                f"cv: X has {n} rows, but the split was made on {self._labels.height}.",
+                "Call pm.cv on the very rows that the model is given.",
             )
         return (self._pair(i) for i in range(len(self._sides)))
 
@@ -117,11 +117,11 @@ class _Sides:
         elif values.dtype == PART or (is_text(values.dtype) and "train" in values.cast(pl.String)):
             self.held = _held(values.to_list(), about, test)
         elif test is not None:
-            raise ValueError(f"test= picks a part of a hold-out, but {about} holds folds. Leave it out.")
+            raise WrongValue(f"{opt('test')} picks a part of a hold-out, but {about} holds folds.", "Leave it out.")
         elif values.has_nulls() or (values.dtype.is_float() and values.is_nan().any()):
-            raise ValueError(f"{about} has a null or NaN, which is in no fold. Filter those rows out.")
+            raise WrongValue(f"{about} has a null or NaN, which is in no fold.", "Filter those rows out.")
         elif len(values) < 2:
-            raise ValueError(f"{about} has fewer than two folds, which leaves nothing to train on. Use more rows.")
+            raise WrongValue(f"{about} has fewer than two folds, which leaves nothing to train on.", "Use more rows.")
         else:
             self.values = values.sort()
 
@@ -138,11 +138,14 @@ class _Sides:
 
 def _held(found: Sequence[str | None], about: str, test: Held) -> str:
     if unknown := sorted(name for name in found if name is not None and name not in PART_NAMES):
-        raise ValueError(f"{about} has the part {unknown[0]!r}. Call the parts 'train', 'validation' and 'test'.")
+        raise WrongValue(f"{about} has the part {unknown[0]!r}.", "Call the parts 'train', 'validation' and 'test'.")
     if test is None and "validation" in found and "test" in found:
-        raise ValueError(f"{about} has three parts. Pass test='validation' to tune, or test='test' to report.")
+        raise WrongValue(
+            f"{about} has three parts.",
+            f"Pass {opt('test', 'validation')} to tune, or {opt('test', 'test')} to report.",
+        )
     held = test or ("validation" if "validation" in found else "test")
     for name in ("train", held):
         if name not in found:
-            raise ValueError(f"{about} has no {name} rows. Change the shares or the cut, or use more rows.")
+            raise WrongValue(f"{about} has no {name} rows.", "Change the shares or the cut, or use more rows.")
     return held

@@ -9,8 +9,9 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import Column
+from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.plan import raise_if
-from plmetrics.core.registry import naming, rowwise
+from plmetrics.core.registry import rowwise
 from plmetrics.splits.hashing import hashed, once, unsigned
 from plmetrics.splits.inputs import Columns, part, present, together, typed
 
@@ -121,20 +122,19 @@ def kfold(
         key = id or group
         draw = hashed("kfold", key or [_POSITION], seed)
         sound = present("kfold", [*key, *stratify])
-        problem = f"there are more folds ({k}) than rows. Use a smaller k."
+        unit, cure = "rows", "Use a smaller k."
         if stratify:
             # Dealing on from one class to the next evens out the folds as well as each class.
             draw = pl.struct(label=hashed("kfold", stratify, 0), draw=draw).rank("ordinal") - 1
             sound &= _distinct("kfold", key)
         elif key:
-            unit = "groups" if group else "ids"
-            problem = f"there are more folds ({k}) than {unit}. Use a smaller k, or leave_one_out."
+            unit, cure = "groups" if group else "ids", "Use a smaller k, or leave_one_out."
         else:
             draw = draw.rank("ordinal") - 1
         fold = pl.when(sound).then((draw.cast(pl.UInt64) % unsigned(k)).cast(pl.Int64))
         units = together(key).n_unique() if key else pl.len()
         too_few = units.is_between(1, k - 1) & present("kfold", key).all() if key else units.is_between(1, k - 1)
-        return pl.when(raise_if(too_few, f"kfold: {problem}")).then(fold)
+        return pl.when(raise_if(too_few, f"kfold: there are more folds ({k}) than {unit}.", cure)).then(fold)
 
     return typed("kfold", build, id=id, group=group, stratify=stratify)
 
@@ -164,11 +164,11 @@ def leave_one_out(id: Columns | None = None, *, group: Columns | None = None) ->
 
 def _check(id: object, group: object, stratify: object) -> None:
     if group is not None and id is not None:
-        raise ValueError("group= alone decides where a row goes. Leave the id out.")
+        raise WrongValue(f"{opt('group')} alone decides where a row goes.", "Leave the id out.")
     if group is not None and stratify is not None:
-        raise ValueError(
-            "group= and stratify= cannot be combined, as a group may hold several classes. Stratify a table "
-            "with one row and one label for each group, and join the result back on."
+        raise WrongValue(
+            f"{opt('group')} and {opt('stratify')} cannot be combined, as a group may hold several classes. Stratify "
+            "a table with one row and one label for each group, and join the result back on."
         )
 
 
@@ -191,9 +191,9 @@ def _ends(train: float | None, validation: float, test: float | None) -> tuple[F
     first = max(1 - middle - last, Fraction(0)) if train is None else exact("train", train)
     shares = f"train={float(first):g}, validation={float(middle):g} and test={float(last):g}"
     if abs(first + middle + last - 1) > 1e-9:
-        raise ValueError(f"the shares must sum to 1, but {shares} sum to {float(first + middle + last):.10g}.")
+        raise WrongValue(f"the shares must sum to 1, but {shares} sum to {float(first + middle + last):.10g}.")
     if not first or not (middle + last):
-        raise ValueError(f"{shares} leave nothing to {'test' if first else 'train'} on. Give that part a share.")
+        raise WrongValue(f"{shares} leave nothing to {'test' if first else 'train'} on.", "Give that part a share.")
     return last, last + middle
 
 
@@ -202,5 +202,8 @@ def _distinct(name: str, key: Sequence[Column]) -> pl.Expr:
     if not key:
         return pl.lit(True)
     repeats = (together(key).n_unique() < pl.len()) & present(name, key).all()
-    cure = "With stratify=, pass an id that is unique, or none. To keep rows together, use group= instead."
-    return raise_if(repeats, f"{name}: {' with '.join(column.title for column in key)} has a repeated value. {cure}")
+    cure = (
+        f"With {opt('stratify')}, pass an id that is unique, or none. To keep rows together, use {opt('group')} "
+        "instead."
+    )
+    return raise_if(repeats, f"{name}: {' with '.join(column.title for column in key)} has a repeated value.", cure)

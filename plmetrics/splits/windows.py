@@ -12,7 +12,8 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn
-from plmetrics.core.registry import naming, rowwise
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
+from plmetrics.core.registry import rowwise
 from plmetrics.core.time import check_axis, check_duration
 from plmetrics.splits.inputs import part, present, typed
 
@@ -54,17 +55,17 @@ def out_of_time(
     """
     with naming("out_of_time"):
         if isinstance(time, list | tuple) or time is None:
-            raise TypeError("time must be one column name or expression.")
+            raise WrongType("time must be one column name or expression.")
         several = isinstance(cut, Iterable) and not isinstance(cut, str)
         cuts = [_moment(c) for c in (options.listed("cut", cut) if several else [cut])]  # type: ignore[arg-type]
         if len(cuts) > MAX_CUTS:
-            raise ValueError(f"cut has {len(cuts)} values, and at most {MAX_CUTS} are allowed. Use fewer windows.")
+            raise WrongValue(f"cut has {len(cuts)} values, and at most {MAX_CUTS} are allowed.", "Use fewer windows.")
         try:
             ascending = all(a < b for a, b in pairwise(cuts))
         except TypeError:
-            raise TypeError("cut mixes kinds of values. Use only dates, only datetimes or only numbers.") from None
+            raise WrongType("cut mixes kinds of values.", "Use only dates, only datetimes or only numbers.") from None
         if not ascending:
-            raise ValueError("cut must be ascending, with no value twice. Sort it.")
+            raise WrongValue("cut must be ascending, with no value twice.", "Sort it.")
         gap = None if gap in (0, timedelta(0), "0d") else _span("gap", gap)
         window, horizon = _span("window", window), _span("horizon", horizon)
 
@@ -93,9 +94,13 @@ def _moment(cut: Any) -> Any:
         try:
             return date.fromisoformat(cut) if len(cut) <= len("2024-01-31") else datetime.fromisoformat(cut)
         except ValueError:
-            raise ValueError(f"cut={cut!r} is not a date. Write it as '2024-01-31' or '2024-01-31 09:30'.") from None
+            raise WrongValue(
+                f"{opt('cut')}{cut!r} is not a date.", "Write it as '2024-01-31' or '2024-01-31 09:30'."
+            ) from None
     if isinstance(cut, pl.Expr):
-        raise TypeError("cut must be a date or a number, not an expression. Compute it first, as with eager=True.")
+        raise WrongType(
+            "cut must be a date or a number, not an expression.", f"Compute it first, as with {opt('eager', True)}."
+        )
     return cut if isinstance(cut, date) else options.finite("cut", cut)
 
 
@@ -106,7 +111,7 @@ def _span(option: str, span: Span) -> str | float | None:
         text = check_duration(option, span)
         return int(text[:-1]) if text.endswith("i") else text
     if (length := options.finite(option, span)) <= 0:
-        raise ValueError(f"{option} must be positive, not {span!r}.")
+        raise WrongValue(f"{arg(option)} must be positive, not {span!r}.")
     return length
 
 
@@ -116,17 +121,17 @@ def _on_axis(axis: Column, cut: Any) -> pl.Expr:
     if dtype.is_numeric() and not isinstance(cut, date):
         return pl.lit(cut, pl.Int128 if isinstance(cut, int) and dtype.is_integer() else None)
     if not isinstance(dtype, pl.Date | pl.Datetime) or not isinstance(cut, date):
-        raise TypeError(
-            f"cut={cut} cannot be compared with {axis.title}, which is {dtype}. Use dates with a Date or Datetime, "
-            "and numbers with numbers. Convert text with str.to_datetime()."
+        raise WrongType(
+            f"{opt('cut')}{cut} cannot be compared with {axis.title}, which is {dtype}.",
+            "Use dates with a Date or Datetime, and numbers with numbers. Convert text with str.to_datetime().",
         )
     moment = cut if isinstance(cut, datetime) else datetime(cut.year, cut.month, cut.day)
     zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
     if moment.tzinfo is not None and zone is None:
-        raise TypeError(f"cut={cut} has a time zone, but {axis.title} has none. Leave the zone out.")
+        raise WrongType(f"{opt('cut')}{cut} has a time zone, but {axis.title} has none.", "Leave the zone out.")
     if not isinstance(dtype, pl.Datetime):
         if moment.time() != datetime.min.time():
-            raise ValueError(f"cut={cut} has a time of day, but {axis.title} is a Date. Pass a date.")
+            raise WrongValue(f"{opt('cut')}{cut} has a time of day, but {axis.title} is a Date.", "Pass a date.")
         return pl.lit(moment.date())
     if zone is not None and moment.tzinfo is None:
         from zoneinfo import ZoneInfo
@@ -143,5 +148,7 @@ def _moved(axis: Column, moment: pl.Expr, option: str, span: str | float, sign: 
         check_axis(axis, option, span)
         return moment.dt.offset_by(span if sign > 0 else f"-{span}")
     if not axis.dtype.is_numeric():
-        raise TypeError(f"{option}={span!r} has no unit, but {axis.title} is {axis.dtype}. Write it as '7d' or '1mo'.")
+        raise WrongType(
+            f"{opt(option)}{span!r} has no unit, but {axis.title} is {axis.dtype}.", "Write it as '7d' or '1mo'."
+        )
     return moment + sign * span

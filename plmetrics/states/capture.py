@@ -12,6 +12,7 @@ from itertools import cycle
 
 import polars as pl
 
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.groups import Grouped, checked
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.terms import Adding, Fault, Term, identity
@@ -22,7 +23,7 @@ from plmetrics.states.parts import Part
 from plmetrics.states.rankings import Ranking
 
 
-class CannotMerge(ValueError):
+class CannotMerge(WrongValue):
     """A metric that needs all its rows at once."""
 
 
@@ -73,10 +74,10 @@ class Recording(Grouped):
 
     def check_mergeable(self, ledger: Ledger | None, what: str, cure: str) -> None:
         if ledger is None or ledger.constants or not all(map(_merges, ledger.terms.values())):
-            raise CannotMerge(f"{self.table}: {what} needs all the rows at once, so it cannot be merged. {cure}")
+            raise CannotMerge(f"{self.table}: {what} needs all the rows at once, so it cannot be merged.", cure)
 
     def gather(self, ledger: Ledger) -> pl.LazyFrame:
-        self.check_mergeable(ledger, "a row for every distinct score", "List the cut-offs in thresholds=.")
+        self.check_mergeable(ledger, "a row for every distinct score", f"List the cut-offs in {opt('thresholds')}.")
         passes, ranked = _passes(ledger)
         for term in ranked.values():
             rankings.refuse_long_scores(self.table, term, self.frame, ledger)

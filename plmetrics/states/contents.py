@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn, named
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.groups import By, Every, Grouped
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect, collect_all, guards_by_name
@@ -148,7 +149,7 @@ def merge_all(states: Iterable[Contents]) -> Contents:
 
 def merge(first: Contents, second: Contents) -> Contents:
     if difference := first.specification.difference(second.specification):
-        raise ValueError(f"These states cannot be merged: {difference}. Make both with the same arguments.")
+        raise WrongValue(f"These states cannot be merged: {difference}.", "Make both with the same arguments.")
     inputs = pl.Schema({name: _common(name, dtype, second.inputs[name]) for name, dtype in first.inputs.items()})
     if [part.layout() for part in first.parts] != [part.layout() for part in second.parts]:
         unlike = [name for name in inputs if first.inputs[name] != second.inputs[name]]
@@ -163,9 +164,9 @@ def merge(first: Contents, second: Contents) -> Contents:
 
 
 def _unlike(name: str, first: object, second: object) -> ValueError:
-    return ValueError(
-        f"These states cannot be merged: {name!r} is {first} in one and {second} in the other. Give it one dtype, "
-        "or in files of text, name it in text=."
+    return WrongValue(
+        f"These states cannot be merged: {name!r} is {first} in one and {second} in the other.",
+        f"Give it one dtype, or in files of text, name it in {opt('text')}.",
     )
 
 
@@ -189,7 +190,7 @@ def conformed(state: Contents) -> tuple[list[Wanted], list[Part]]:
     wanted, data = recorded(state.specification, pl.LazyFrame(schema=state.inputs))
     schema = data.frame.collect_schema()
     if [one.terms and list(one.terms.items()) for one in wanted] != [part.layout()[1] for part in state.parts]:
-        raise ValueError("The state does not hold the terms that its specification needs. Make it again.")
+        raise WrongValue("The state does not hold the terms that its specification needs.", "Make it again.")
     parts = []
     for one, part in zip(wanted, state.parts, strict=True):
         # Private names step aside for a user's column of the same name, so they are matched by position.

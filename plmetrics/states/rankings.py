@@ -34,7 +34,9 @@ def refuse_long_scores(table: str, term: Ranking, rows: pl.LazyFrame, ledger: Le
     if isinstance(term, Ranked) and not (dtype := rows.select(term.score).collect_schema().dtypes()[0]).is_float():
         limit = 1e15 if dtype.is_decimal() else 2.0**53
         too_long = term.rows.used & (term.score.to_physical().cast(pl.Float64).abs() >= limit)
-        ledger.refuse(too_long, f"{table}: a score has over 15 digits, which a state cannot keep. Cast it to Float64.")
+        ledger.refuse(
+            too_long, f"{table}: a score has over 15 digits, which a state cannot keep.", "Cast it to Float64."
+        )
 
 
 def scored(term: Ranking, rows: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:

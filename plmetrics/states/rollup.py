@@ -10,7 +10,7 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import Column
-from plmetrics.core.registry import naming
+from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.time import check_duration, slice_start
 from plmetrics.states.contents import Contents, conformed, needed, recorded
 
@@ -24,14 +24,12 @@ def rollup(state: Contents, by: str | Sequence[str] | None, every: str | timedel
         kept = list(segments) if by is None else [by] if isinstance(by, str) else list(by)
         for name in kept:
             if name not in segments:
-                raise ValueError(
-                    f"the state has no key {name!r}. {options.nearest(name, segments) if segments else ''}"
-                )
+                raise WrongValue(f"the state has no key {name!r}.", options.nearest(name, segments) if segments else "")
         keys = [pl.col(segments[name][0]) for name in kept]
         given["by"] = [segments[name][1] for name in kept]
         if not options.switch("time", time) or data.time is None:
             if every is not None:
-                raise ValueError("every= needs a state that has a time, and keeps it.")
+                raise WrongValue(f"{opt('every')} needs a state that has a time, and keeps it.")
             given["time"] = given["every"] = None
         elif every is None:
             keys.append(pl.col(data.time))
@@ -69,8 +67,8 @@ def _coarser(starts: pl.Series, old: str | None, new: str) -> pl.Expr:
         last = (following.to_physical() - 1).cast(first.dtype)
         split = first.to_frame().filter(start(value, first.dtype) != start(last, first.dtype))
         if split.height:
-            raise ValueError(
-                f"the slice of {old} from {split.item(0, 0)} lies in two slices of {new}, and cannot be split. Keep "
-                "the state by a length that divides both, such as '1d'."
+            raise WrongValue(
+                f"the slice of {old} from {split.item(0, 0)} lies in two slices of {new}, and cannot be split.",
+                "Keep the state by a length that divides both, such as '1d'.",
             )
     return coarser

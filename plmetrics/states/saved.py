@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import polars as pl
 
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.terms import Adding
 from plmetrics.states.contents import Contents
 from plmetrics.states.parts import Part
@@ -19,7 +20,7 @@ VERSION = 1
 _BLANK = "00000000"
 
 
-class DamagedState(ValueError):
+class DamagedState(WrongValue):
     """Bytes that are not a whole state."""
 
 
@@ -58,7 +59,9 @@ def to_bytes(state: Contents) -> bytes:
 
 
 def from_bytes(content: bytes, name: str) -> Contents:
-    damaged = DamagedState(f"{name} is damaged, or is not a state that plmetrics saved. Make it again from its rows.")
+    damaged = DamagedState(
+        f"{name} is damaged, or is not a state that plmetrics saved.", "Make it again from its rows."
+    )
     try:
         header = json.loads(pl.read_parquet_metadata(io.BytesIO(content))[KEY])
         version = header["version"]
@@ -74,8 +77,9 @@ def from_bytes(content: bytes, name: str) -> Contents:
     ):
         raise damaged from None
     if newer:
-        raise ValueError(
-            f"{name} is a state of format version {version}, and this release reads up to {VERSION}. Upgrade plmetrics."
+        raise WrongValue(
+            f"{name} is a state of format version {version}, and this release reads up to {VERSION}.",
+            "Upgrade plmetrics.",
         )
     at = content.rfind(_marker(str(header.get("crc32"))))
     if at < 0 or _checksum(memoryview(content), at) != header["crc32"]:

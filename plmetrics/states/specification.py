@@ -18,9 +18,10 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import named
+from plmetrics.core.errors import WrongType, WrongValue, naming, opt, tab
 from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Default
-from plmetrics.core.registry import BUILT_IN, REGISTRY, naming
+from plmetrics.core.registry import BUILT_IN, REGISTRY
 from plmetrics.core.spec import Metric, metric
 from plmetrics.core.time import check_duration
 from plmetrics.drift.reference import Reference
@@ -57,7 +58,7 @@ class Specification:
         with naming(table):
             options.switch("exact", exact)
             if "reference" in arguments and not isinstance(arguments["reference"], Reference):
-                raise ValueError("a state needs frozen bins. Pass a saved reference, as eval.reference makes.")
+                raise WrongValue("a state needs frozen bins.", f"Pass a saved reference, as {tab('reference')} makes.")
             for name in arguments.keys() & _LISTS:
                 arguments[name] = [source for _, source in data.expand(name, arguments[name])] or None
             if isinstance(scores := arguments.get("y_score"), pl.Expr) and scores.meta.has_multiple_outputs():
@@ -90,11 +91,11 @@ class Specification:
 def bound(table: str, inputs: Sequence[Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """A table's arguments by name, without those that are at their defaults."""
     if not isinstance(table, str) or table not in TABLES:
-        raise ValueError(f"There is no mergeable table {table!r}. {options.nearest(table, TABLES)}")
+        raise WrongValue(f"There is no mergeable table {table!r}.", options.nearest(table, TABLES))
     signature = inspect.signature(getattr(Tables, table))
     with naming(table):
         for name in given.keys() - signature.parameters.keys():
-            raise TypeError(f"there is no option {name!r}. {options.nearest(name, list(signature.parameters)[1:])}")
+            raise WrongType(f"there is no option {name!r}.", f"{options.nearest(name, list(signature.parameters)[1:])}")
         arguments = signature.bind(None, *inputs, **given).arguments
     defaults = {name: signature.parameters[name].default for name in arguments}
     return {
@@ -131,12 +132,14 @@ def _encode(value: Any, computed: dict[str, pl.Expr]) -> Any:
         return [
             _encode(item, computed) for item in (options.listed("a list", value) if isinstance(value, set) else value)
         ]
-    raise TypeError(f"a state cannot keep the option {value!r}. Use numbers, text, and lists or mappings of them.")
+    raise WrongType(f"a state cannot keep the option {value!r}.", "Use numbers, text, and lists or mappings of them.")
 
 
 def _identified(expr: pl.Expr) -> str:
     """An expression's text leaves out most of a long list, so its hash goes with it. A Python function has neither."""
-    refusal = TypeError(f"a state cannot tell {expr} from other expressions. Pass it as a column, from with_columns.")
+    refusal = WrongType(
+        f"a state cannot tell {expr} from other expressions.", "Pass it as a column, from with_columns."
+    )
     if ".python_udf(" in str(expr):
         raise refusal
     try:
@@ -169,16 +172,17 @@ def _decode(value: Any) -> Any:
 def _check_version(name: str, version: int | None) -> None:
     if version is None:
         if name not in BUILT_IN:
-            raise ValueError(f"The state has the metric {name!r}, which this release lacks. Upgrade plmetrics.")
+            raise WrongValue(f"The state has the metric {name!r}, which this release lacks.", "Upgrade plmetrics.")
     elif name not in REGISTRY or REGISTRY[name].version is None:
-        raise ValueError(
-            f"The metric {name!r} is a user's own, and is not defined in this process. Import its module first, "
-            "or name it in plugins=."
+        raise WrongValue(
+            f"The metric {name!r} is a user's own, and is not defined in this process.",
+            f"Import its module first, or name it in {opt('plugins')}.",
         )
     elif REGISTRY[name].version != version:
-        raise ValueError(
-            f"The state has version {version} of the metric {name!r}, but version {REGISTRY[name].version} is "
-            "defined here. Make the state again."
+        raise WrongValue(
+            f"The state has version {version} of the metric {name!r}, but version {REGISTRY[name].version} is defined "
+            "here.",
+            "Make the state again.",
         )
 
 

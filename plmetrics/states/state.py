@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from plmetrics.core.errors import WrongType
 from plmetrics.core.saving import replacing
 from plmetrics.states import saved
 from plmetrics.states.contents import Contents, finish, merge_all
@@ -32,13 +33,13 @@ class State:
 
     def __init__(self, contents: Contents, /) -> None:
         if not isinstance(contents, Contents):
-            raise TypeError("Make a State with frame.eval.state(table, ...), or with State.load(path).")
+            raise WrongType("Make a State with frame.eval.state(table, ...), or with State.load(path).")
         self._contents = contents
 
     def merge(self, *others: State) -> State:
         """The state of all their rows together. States with different arguments are refused."""
         if not all(isinstance(state, State) for state in (self, *others)):
-            raise TypeError("merge takes states. For a list of them, write pm.State.merge(*states).")
+            raise WrongType("merge takes states.", "For a list of them, write pm.State.merge(*states).")
         return State(merge_all(state._contents for state in (self, *others)))
 
     def rollup(

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import polars as pl
 
 from plmetrics.core.columns import Column, IntoColumn, named
+from plmetrics.core.errors import WrongType, naming
 from plmetrics.core.groups import By, Every, Grouped
 from plmetrics.core.plan import raise_if
-from plmetrics.core.registry import naming
 from plmetrics.splits.inputs import PART, is_text, present, windows_of
 
 _TABLE = "across_folds"
@@ -31,9 +31,9 @@ def across_folds(
     data = Grouped(_TABLE, frame, by, time, every)
     column = data.column("fold", fold)
     if column.dtype == PART or windows_of(column):
-        raise TypeError(
-            f"{_TABLE}: {column.title} holds parts, so training rows would be scored. Pass the test rows of "
-            "each fold, with a column that says which fold they are from."
+        raise WrongType(
+            f"{_TABLE}: {column.title} holds parts, so training rows would be scored.",
+            "Pass the test rows of each fold, with a column that says which fold they are from.",
         )
     with naming(_TABLE):
         segments = [source for _, source in data.expand("by", by)]
@@ -41,7 +41,7 @@ def across_folds(
     sound = present(_TABLE, [Column(value, column.dtype, column.title)])
     if is_text(column.dtype):
         cure = "Pass only the test rows of each fold."
-        sound &= raise_if(value.cast(pl.String) == "train", f"{_TABLE}: {column.title} has training rows. {cure}")
+        sound &= raise_if(value.cast(pl.String) == "train", f"{_TABLE}: {column.title} has training rows.", cure)
     pooled, each = summary(segments), summary([*segments, pl.when(sound).then(value).alias(_FOLD)])
 
     schema, keys = pooled.collect_schema(), list(data.names.values())
@@ -53,7 +53,7 @@ def across_folds(
     data.check_names(["metric", *sizes, "n_folds", "mean", "std", "min", "max", "pooled"])
     for name in metrics:
         if not (schema[name].is_numeric() or schema[name] == pl.Boolean):
-            raise TypeError(f"{_TABLE}: {name} is {schema[name]}, which has no mean. Use metrics that are numbers.")
+            raise WrongType(f"{_TABLE}: {name} is {schema[name]}, which has no mean.", "Use metrics that are numbers.")
 
     private = {f"key{i}": named(name) for i, name in enumerate(keys)}
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import WrongType, WrongValue, naming, opt
 from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Default, Label, check_labels, check_pos_label
-from plmetrics.core.registry import Call, Task, naming
+from plmetrics.core.registry import Call, Task
 from plmetrics.core.spec import Metric
 from plmetrics.metrics.base.predictions import Threshold
 
@@ -50,9 +51,9 @@ class Target:
         if not isinstance(output, list | tuple):
             self.data.column(role, output)
         elif role != "y_score":
-            raise TypeError(
-                f"{self.data.table}: a list of columns is one model's class scores, which {metric.name} does not "
-                "take. Pass one column of predictions."
+            raise WrongType(
+                f"{self.data.table}: a list of columns is one model's class scores, which {metric.name} does not take.",
+                "Pass one column of predictions.",
             )
         cut: Threshold | Default = threshold
         if "threshold" in takes and threshold is None:
@@ -60,8 +61,9 @@ class Target:
             classes = self.labels or self.average or {"labels", "average", "matrix"} & set(metric.options)
             cut = Default.THRESHOLD if (dtype.is_float() or dtype.is_decimal()) and not classes else None
         if self.lower_is_positive and "lower_is_positive" not in takes:
-            raise ValueError(
-                f"{self.data.table}: lower_is_positive=True does not apply to {metric.name}. Leave one out."
+            raise WrongValue(
+                f"{self.data.table}: {opt('lower_is_positive', True)} does not apply to {metric.name}.",
+                "Leave one out.",
             )
         shared = {"pos_label": self.pos_label, "labels": self.labels, "average": self.average, "weight": self.weight}
         return spec.call(metric, self.y_true, output, threshold=cut, lower_is_positive=self.lower_is_positive, **shared)

@@ -9,9 +9,10 @@ import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import Column, IntoColumn
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
 from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.registry import NON_NEGATIVE, REGISTRY, naming
+from plmetrics.core.registry import NON_NEGATIVE, REGISTRY
 from plmetrics.core.spec import Metric, Metrics
 from plmetrics.core.terms import Rows, Sum, identity
 from plmetrics.metrics.base.cutoff_counts import THRESHOLD
@@ -37,16 +38,18 @@ def best_cutoff(
     data = scored.data
     with naming(data.table):
         if not isinstance(metric, str | Metric):
-            raise TypeError(
-                f"metric must be one name, such as 'f1', or one pm.metric(...), not {type(metric).__name__}. "
-                "Further columns go in metrics=."
+            raise WrongType(
+                f"metric must be one name, such as 'f1', or one pm.metric(...), not {type(metric).__name__}. Further "
+                f"columns go in {opt('metrics')}."
             )
         limits = [*_limits("at_most", at_most), *_limits("at_least", at_least)]
         if (choose_on is None) != (report_on is None):
-            raise ValueError("choose_on= and report_on= go together. Pass both, or filter the frame instead.")
+            raise WrongValue(
+                f"{opt('choose_on')} and {opt('report_on')} go together.", "Pass both, or filter the frame instead."
+            )
     (goal,) = spec.chosen(metric, ("classification",), data.table)
     if goal.definition.direction is None:
-        raise ValueError(f"{data.table}: {goal.name} has no better or worse, so it cannot be optimised.")
+        raise WrongValue(f"{data.table}: {goal.name} has no better or worse, so it cannot be optimised.")
     specs = _columns(data, goal, limits, metrics)
     choose = None if choose_on is None else _condition(data, "choose_on", choose_on)
     report = None if report_on is None else _condition(data, "report_on", report_on)
@@ -59,7 +62,7 @@ def _limits(option: str, given: Mapping[str, float] | None) -> list[Limit]:
     if given is None:
         return []
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
-        raise TypeError(f"{option} must map names to numbers, such as {{'precision': 0.9}}, not {given!r}.")
+        raise WrongType(f"{arg(option)} must map names to numbers, such as {{'precision': 0.9}}, not {given!r}.")
     return [Limit(name, options.finite(f"{option}[{name!r}]", v), option == "at_least") for name, v in given.items()]
 
 
@@ -73,17 +76,18 @@ def _columns(data: Grouped, goal: Metric, limits: Sequence[Limit], metrics: Metr
         known = {ALERTS: None, **{one.column: one for one in specs}}
         if limit.name not in known:
             if limit.name not in counted:
-                raise ValueError(
-                    f"{data.table}: a constraint names 'alerts', a count metric or an alias from metrics=, and "
-                    f"{limit.name!r} is none of them. {options.nearest(limit.name, sorted({*known, *counted}))}"
+                raise WrongValue(
+                    f"{data.table}: a constraint names 'alerts', a count metric or an alias from {opt('metrics')}, "
+                    f"and {limit.name!r} is none of them.",
+                    options.nearest(limit.name, sorted({*known, *counted})),
                 )
             known[limit.name] = spec.metric(limit.name)
             specs.append(spec.metric(limit.name))
         one = known[limit.name]
         if limit.name in counted and (one is None or (one.built_in and one.definition is not REGISTRY[limit.name])):
-            raise ValueError(
-                f"{data.table}: {limit.name!r} is both your own metric and a column of this table. To constrain "
-                f"yours, pass metrics=pm.metric({limit.name!r}, alias=...) and name the alias."
+            raise WrongValue(
+                f"{data.table}: {limit.name!r} is both your own metric and a column of this table.",
+                f"To constrain yours, pass metrics=pm.metric({limit.name!r}, {opt('alias')}...) and name the alias.",
             )
         low, high = NON_NEGATIVE if one is None else one.definition.bounds
         # fpr <= 5, meant as a percentage, would hold everywhere in silence.
@@ -99,9 +103,9 @@ def _key(one: Metric) -> object:
 def _condition(data: Grouped, role: str, source: IntoColumn) -> pl.Expr:
     column = data.column(role, source)
     if column.dtype != pl.Boolean:
-        raise TypeError(
-            f"{data.table}: {column.title} must be Boolean, but is {column.dtype}. "
-            "Pass a condition, such as pl.col('part') == 'validation'."
+        raise WrongType(
+            f"{data.table}: {column.title} must be Boolean, but is {column.dtype}.",
+            "Pass a condition, such as pl.col('part') == 'validation'.",
         )
     return column.expr
 
@@ -150,4 +154,4 @@ def _table(
 def _require_numbers(data: Grouped, terms: pl.LazyFrame, measures: Sequence[Measure]) -> None:
     for name, dtype in terms.select(m.formula.alias(m.name) for m in measures).collect_schema().items():
         if not dtype.is_numeric():
-            raise TypeError(f"{data.table}: {name} is not one number, so it cannot be optimised or constrained.")
+            raise WrongType(f"{data.table}: {name} is not one number, so it cannot be optimised or constrained.")

@@ -10,9 +10,9 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.callback import sortable, weights
+from plmetrics.core.errors import naming
 from plmetrics.core.groups import Grouped, checked
 from plmetrics.core.plan import bin_index, record
-from plmetrics.core.registry import naming
 from plmetrics.core.sample import Sample
 from plmetrics.kernels.binning import quantile_bins, uniform_bins
 from plmetrics.kernels.groups import Array, Groups

@@ -8,6 +8,7 @@ from dataclasses import replace
 import polars as pl
 
 from plmetrics.core import spec
+from plmetrics.core.errors import opt
 from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.spec import Metric
@@ -39,11 +40,11 @@ class ClassIntervals:
         rows, ledger = sample.rows, sample.ledger
         if self.cluster is not None:
             cure = "Give each such row a cluster of its own, or filter them out."
-            ledger.refuse(
-                rows.used & self.cluster.expr.is_null(), f"per_class: {self.cluster.title} has a null. {cure}"
-            )
+            ledger.refuse(rows.used & self.cluster.expr.is_null(), f"per_class: {self.cluster.title} has a null.", cure)
         if not self.closed:
-            self.data.check_mergeable(None, "an interval with cluster= or the bootstrap", "Leave those options out.")
+            self.data.check_mergeable(
+                None, f"an interval with {opt('cluster')} or the bootstrap", "Leave those options out."
+            )
             return {}, {}
         if rows.weight is None or self.settings.frequency:
             return {_SQUARES: self.p.class_list()}, {_UNITS: sample.total, _TYPICAL: pl.lit(1.0)}

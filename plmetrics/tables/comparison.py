@@ -10,9 +10,10 @@ import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import IntoColumn, as_expression, one_by_one, present
+from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
-from plmetrics.core.registry import Call, naming
+from plmetrics.core.registry import Call
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metrics
 from plmetrics.inference import bounds
@@ -60,13 +61,13 @@ def compare(
             list(challengers.items()) if isinstance(challengers, Mapping) else data.expand("challengers", challengers)
         )
         if not named:
-            raise ValueError("challengers is empty. Give at least one model to compare with the baseline.")
+            raise WrongValue("challengers is empty.", "Give at least one model to compare with the baseline.")
         listed_scores = isinstance(baseline, list | tuple) and not isinstance(challengers, Mapping)
         if listed_scores and not all(data.column("challengers", column).dtype.is_nested() for _, column in named):
-            raise ValueError("baseline is a list of class scores, so give challengers as {'name': [columns], ...}.")
+            raise WrongValue("baseline is a list of class scores, so give challengers as {'name': [columns], ...}.")
         for what, names in (("challengers", [n for n, _ in named]), ("metrics", [metric.column for metric in specs])):
             if not all(isinstance(name, str) for name in options.listed(what, names)) or len(set(names)) < len(names):
-                raise ValueError(f"{what} need a text name each, but have {names!r}. Name them with alias.")
+                raise WrongValue(f"{what} need a text name each, but have {names!r}.", "Name them with alias.")
         models = [(BASELINE, baseline), *named]
         cuts = _thresholds(threshold, [name for name, _ in models])
         p_adjusted = adjusted(pl.col("p_value"), p_adjust)
@@ -85,7 +86,7 @@ def compare(
             exact = plain and error.method == "delta" and metric.definition.interval == "mcnemar"
             if exact and (times := sample.rows.weight) is not None:
                 cause = "has a frequency that is not whole, and McNemar's test counts rows"
-                sample.refuse("weight", times != times.floor(), cause, "Use weight_kind='sampling'.")
+                sample.refuse("weight", times != times.floor(), cause, f"Use {opt('weight_kind', 'sampling')}.")
             test = ledger.derive(_test(delta, error, exact))
             found = {column: test.struct.field(column) for column in ("low", "high", "p_value")}
             about = {"model": name, "metric": metric.column, "method": "mcnemar" if exact else error.method}
@@ -103,7 +104,7 @@ def _thresholds(threshold: Threshold | Mapping[str, Threshold], models: Sequence
     if not isinstance(threshold, Mapping):
         return [threshold] * len(models)
     if set(threshold) != set(models) or BASELINE in models[1:]:
-        raise ValueError(f"a threshold for each model needs exactly the keys {list(models)!r}, each once.")
+        raise WrongValue(f"a threshold for each model needs exactly the keys {list(models)!r}, each once.")
     return [threshold[model] for model in models]
 
 

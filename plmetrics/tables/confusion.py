@@ -10,11 +10,11 @@ import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import Column, IntoColumn
+from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.groups import Grouped, checked
 from plmetrics.core.labels import Label, alike, label_series
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import collect, raise_if, ratio
-from plmetrics.core.registry import naming
 from plmetrics.core.spec import Metrics
 from plmetrics.core.terms import Sum
 from plmetrics.inference.choice import bound_columns
@@ -49,7 +49,7 @@ def per_class(
         decision = Decision.of(None, None, False, labels)
         check_average("binary", zero_division)
         if uncertainty is not None and uncertainty.method == "delong":
-            raise ValueError("ci_method='delong' is for roc_auc, not for count metrics. Use 'auto'.")
+            raise WrongValue(f"{opt('ci_method', 'delong')} is for roc_auc, not for count metrics.", "Use 'auto'.")
 
     def table(y_pred: IntoColumn) -> Table:
         ledger = Ledger()
@@ -78,9 +78,10 @@ def of_counts(metric: spec.Metric, counts: Counts, table: str, zero_division: fl
     fixed = ("weight", "where", "threshold", "pos_label", "labels", "average", "lower_is_positive")
     call = spec.call(metric, "y_true", "y_pred", zero_division=zero_division)
     if any(name in fixed for name in metric.options) or len(call.given()) > 2 or "matrix" in metric.options:
-        raise ValueError(
-            f"{table}: {metric.name} is computed from each class's four counts here, so it takes no "
-            f"column, matrix or {', '.join(fixed)} of its own. Give the option to the table, or use a summary."
+        raise WrongValue(
+            f"{table}: {metric.name} is computed from each class's four counts here, so it takes no column, matrix or "
+            f"{', '.join(fixed)} of its own.",
+            "Give the option to the table, or use a summary.",
         )
     # Run on the four possible rows, a term shows which of the cells it adds up.
     cells = pl.DataFrame(list(CELLS.values()), schema=["y_true", "y_pred"], orient="row")
@@ -119,7 +120,9 @@ def confusion_matrix(
         options.switch("wide", wide)
         decision = Decision.of(threshold, pos_label, lower_is_positive, labels)
         if wide and decision.labels is None and not (decision.binary or eager):
-            raise ValueError("a lazy plan must know its columns, so wide=True needs labels=. Or collect first.")
+            raise WrongValue(
+                f"a lazy plan must know its columns, so {opt('wide', True)} needs {opt('labels')}. Or collect first."
+            )
 
     def table(y_pred: IntoColumn, decision: Decision = decision, wide: bool = wide) -> Table:
         ledger = Ledger()
@@ -151,7 +154,9 @@ def confusion_matrix(
         lines = frame.with_columns(count=value).group_by(*data.keys, "actual", maintain_order=True).agg("count")
         names = classes.cast(pl.String)
         if "actual" in names:
-            raise ValueError("confusion_matrix: a class is called 'actual', like the first column. Use wide=False.")
+            raise WrongValue(
+                "confusion_matrix: a class is called 'actual', like the first column.", f"Use {opt('wide', False)}."
+            )
         return lines, [
             ("actual", pl.col("actual")),
             *((name, pl.col("count").list.get(i)) for i, name in enumerate(names)),
@@ -179,7 +184,10 @@ def _two_sides(p: Predictions) -> tuple[pl.Expr, pl.Expr, pl.Series]:
     if labels is None:
         return p.positive, p.flagged, pl.Series("label", [False, True])
     if len(labels) != 2 or positive not in labels:
-        raise ValueError(f"confusion_matrix: with threshold= or pos_label=, labels must be {positive!r} and one other.")
+        raise WrongValue(
+            f"confusion_matrix: with {opt('threshold')} or {opt('pos_label')}, labels must be {positive!r} and one "
+            "other."
+        )
     classes = label_series(labels, alike(p.sample, labels, ("y_true",))[0].dtype)
     yes, no = (pl.lit(classes[i], classes.dtype) for i in (labels.index(positive), 1 - labels.index(positive)))
     return pl.when(p.positive).then(yes).otherwise(no), pl.when(p.flagged).then(yes).otherwise(no), classes
@@ -188,8 +196,8 @@ def _two_sides(p: Predictions) -> tuple[pl.Expr, pl.Expr, pl.Series]:
 def _found(cells: pl.LazyFrame) -> pl.LazyFrame:
     """The labels of the whole frame, so that every group's matrix has one shape."""
     found = cells.select(label=pl.col("actual").append(pl.col("predicted")).drop_nulls().unique().sort())
-    message = f"confusion_matrix: there are over {MAX_CLASSES:,} classes. Check the columns, or pass labels=."
-    return found.filter(raise_if(pl.len() > MAX_CLASSES, message))
+    cause = f"confusion_matrix: there are over {MAX_CLASSES:,} classes."
+    return found.filter(raise_if(pl.len() > MAX_CLASSES, cause, f"Check the columns, or pass {opt('labels')}."))
 
 
 def _grid(data: Grouped, cells: pl.LazyFrame, classes: pl.LazyFrame) -> pl.LazyFrame:

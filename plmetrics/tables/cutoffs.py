@@ -9,10 +9,10 @@ import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import Column, IntoColumn
+from plmetrics.core.errors import WrongValue, naming
 from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Label, check_pos_label
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.registry import naming
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric, Metrics, built_in
 from plmetrics.core.terms import Outcome, Rows
@@ -56,7 +56,7 @@ class Scored:
         """A count metric over the ledger's outcomes, whose threshold `gather` will move."""
         table = self.data.table
         if moved := {"threshold", "lower_is_positive"} & set(one.options):
-            raise ValueError(f"{table}: {one.name} cannot have its own {moved.pop()}. The table sets it.")
+            raise WrongValue(f"{table}: {one.name} cannot have its own {moved.pop()}. The table sets it.")
         # `CutoffCounts` replaces each outcome's flag, so any threshold will do here.
         call = spec.call(one, self.y_true, y_score, threshold=0, pos_label=self.checked()[0], weight=self.weight)
         return replace(call, name=table).evaluate(self._columns(call.given(), among), ledger)

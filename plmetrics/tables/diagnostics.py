@@ -5,10 +5,10 @@ from __future__ import annotations
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import WrongType, naming, opt
 from plmetrics.core.labels import Label, check_pos_label, is_text, positive
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
-from plmetrics.core.registry import naming
 from plmetrics.core.sample import Sample
 from plmetrics.metrics.base.residuals import Errors
 from plmetrics.tables.binned import Binned
@@ -54,7 +54,7 @@ def residuals(
     binned: Binned, y_true: IntoColumn, y_pred: Models, feature: IntoColumn | None, weight: IntoColumn | None
 ) -> pl.LazyFrame:
     if isinstance(feature, list | tuple):
-        raise TypeError("residuals: feature must be one column name or expression. Make a table for each feature.")
+        raise WrongType("residuals: feature must be one column name or expression.", "Make a table for each feature.")
 
     def table(y_pred: IntoColumn) -> Table:
         across = {} if feature is None else {"feature": feature}
@@ -77,7 +77,7 @@ def _by_feature(binned: Binned, sample: Sample) -> Table:
     if is_text(dtype) or dtype == pl.Boolean:
         return binned.levels(sample, "feature")
     if not (dtype.is_numeric() or dtype == pl.Null):
-        cure = "Derive one, such as pl.col('ts').dt.hour(), or slice times with time= and every=."
+        cure = f"Derive one, such as pl.col('ts').dt.hour(), or slice times with {opt('time')} and {opt('every')}."
         raise sample.wrong_dtype("feature", "numeric, Boolean or text", cure)
     return binned.numbers(sample, "feature")
 

@@ -12,10 +12,10 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.callback import as_lists, per_group, sortable
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import naming
 from plmetrics.core.labels import positive
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
-from plmetrics.core.registry import naming
 from plmetrics.core.terms import Rows, Sum, Term
 from plmetrics.kernels.choosing import resolution
 from plmetrics.kernels.gains import at_edges, two_steps

@@ -9,9 +9,9 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn, named, require
+from plmetrics.core.errors import WrongType, WrongValue, col, naming, opt
 from plmetrics.core.groups import By, Grouped
 from plmetrics.core.plan import raise_if
-from plmetrics.core.registry import naming
 from plmetrics.core.sources import as_frame
 from plmetrics.splits.inputs import PART, PART_NAMES, is_text, part, present, together, windows_of
 
@@ -24,7 +24,7 @@ def leakage(
     with naming("leakage"):
         examples = options.whole("examples", examples, 0, 2**31)
         if isinstance(split, list | tuple | pl.Series) or split is None:
-            raise TypeError("split must be one column name or expression, or the test frame.")
+            raise WrongType("split must be one column name or expression, or the test frame.")
         if not isinstance(split, str | pl.Expr):
             test = as_frame(split).lazy()
             for side, rows in (("training", frame), ("test", test)):
@@ -37,9 +37,9 @@ def leakage(
     label = data.column("split", split)
     with naming("leakage"):
         if label.dtype == pl.Boolean:
-            raise TypeError(
-                f"{label.title} is Boolean, which does not say which side is for training. Name the parts, as in "
-                "pl.when(condition).then(pl.lit('test')).otherwise(pl.lit('train'))."
+            raise WrongType(
+                f"{label.title} is Boolean, which does not say which side is for training.",
+                "Name the parts, as in pl.when(condition).then(pl.lit('test')).otherwise(pl.lit('train')).",
             )
         ids, compared = data.expand("id", id), data.expand("columns", columns)
         if columns is None:
@@ -49,9 +49,9 @@ def leakage(
     features = [data.column("columns", source).expr for _, source in compared]
     times = [] if time is None else [data.column("time", time)]
     if times and not (times[0].dtype.is_numeric() or isinstance(times[0].dtype, pl.Date | pl.Datetime)):
-        raise TypeError(
-            f"leakage: {times[0].title} must be dates or numbers, but is {times[0].dtype}. Convert it first, "
-            "for example with str.to_datetime()."
+        raise WrongType(
+            f"leakage: {times[0].title} must be dates or numbers, but is {times[0].dtype}.",
+            "Convert it first, for example with str.to_datetime().",
         )
 
     checks: dict[str, pl.Expr] = {}
@@ -63,7 +63,7 @@ def leakage(
     if times:
         checks["before_training_end"] = times[0].expr
     if not checks:
-        raise ValueError("leakage: there is nothing to check. Pass id=, time= or columns=.")
+        raise WrongValue("leakage: there is nothing to check.", f"Pass {opt('id')}, {opt('time')} or {opt('columns')}.")
 
     source = data.frame.filter(present("leakage", [*keys, *times]))
     windows = windows_of(label)
@@ -80,10 +80,10 @@ def _stacked(train: pl.LazyFrame, test: pl.LazyFrame) -> tuple[pl.LazyFrame, str
     mine, theirs = train.collect_schema(), test.collect_schema()
     shared = [name for name in mine if name in theirs]
     if not shared:
-        raise ValueError("the two frames have no column in common. Give their columns the same names.")
+        raise WrongValue("the two frames have no column in common.", "Give their columns the same names.")
     for name in shared:
         if mine[name] != theirs[name] and not (mine[name].is_numeric() and theirs[name].is_numeric()):
-            raise TypeError(f"column {name!r} is {mine[name]} in training but {theirs[name]} in test. Cast one.")
+            raise WrongType(f"column {col(name)} is {mine[name]} in training but {theirs[name]} in test.", "Cast one.")
     split = "__part"
     while split in shared:
         split += "_"
@@ -113,8 +113,8 @@ def _sound(split: Column) -> pl.Expr:
     one_side = (_PART.drop_nulls().n_unique() < 2) | (is_holdout & (_ORDER.min() > 0))
     return (
         used
-        & raise_if(unknown, f"{about} mixes parts with other values. Call the parts {', '.join(PART_NAMES)}.")
-        & raise_if(one_side & ~unknown, f"{about} lacks training rows or held-out rows. Pass rows of both.")
+        & raise_if(unknown, f"{about} mixes parts with other values.", f"Call the parts {', '.join(PART_NAMES)}.")
+        & raise_if(one_side & ~unknown, f"{about} lacks training rows or held-out rows.", "Pass rows of both.")
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import WrongType, WrongValue, arg, tab
 from plmetrics.core.groups import Grouped
 
 Models: TypeAlias = IntoColumn | Mapping[str, IntoColumn]
@@ -22,18 +23,18 @@ def per_model(
     """The finished `table(**inputs)`. An input that is a mapping gives each model its own value."""
     for role, value in inputs.items():
         if role in ("y_score", "y_pred") and isinstance(value, list | tuple) and not takes_classes:
-            raise TypeError(
-                f"{data.table}: {role} must be one column name or expression, not a list. Several models are "
-                "given as {'name': column, ...}, and a score for each class goes to eval.multiclass."
+            raise WrongType(
+                f"{data.table}: {arg(role)} must be one column name or expression, not a list. Several models are "
+                f"given as {{'name': column, ...}}, and a score for each class goes to {tab('multiclass')}."
             )
     mappings = {role: value for role, value in inputs.items() if isinstance(value, Mapping)}
     if not mappings:
         return data.finish(*table(**inputs))
     models = list(next(iter(mappings.values())))
     if not models or not all(isinstance(model, str) for model in models):
-        raise ValueError(f"{data.table}: several models are given as {{'name': column, ...}}, with text names.")
+        raise WrongValue(f"{data.table}: several models are given as {{'name': column, ...}}, with text names.")
     if any(set(mapping) != set(models) for mapping in mappings.values()):
-        raise ValueError(f"{data.table}: {' and '.join(mappings)} must name the same models.")
+        raise WrongValue(f"{data.table}: {' and '.join(mappings)} must name the same models.")
     parts, names = [], []
     for model in models:
         frame, columns = table(**{**inputs, **{role: mapping[model] for role, mapping in mappings.items()}})

@@ -10,10 +10,10 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn
+from plmetrics.core.errors import WrongType, WrongValue, col, naming, opt, phrase, tab
 from plmetrics.core.groups import By, Grouped
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
-from plmetrics.core.registry import naming
 from plmetrics.core.sources import as_frame
 from plmetrics.core.time import slice_start
 from plmetrics.drift import segment_keys
@@ -41,10 +41,10 @@ class Side:
         with naming(data.table):
             self.sources = dict(listed := data.expand("columns", columns))
             if not listed:
-                raise ValueError("columns is empty. Name at least one column.")
+                raise WrongValue("columns is empty.", "Name at least one column.")
             if len(self.sources) < len(listed):
                 twice = next(name for i, (name, _) in enumerate(listed) if name in dict(listed[:i]))
-                raise ValueError(f"columns lists {twice!r} twice. Drop one, or give it another name with alias.")
+                raise WrongValue(f"columns lists {twice!r} twice.", "Drop one, or give it another name with alias.")
         self.columns = {name: data.column("the", source) for name, source in self.sources.items()}
         self.weights = Weights(data.table, None if weight is None else data.column("weight", weight))
         with naming(data.table):
@@ -107,7 +107,7 @@ def reference(data: Grouped, columns: By, weight: IntoColumn | None, given: BinO
     segments = source.segments()
     profiles = {name: source.profile(name, segments, binning) for name, binning in binnings.items()}
     if not all(profile.bins["squares"].is_finite().all() for profile in profiles.values()):
-        raise ValueError("reference: the weights are too large to square. Divide them all by a constant.")
+        raise WrongValue("reference: the weights are too large to square.", "Divide them all by a constant.")
     return Reference(Baseline(tuple(data.names.values()), segments, profiles, weight is not None))
 
 
@@ -195,9 +195,9 @@ class Comparison:
 
 def _frozen(side: Side, baseline: Baseline, given: BinOptions) -> dict[str, Profile]:
     if passed := [name for name, value in vars(given).items() if value is not None]:
-        raise ValueError(
-            f"{passed[0]}= cannot be used with a pm.Reference, whose bins are frozen. Leave it out, or pass it "
-            "to eval.reference."
+        raise WrongValue(
+            f"{opt(passed[0])} cannot be used with {phrase('reference', 'a pm.Reference')}, whose bins are frozen.",
+            f"Leave it out, or pass it to {tab('reference')}.",
         )
     return {name: baseline.profile(name).meeting(column) for name, column in side.columns.items()}
 
@@ -205,9 +205,9 @@ def _frozen(side: Side, baseline: Baseline, given: BinOptions) -> dict[str, Prof
 def _saved_keys(data: Grouped, baseline: Baseline) -> list[str]:
     keys = {name: key for key, name in data.names.items()}
     if absent := [name for name in baseline.by if name not in keys]:
-        raise ValueError(
-            f"the reference has bins for each {absent[0]!r}, which cannot be pooled. Add {absent[0]!r} to by=, "
-            "or use a reference made without it."
+        raise WrongValue(
+            f"the reference has bins for each {absent[0]!r}, which cannot be pooled.",
+            f"Add {absent[0]!r} to {opt('by')}, or use a reference made without it.",
         )
     return [keys[name] for name in baseline.by]
 
@@ -216,19 +216,20 @@ def _source(side: Side, by: By, against: Any, weight: IntoColumn | None) -> Sour
     data = side.data
     if isinstance(against, str):
         if against not in ("first", "previous"):
-            raise ValueError(
-                f"{data.table}: reference={against!r} is not 'first' or 'previous'. For a file, pass "
-                "pm.Reference.load(path) or pl.scan_parquet(path), and for a Boolean column, pl.col(name)."
+            raise WrongValue(
+                f"{data.table}: {opt('reference')}{against!r} is not 'first' or 'previous'.",
+                "For a file, pass pm.Reference.load(path) or pl.scan_parquet(path), and for a Boolean column, "
+                "pl.col(name).",
             )
         if data.time is None:
-            raise ValueError(f"{data.table}: reference={against!r} needs time=, the column to slice.")
+            raise WrongValue(f"{data.table}: {opt('reference')}{against!r} needs {opt('time')}, the column to slice.")
         return Source(side, data.frame, data.keys, data.segments if against == "first" else data.keys, against)
     if isinstance(against, pl.Expr):
         period = data.column("reference", against)
         if period.dtype != pl.Boolean:
-            raise TypeError(
-                f"{data.table}: {period.title} must be Boolean, but is {period.dtype}. Pass a condition that picks "
-                "the reference rows, such as pl.col('ts') < launch."
+            raise WrongType(
+                f"{data.table}: {period.title} must be Boolean, but is {period.dtype}.",
+                "Pass a condition that picks the reference rows, such as pl.col('ts') < launch.",
             )
         return Source(side, data.frame.filter(period.expr), data.segments, data.segments)
     return _other_frame(side, by, against, weight)
@@ -239,7 +240,7 @@ def _other_frame(side: Side, by: By, against: Any, weight: IntoColumn | None) ->
     try:
         frame = as_frame(against).lazy()
     except TypeError:
-        raise TypeError(
+        raise WrongType(
             f"{data.table}: reference must be a pm.Reference, a frame, a condition on this frame, 'first' or "
             f"'previous', not {type(against).__name__}."
         ) from None
@@ -259,9 +260,9 @@ def _other_frame(side: Side, by: By, against: Any, weight: IntoColumn | None) ->
     columns = [source if (found := there(name, source)) is None else found for name, source in side.sources.items()]
     needs = [weight] if isinstance(weight, str) else weight.meta.root_names() if isinstance(weight, pl.Expr) else []
     if absent := [name for name in needs if name not in known]:
-        raise ValueError(
-            f"{data.table}: the reference frame has no weight column {absent[0]!r}. Add it, or for an unweighted "
-            "reference pass reference=frame.eval.reference(columns)."
+        raise WrongValue(
+            f"{data.table}: the reference frame has no weight column {col(absent[0])}.",
+            "Add it, or for an unweighted reference pass reference=frame.eval.reference(columns).",
         )
     other = Side(Grouped(f"{data.table}, in the reference frame", frame, list(shared.values())), columns, weight)
     return Source(other, other.data.frame, other.data.keys, list(shared))

@@ -9,11 +9,12 @@ import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt, tab
 from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Default, Label, check_labels, check_pos_label, positive
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
-from plmetrics.core.registry import Call, Task, naming
+from plmetrics.core.registry import Call, Task
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric, Metrics
 from plmetrics.core.terms import Rows, Sum
@@ -35,9 +36,9 @@ REGRESSION = ("mse", "rmse", "mae", "r2", "bias")
 def expressions(data: Grouped, exprs: Iterable[Any], named: Mapping[str, pl.Expr]) -> pl.LazyFrame:
     listed = [e for item in exprs for e in (item if isinstance(item, Iterable) else [item])]
     if not (listed or named) or not all(isinstance(e, pl.Expr) for e in (*listed, *named.values())):
-        raise TypeError(
-            "metrics: pass one or more expressions, such as pm.roc_auc('label', 'score'). A weight goes "
-            "inside each of them, and metrics are listed by name in eval.binary and its like."
+        raise WrongType(
+            "metrics: pass one or more expressions, such as pm.roc_auc('label', 'score'). A weight goes inside each "
+            f"of them, and metrics are listed by name in {tab('binary')} and its like."
         )
     values = [*listed, *(value.alias(name) for name, value in named.items())]
     with naming("metrics"):
@@ -55,9 +56,9 @@ def _aggregates(data: Grouped, value: pl.Expr) -> list[str]:
     grouped = pl.LazyFrame(schema=data.schema).group_by(pl.lit(0).alias("__group")).agg(value).collect_schema()
     for name, dtype in outputs.items():
         if grouped[name] == pl.List(dtype):
-            raise TypeError(
-                f"{name!r} has a value for each row, not one for the group. Aggregate it, for example with "
-                "mean() or implode(). A weight goes inside each metric."
+            raise WrongType(
+                f"{name!r} has a value for each row, not one for the group.",
+                "Aggregate it, for example with mean() or implode(). A weight goes inside each metric.",
             )
     return outputs.names()
 
@@ -77,9 +78,11 @@ def binary(
     weight: IntoColumn | None,
 ) -> pl.LazyFrame:
     if y_score is None and y_pred is None:
-        raise TypeError("binary: pass y_score, or predicted labels as y_pred=.")
+        raise WrongType(f"binary: pass {arg('y_score')}, or predicted labels as {opt('y_pred')}.")
     if y_pred is not None and threshold is not None:
-        raise ValueError("binary: y_pred= and threshold= each decide the predictions. Pass only one.")
+        raise WrongValue(
+            f"binary: {opt('y_pred')} and {opt('threshold')} each decide the predictions.", "Pass only one."
+        )
     default = BINARY_COUNTED + (() if y_score is None else BINARY_RANKED)
     specs = spec.chosen(
         map(spec.built_in, default) if metrics is None else metrics,
@@ -89,13 +92,13 @@ def binary(
     with naming("binary"):
         label = check_pos_label(pos_label)
         if options.switch("lower_is_positive", lower_is_positive) and y_score is None:
-            raise ValueError("lower_is_positive= applies to scores, so it needs y_score.")
+            raise WrongValue(f"{opt('lower_is_positive')} applies to scores, so it needs {arg('y_score')}.")
 
     def table(y_score: IntoColumn | None, y_pred: IntoColumn | None, threshold: Threshold) -> Table:
         if _has_classes(data, y_score):
-            raise TypeError(
-                "binary: several scores mean K classes, which eval.multiclass takes. For several models, pass "
-                "{'name': column, ...}."
+            raise WrongType(
+                f"binary: several scores mean K classes, which {tab('multiclass')} takes.",
+                "For several models, pass {'name': column, ...}.",
             )
         shared = {"weight": weight, "pos_label": Default.POS_LABEL if label is None else label}
         calls = [_binary_call(m, y_true, y_score, y_pred, threshold, lower_is_positive, shared) for m in specs]
@@ -123,11 +126,12 @@ def _binary_call(
     if "threshold" in definition.options and y_pred is not None and "threshold" not in metric.options:
         return spec.call(metric, y_true, y_pred, **shared)
     if y_score is None:
-        raise ValueError(f"binary: {metric.name} needs scores. Pass y_score.")
+        raise WrongValue(f"binary: {metric.name} needs scores.", f"Pass {arg('y_score')}.")
     if lower_is_positive and "lower_is_positive" not in definition.options:
-        raise ValueError(
-            f"binary: {metric.name} needs the probability of the positive class, which lower_is_positive=True "
-            "says that these scores are not. Pass 1 - pl.col(score) instead, or leave the metric out."
+        raise WrongValue(
+            f"binary: {metric.name} needs the probability of the positive class, which "
+            f"{opt('lower_is_positive', True)} says that these scores are not.",
+            "Pass 1 - pl.col(score) instead, or leave the metric out.",
         )
     cut = Default.THRESHOLD if threshold is None else threshold
     return spec.call(metric, y_true, y_score, threshold=cut, lower_is_positive=lower_is_positive, **shared)
@@ -148,7 +152,9 @@ def multiclass(
     weight: IntoColumn | None,
 ) -> pl.LazyFrame:
     if y_pred is None and y_score is None:
-        raise TypeError("multiclass: pass predicted labels as y_pred, or a score for each class as y_score=.")
+        raise WrongType(
+            f"multiclass: pass predicted labels as {arg('y_pred')}, or a score for each class as {opt('y_score')}."
+        )
     with naming("multiclass"):
         options.one_of("average", average, ("macro", "micro", "weighted"))
         check_average("macro", zero_division)
@@ -159,7 +165,7 @@ def multiclass(
     def call(metric: Metric, y_pred: object, y_score: object) -> Call:
         scored = metric.definition.arguments[1] == "y_score"
         if scored and y_score is None:
-            raise ValueError(f"multiclass: {metric.name} needs a score for each class. Pass y_score=.")
+            raise WrongValue(f"multiclass: {metric.name} needs a score for each class.", f"Pass {opt('y_score')}.")
         # A metric that names a positive class is about that class, not an average.
         shared = {"average": None if "pos_label" in metric.options else average, "zero_division": zero_division}
         return spec.call(metric, y_true, y_score if scored else y_pred, weight=weight, labels=classes, **shared)
@@ -168,7 +174,9 @@ def multiclass(
         if y_score is None and _has_classes(data, y_pred, "y_pred"):
             y_pred, y_score = None, y_pred
         if y_score is not None and not _has_classes(data, y_score):
-            raise TypeError("multiclass: y_score must list a column for each class, or be one List, Array or Struct.")
+            raise WrongType(
+                f"multiclass: {arg('y_score')} must list a column for each class, or be one List, Array or Struct."
+            )
         ledger = Ledger()
         counted = sizes(data.sample(ledger, y_true=y_true, y_pred=y_pred, y_score=y_score, weight=weight))
         if y_pred is None:
@@ -241,15 +249,17 @@ def metric_columns(
     columns = []
     for metric, call in zip(specs, calls, strict=True):
         value = data.evaluate(call, ledger)
-        data.check_mergeable(ledger, metric.name, "Leave it out of metrics=.")
+        data.check_mergeable(ledger, metric.name, f"Leave it out of {opt('metrics')}.")
         columns += [(metric.column, value), *data.bounds(metric.column, value, ledger)]
         if uncertainty is not None:
             error = measure(data, ledger, metric.definition, [call], uncertainty)
             columns += bound_columns(metric.column, ledger.derive(error.interval(value)))
-            data.check_mergeable(ledger, f"the interval of {metric.name}", "Leave it out of metrics=, or drop ci=.")
+            data.check_mergeable(
+                ledger, f"the interval of {metric.name}", f"Leave it out of {opt('metrics')}, or drop {opt('ci')}."
+            )
         if baseline:
             columns.append((f"{metric.column}_baseline", data.evaluate(call, ledger, trivial=True)))
-            data.check_mergeable(ledger, f"the baseline of {metric.name}", "Leave baseline= out.")
+            data.check_mergeable(ledger, f"the baseline of {metric.name}", f"Leave {opt('baseline')} out.")
     return columns
 
 

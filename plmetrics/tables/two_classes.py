@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from plmetrics.core.errors import arg
 from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Label, check_pos_label, equals, is_text, label_column
 from plmetrics.core.plan import raise_if
@@ -21,11 +22,11 @@ def absent_label_check(sample: Sample, pos_label: Label) -> pl.Expr:
     # Hashes are cheaper to compare than text. A number's would differ with its width, from one state to the next.
     code = columns[0].expr.hash() if is_text(columns[0].dtype) else columns[0].expr.cast(pl.Float64)
     several = sample.min(code).min() != sample.max(code).max()
-    message = (
-        f"{sample.metric}: pos_label {pos_label!r} occurs nowhere in {columns[0].title}, which has two or more "
-        "other labels. Check its spelling and letter case."
+    cause = (
+        f"{sample.metric}: {arg('pos_label')} {pos_label!r} occurs nowhere in {columns[0].title}, which has two or "
+        "more other labels."
     )
-    return raise_if(several & ~pl.any_horizontal(found).any(), message)
+    return raise_if(several & ~pl.any_horizontal(found).any(), cause, "Check its spelling and letter case.")
 
 
 def gather_two_classes(

@@ -11,10 +11,10 @@ import polars as pl
 from plmetrics.core import spec
 from plmetrics.core.callback import Computed, as_lists
 from plmetrics.core.columns import as_expression
+from plmetrics.core.errors import WrongType, WrongValue, naming, opt
 from plmetrics.core.groups import By, Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import raise_if
-from plmetrics.core.registry import naming
 from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Extreme, Rows, Sum
 from plmetrics.inference import bounds
@@ -79,14 +79,14 @@ def worst_segments(
     """`whole` is the same frame and time slices, without the segments."""
     data = target.data
     if isinstance(metric, list | tuple):
-        raise TypeError(f"{data.table}: metric takes one metric, not a list. Make one call for each.")
+        raise WrongType(f"{data.table}: metric takes one metric, not a list.", "Make one call for each.")
     (chosen,) = spec.chosen([metric], TASKS, data.table)
     definition = chosen.definition
     with naming(data.table):
         if not data.segments:
-            raise ValueError("by= is empty. Name the columns whose values are the segments.")
+            raise WrongValue(f"{opt('by')} is empty.", "Name the columns whose values are the segments.")
         if definition.direction is None:
-            raise ValueError(f"{chosen.name} has no better or worse direction. Choose a metric that has one.")
+            raise WrongValue(f"{chosen.name} has no better or worse direction.", "Choose a metric that has one.")
         p_adjusted = adjusted(pl.col("p_value"), p_adjust)
         keys = [as_expression("by", source).alias(str(i)) for i, (_, source) in enumerate(data.expand("by", by))]
     code = pl.struct(keys).hash()
@@ -122,8 +122,10 @@ def worst_segments(
     def in_slice(total: pl.Expr) -> pl.Expr:
         return total.over(slices) if slices else total
 
-    too_many = f"{data.table}: there are over {MAX_SEGMENTS:,} segments. Use coarser ones, or filter the data."
-    table = segments.filter(raise_if(in_slice(pl.len()) > MAX_SEGMENTS, too_many))
+    too_many = f"{data.table}: there are over {MAX_SEGMENTS:,} segments."
+    table = segments.filter(
+        raise_if(in_slice(pl.len()) > MAX_SEGMENTS, too_many, "Use coarser ones, or filter the data.")
+    )
     table = table.join(others, on=[*slices, _CODE], how="left", nulls_equal=True, maintain_order="left")
     size, weighed = pl.col("size"), (pl.col("size") * pl.col("se")) ** 2
     given = {name: pl.col(name) for name in ("value", "rest", "own_low", "own_high", "se", "df", "overall", "size")}
@@ -144,8 +146,8 @@ def worst_segments(
 def _refuse_totals(estimand: Estimand, table: str) -> None:
     """Any small segment would look worse than the rest, or better."""
     if kind := estimand.growth():
-        raise ValueError(
-            f"{table}: {estimand.definition.name} is {kind}, which grows with the rows. Use a rate or a mean."
+        raise WrongValue(
+            f"{table}: {estimand.definition.name} is {kind}, which grows with the rows.", "Use a rate or a mean."
         )
 
 

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias, get_args
 import polars as pl
 
 from plmetrics.core import options
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.plan import ratio, undefined_as_null
 from plmetrics.metrics.base.class_counts import Counts
 from plmetrics.metrics.base.predictions import Predictions
@@ -19,7 +20,7 @@ Rate: TypeAlias = Callable[[Counts], pl.Expr]
 def check_average(average: Average, zero_division: float | None) -> None:
     options.one_of("average", average, get_args(Average))
     if zero_division is not None and (isinstance(zero_division, str) or zero_division not in (0, 1)):
-        raise ValueError(f"zero_division must be 0 or 1, or None to keep nulls, not {zero_division!r}.")
+        raise WrongValue(f"zero_division must be 0 or 1, or None to keep nulls, not {zero_division!r}.")
 
 
 def class_rate(rate: Rate, counts: Counts, zero_division: float | None) -> pl.Expr:

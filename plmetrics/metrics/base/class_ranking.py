@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core.callback import Computed, as_lists, weights
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.plan import bound, ratio, undefined_as_null
 from plmetrics.core.sample import Sample
 from plmetrics.kernels.class_rankings import Scheme, rankings
@@ -73,7 +74,9 @@ def over_classes(
 ) -> pl.Expr:
     """A class, or a pair of them, whose value is undefined takes no part in the average."""
     if scheme == "ovo" and classes.count > MAX_PAIRED_CLASSES:
-        raise ValueError(f"{sample.metric}: multi_class='ovo' takes up to {MAX_PAIRED_CLASSES} classes. Use 'ovr'.")
+        raise WrongValue(
+            f"{sample.metric}: {opt('multi_class', 'ovo')} takes up to {MAX_PAIRED_CLASSES} classes.", "Use 'ovr'."
+        )
     scores = classes.scores
     if sample.trivial:
         scores = pl.lit([0.0] * classes.count, pl.Array(pl.Float64, classes.count))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from plmetrics.core.columns import Column
+from plmetrics.core.errors import WrongType, WrongValue, arg, opt, tab
 from plmetrics.core.labels import (
     Default,
     Label,
@@ -59,7 +60,9 @@ class Scoring:
         checked, names = check_labels(labels), None
         if isinstance(y_score, list | tuple):
             if not all(isinstance(column, str | pl.Expr) for column in y_score):
-                raise TypeError("a list as y_score names a column for each class. Put the values in a frame first.")
+                raise WrongType(
+                    f"a list as {arg('y_score')} names a column for each class.", "Put the values in a frame first."
+                )
             _check_count(len(y_score), checked)
             names = tuple(
                 c if isinstance(c, str) else c.meta.output_name(raise_if_undetermined=False) or "" for c in y_score
@@ -69,7 +72,7 @@ class Scoring:
         elif (
             isinstance(y_score, pl.Expr) and y_score.meta.is_column_selection() and len(y_score.meta.root_names()) != 1
         ):
-            raise TypeError("y_score is a selector. Name one column, or list a column for each class.")
+            raise WrongType(f"{arg('y_score')} is a selector.", "Name one column, or list a column for each class.")
         return cls(check_pos_label(pos_label), checked, names, pos_label is not None)
 
     def classes(self, sample: Sample) -> ClassScores | None:
@@ -78,20 +81,24 @@ class Scoring:
         if whole is not None and not whole.dtype.is_nested():
             if self.labels is not None:
                 raise sample.wrong_dtype(
-                    "y_score", "a score for each of labels=", "For a single score, name its class with pos_label=."
+                    "y_score",
+                    f"a score for each of {opt('labels')}",
+                    f"For a single score, name its class with {opt('pos_label')}.",
                 )
             return None
         if self.two_classes_only:
-            raise TypeError(
-                f"{sample.metric}: y_score has a score for each class, where the score of the positive class is "
-                "needed. Pass that column alone, or leave pos_label out and use labels= or eval.multiclass."
+            raise WrongType(
+                f"{sample.metric}: {arg('y_score')} has a score for each class, where the score of the positive class "
+                "is needed.",
+                f"Pass that column alone, or leave {arg('pos_label')} out and use {opt('labels')} or "
+                f"{tab('multiclass')}.",
             )
         try:
             scores, names, count = self._columns(sample) if whole is None else self._nested(sample, whole)
             _check_count(count, self.labels)
             labels = self.labels or _default_labels(sample, names, count)
         except ValueError as error:
-            raise ValueError(f"{sample.metric}: {error}") from None
+            raise WrongValue(f"{sample.metric}: {error}") from None
         refuse_unlisted(sample, labels, roles=("y_true",), implied=self.labels is None)
         (actual,) = alike(sample, labels, ("y_true",))
         levels = label_series(labels, actual.dtype)
@@ -120,12 +127,14 @@ class Scoring:
             inner, count = [dtype.inner], dtype.size
         elif isinstance(dtype, pl.List) and self.labels:
             inner, count = [dtype.inner], len(self.labels)
-            cause = f"has a list whose length is not {count}, the number of labels="
+            cause = f"has a list whose length is not {count}, the number of {opt('labels')}"
             sample.refuse("y_score", scores.list.len() != count, cause, "Give each class exactly one score.")
             # Cutting and padding lets rows that are left out have any length.
             scores = scores.list.concat(pl.lit([0] * count)).list.head(count).list.to_array(count)
         else:
-            raise ValueError(f"{whole.title} is {dtype}, which does not say what its classes are. Pass labels=.")
+            raise WrongValue(
+                f"{whole.title} is {dtype}, which does not say what its classes are.", f"Pass {opt('labels')}."
+            )
         if not all(part.is_numeric() for part in inner):
             raise sample.wrong_dtype("y_score", "made of numbers", "Cast its parts to Float64.")
         if not all(part in (pl.Float32, pl.Float64, pl.Int64) for part in inner):
@@ -140,12 +149,14 @@ def _has_nan(scores: pl.Expr) -> pl.Expr:
 
 def _check_count(count: int, labels: Sequence[Label] | None) -> None:
     if not 2 <= count <= MAX_CLASSES:
-        raise ValueError(
-            f"y_score has {count} class scores, and takes from 2 to {MAX_CLASSES:,}. "
-            "For the positive class's score alone, pass that column without a list."
+        raise WrongValue(
+            f"{arg('y_score')} has {count} class scores, and takes from 2 to {MAX_CLASSES:,}.",
+            "For the positive class's score alone, pass that column without a list.",
         )
     if labels is not None and len(labels) != count:
-        raise ValueError(f"y_score has {count} class scores, but labels= lists {len(labels)}. Give one for each.")
+        raise WrongValue(
+            f"{arg('y_score')} has {count} class scores, but {opt('labels')} lists {len(labels)}.", "Give one for each."
+        )
 
 
 def _as_label(name: str, labels: Sequence[Label] | None) -> Label:
@@ -164,9 +175,9 @@ def _check_order(names: Sequence[str] | None, labels: Sequence[Label] | None) ->
     spelt, listed = [_as_label(name, labels) for name in names], set(labels)
     merely_numbered = spelt == list(range(len(names))) and set(spelt) != listed
     if not merely_numbered and any(own != label and own in listed for own, label in zip(spelt, labels, strict=False)):
-        raise ValueError(
-            f"the scores {list(names)[:12]!r} are in another order than labels={list(labels)[:12]!r}. "
-            "List both in the same order."
+        raise WrongValue(
+            f"the scores {list(names)[:12]!r} are in another order than {opt('labels')}{list(labels)[:12]!r}.",
+            "List both in the same order.",
         )
 
 
@@ -176,5 +187,7 @@ def _default_labels(sample: Sample, names: Sequence[str] | None, count: int) -> 
         spelt = [_as_label(name, None) for name in names or [""]]
         return range(count) if any(isinstance(label, str) for label in spelt) else check_labels(spelt, "y_score") or ()
     if names is None:
-        raise ValueError("the scores do not say which class each is for. List the classes in order with labels=.")
+        raise WrongValue(
+            "the scores do not say which class each is for.", f"List the classes in order with {opt('labels')}."
+        )
     return check_labels(names, "y_score") or ()

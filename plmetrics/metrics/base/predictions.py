@@ -11,6 +11,7 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn
+from plmetrics.core.errors import WrongValue, arg, opt
 from plmetrics.core.labels import (
     Default,
     Label,
@@ -59,7 +60,7 @@ class Decision:
         if not isinstance(threshold, str | pl.Expr | Default | None):
             threshold = options.number("threshold", threshold)
         if options.switch("lower_is_positive", lower_is_positive) and threshold is None:
-            raise ValueError("lower_is_positive= applies to scores, so it needs threshold=.")
+            raise WrongValue(f"{opt('lower_is_positive')} applies to scores, so it needs {opt('threshold')}.")
         binary = binary or threshold is not None or pos_label is not None
         return cls(threshold, check_pos_label(pos_label), check_labels(labels), lower_is_positive, binary)
 
@@ -107,7 +108,7 @@ class Predictions:
         score = sample.score("y_score")
         if isinstance(threshold, Default):
             cause = "has scores outside [0, 1], where the default threshold of 0.5 means nothing"
-            cure = "Pass threshold=, or ask only for rank metrics such as roc_auc."
+            cure = f"Pass {opt('threshold')}, or ask only for rank metrics such as roc_auc."
             sample.refuse("y_score", outside_unit_interval(score.expr), cause, cure)
             threshold = 0.5
         cut = sample.score("threshold").expr if "threshold" in sample.columns else pl.lit(threshold)
@@ -169,9 +170,10 @@ class Predictions:
         pos_label = self.decision.pos_label
         alike(self.sample, labels, roles=("y_true",))
         if pos_label is None and not set(labels) <= {0, 1}:
-            raise ValueError(
-                f"{self.sample.metric}: threshold= makes the two classes 0 and 1, but labels= has {list(labels)!r}. "
-                "Name the positive class with pos_label=."
+            raise WrongValue(
+                f"{self.sample.metric}: {opt('threshold')} makes the two classes 0 and 1, but {opt('labels')} has "
+                f"{list(labels)!r}.",
+                f"Name the positive class with {opt('pos_label')}.",
             )
         listed = {label == (1 if pos_label is None else pos_label) for label in labels}
         return [self.counts if is_positive else self.counts.mirrored() for is_positive in sorted(listed)]
@@ -181,9 +183,10 @@ class Predictions:
         labels, pos_label = self.decision.labels, self.decision.pos_label
         if labels is not None:
             if pos_label is not None and pos_label not in labels:
-                raise ValueError(
-                    f"{self.sample.metric}: pos_label {pos_label!r} is not in labels={list(labels)!r}. "
-                    "Add it, or correct its spelling."
+                raise WrongValue(
+                    f"{self.sample.metric}: {arg('pos_label')} {pos_label!r} is not in "
+                    f"{opt('labels')}{list(labels)!r}.",
+                    "Add it, or correct its spelling.",
                 )
             roles = ("y_true", "y_pred") if self.decision.threshold is None else ("y_true",)
             refuse_unlisted(self.sample, labels, roles=roles)
