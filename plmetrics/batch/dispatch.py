@@ -13,7 +13,7 @@ import polars as pl
 from plmetrics.batch import tasks
 from plmetrics.batch.runner import Handle, Progress, Runner
 from plmetrics.batch.tasks import Job, Summary
-from plmetrics.core.errors import opt
+from plmetrics.core.errors import marked, opt
 from plmetrics.core.labels import is_text
 from plmetrics.files.finding import Source, is_url
 from plmetrics.files.names import label_in
@@ -98,19 +98,17 @@ class Reading:
             if problem is None and tasks.stamp(source.path) != stamps[source.path]:
                 problem = tasks.changed(source.path)
             if problem is not None and not self.skip_bad_files:
-                raise FileError(
-                    f"{' '.join(problem.splitlines())}\nTo go on without such files, pass "
-                    f"{opt('skip_bad_files', True)}."
-                )
+                skipping = f"To go on without such files, pass {opt('skip_bad_files', True)}."
+                raise FileError(problem.cause, f"{marked(problem.cure)}\n{skipping}".lstrip())
             if problem is None:
                 self.admit(summary.inputs, source.path if is_url(source.path) else os.path.realpath(source.path))
                 self.read.append(source.path)
                 self.notes += summary.notes
                 yield Done(source, summary, outcomes)
             else:
-                self.skipped[source.path] = " ".join(problem.splitlines())
+                self.skipped[source.path] = problem.message
             self.progress(f"Read {count:,} of {len(sources):,} files")
 
     def require_any(self, count: int) -> None:
         if not count:
-            raise FileError(f"None of the files can be read. {next(iter(self.skipped.values()))}")
+            raise FileError(f"None of the files can be read. {marked(next(iter(self.skipped.values())))}")

@@ -19,7 +19,7 @@ from plmetrics.batch.folder import Manifest, locked
 from plmetrics.batch.plugins import load, located
 from plmetrics.batch.runner import Progress, Runner, check_cluster, running
 from plmetrics.batch.tasks import Job, Stamp
-from plmetrics.core.errors import WrongType, WrongValue, opt
+from plmetrics.core.errors import Message, WrongType, WrongValue, arg, col, opt
 from plmetrics.core.options import nearest, switch
 from plmetrics.files.finding import Location, Source, find, is_url
 from plmetrics.files.late_labels import LateLabels
@@ -124,9 +124,11 @@ def evaluate_files(
     load(how.plugins)
     request = Request(table, _specification(table, inputs, options).arguments())
     for name in (read_options or {}).keys() - vars(ReadOptions()).keys():
-        raise WrongType(f"read_options has no option {name!r}.", nearest(name, vars(ReadOptions())))
+        raise WrongType(f"{arg('read_options')} has no option {name!r}.", nearest(name, vars(ReadOptions())))
     if not isinstance(where, str | None):
-        raise WrongType("where must be a condition in SQL, such as \"region = 'north'\", since it travels as text.")
+        raise WrongType(
+            f"{arg('where')} must be a condition in SQL, such as \"region = 'north'\", since it travels as text."
+        )
     labels = None
     if label_file is not None:
         if "y_true" not in request.options:
@@ -252,8 +254,10 @@ def _about(table: pl.DataFrame, state: Contents, request: Request) -> list[str]:
         gap = table.select((pl.col("roc_auc_max") - pl.col("roc_auc_min")).max()).item()
         if gap is not None and gap >= WIDE_BOUNDS:
             notes.append(
-                f"The bounds of roc_auc are up to {gap:.2g} apart, since many scores are equal or nearly so. "
-                "Without state_dir=, it is exact."
+                Message(
+                    f"The bounds of roc_auc are up to {gap:.2g} apart, since many scores are equal or nearly so. "
+                    f"Without {opt('state_dir')}, it is exact."
+                )
             )
     return notes
 
@@ -262,10 +266,12 @@ def _result(table: pl.DataFrame, reading: Reading, sources: Sequence[Source], la
     handled = {*reading.read, *reading.skipped}
     present = {os.path.realpath(source.path) for source in sources}
     notes = [
-        f"Column {name!r} is Float32 in some files only, and was widened to Float64." for name in reading.job.widened
+        Message(f"Column {col(name)} is Float32 in some files only, and was widened to Float64.")
+        for name in reading.job.widened
     ]
     notes += [
-        f"Column {name!r} is text in {path}, so it is read as text in all files." for name, path in reading.job.text
+        Message(f"Column {col(name)} is text in {path}, so it is read as text in all files.")
+        for name, path in reading.job.text
     ]
     return FilesResult(
         table,

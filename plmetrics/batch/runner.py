@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from plmetrics.core import options
-from plmetrics.core.errors import WrongType, WrongValue, opt
+from plmetrics.core.errors import WrongType, WrongValue, arg, opt
 
 T = TypeVar("T")
 Handle: TypeAlias = Any
@@ -121,7 +121,9 @@ def check_cluster(workers: int | None, client: Any) -> None:
         except ImportError:
             raise ImportError('Workers need Dask. In the checkout, run: pip install ".[dask]"') from None
         if not isinstance(client, Client | str | None):
-            raise WrongType(f"client must be a Dask Client or a scheduler's address, not {type(client).__name__}.")
+            raise WrongType(
+                f"{arg('client')} must be a Dask Client or a scheduler's address, not {type(client).__name__}."
+            )
 
 
 @contextmanager

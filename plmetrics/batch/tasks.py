@@ -14,8 +14,8 @@ import polars as pl
 from plmetrics.batch import exact
 from plmetrics.batch.exact import Gathered
 from plmetrics.batch.plugins import load
-from plmetrics.core.columns import named
-from plmetrics.core.errors import WrongValue, col
+from plmetrics.core.columns import UnknownColumnError, named
+from plmetrics.core.errors import Message, Problem, WrongValue, col, marked, opt
 from plmetrics.core.labels import is_text
 from plmetrics.files.columnar import READ_FAILURES
 from plmetrics.files.finding import Source, find, is_url
@@ -49,10 +49,12 @@ def stamp(path: str) -> Stamp:
     return found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
-def changed(path: str) -> str:
+def changed(path: str) -> FileError:
     if stamp(path) == GONE:
-        return f"{path} is gone, or cannot be reached. Check that it is still there, and that every worker sees it."
-    return f"{path} changed during the run. Run again once it is complete."
+        return FileError(
+            f"{path} is gone, or cannot be reached.", "Check that it is still there, and that every worker sees it."
+        )
+    return FileError(f"{path} changed during the run.", "Run again once it is complete.")
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Outcome:
     """What a task found. A bad file is a `problem`, not an exception, which Dask would retry."""
 
     gathered: Gathered | None = None
-    problem: str | None = None
+    problem: FileError | None = None
     notes: Sequence[str] = ()
     wide: Sequence[str] = ()
     """The numeric columns that the file itself does not hold as Float32."""
@@ -109,7 +111,7 @@ class Outcome:
 class Summary:
     """All that the driver needs of a file's outcomes."""
 
-    problem: str | None
+    problem: FileError | None
     notes: Sequence[str] = ()
     wide: Sequence[str] = ()
     inputs: pl.Schema = field(default_factory=pl.Schema)
@@ -163,9 +165,10 @@ def read(job: Job, source: Source, known: Stamp, span: Span, ranked: bool, spill
     except (ValueError, TypeError, *READ_FAILURES) as error:
         if not moved():
             if isinstance(error, FileError):
-                return Outcome(problem=str(error))
-            if isinstance(error, ValueError | TypeError) and source.path not in str(error):
-                error.args = (f"{error}\nThat was found in {source.path}.",)
+                return Outcome(problem=error.with_traceback(None))
+            if isinstance(error, Problem) and not isinstance(error, UnknownColumnError):
+                error.cure = Message(f"{marked(error.cure)}\nThat was found in {source.path}.".lstrip())
+                error.spell(error.spelling)
             raise
     return Outcome(problem=changed(source.path))
 
@@ -245,7 +248,7 @@ def _refuse_labels_as_text(job: Job, source: Source) -> None:
             if dtype != pl.Null and not is_text(dtype):
                 raise WrongValue(
                     f"Column {col(name)} is {dtype} in {source.path} but text in {path}.",
-                    f'Write it one way, or if the labels are spelled alike, pass text="{name}".',
+                    f"Write it one way, or if the labels are spelled alike, pass {opt('text', name)}.",
                 )
 
 
@@ -267,5 +270,6 @@ def runs_of(outcome: Outcome) -> exact.Runs:
 def _gathered(outcome: Outcome) -> Gathered:
     """A task that was repeated for a lost worker may have found what the first attempt did not."""
     if outcome.gathered is None:
-        raise FileError(str(outcome.problem))
+        assert outcome.problem
+        raise outcome.problem
     return outcome.gathered

@@ -92,7 +92,7 @@ def read_url(url: str, options: ReadOptions) -> Part:
     name = scratch.title(url)
     form = options.input_format or named_format(name) or "parquet"
     if form in ("json", "xlsx"):
-        raise FileError(f"{name}: {form} is not read from a URL. Download the file first.")
+        raise FileError(f"{name}: {form} is not read from a URL.", "Download the file first.")
     try:
         if form in ("csv", "tsv"):
             separator = options.separator or ("\t" if form == "tsv" else ",")

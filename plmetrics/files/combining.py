@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
+from plmetrics.core.errors import Message, col, opt
 from plmetrics.files.judging import is_provisional, place_of
 from plmetrics.files.kinds import Kind, Number, Refused, Text
 from plmetrics.files.options import ReadOptions
@@ -14,50 +15,71 @@ from plmetrics.files.parts import Part, column
 from plmetrics.files.problems import FileError, shown
 
 
-class Misfit(FileError):
-    """A value is not of the kind that its column was judged to be."""
+def refusal(parts: Sequence[Part], name: str, kind: Refused) -> FileError:
+    place = place_of(parts, name, kind.value)
+    return FileError(f"{place}, column {col(name)}: {shown(kind.value)} {kind.problem}", kind.cure)
 
 
-def refusal(parts: Sequence[Part], name: str, kind: Refused) -> str:
-    return f"{place_of(parts, name, kind.value)}, column {shown(name)}: {shown(kind.value)} {kind.problem}"
+class Checks:
+    """Python inside a plan. Polars hands on only the text of its error, so the error itself is kept in `raised`."""
 
+    def __init__(self) -> None:
+        self.raised: list[FileError] = []
 
-def _failing(source: pl.Expr, dtype: pl.DataType, message: str) -> pl.Expr:
-    """A column that raises when it is read, so that a query which leaves it alone still runs."""
+    def mapped(self, source: pl.Expr, convert: Callable[[pl.Series], pl.Series], dtype: pl.DataType) -> pl.Expr:
+        def run(values: pl.Series) -> pl.Series:
+            try:
+                return convert(values)
+            except FileError as error:
+                self.raised[:] = [error]
+                raise
 
-    def fail(values: pl.Series) -> pl.Series:
-        if len(values):
-            raise FileError(message)
-        return pl.Series(dtype=dtype)
+        return source.map_batches(run, dtype, is_elementwise=True)
 
-    return source.map_batches(fail, dtype, is_elementwise=True)
+    def failing(self, source: pl.Expr, dtype: pl.DataType, error: FileError) -> pl.Expr:
+        """A column that raises when it is read, so that a query which leaves it alone still runs."""
+
+        def fail(values: pl.Series) -> pl.Series:
+            if len(values):
+                raise FileError(error.cause, error.cure)
+            return pl.Series(dtype=dtype)
+
+        return self.mapped(source, fail, dtype)
 
 
 def _convert(kind: Kind, where: str, text: pl.Series) -> pl.Series:
     values, left = kind.read(text)
     if len(left):
-        raise Misfit(f"{where}: {shown(left[0])} is not like the other values.", "If the file changed, open it again.")
+        raise FileError(
+            f"{where}: {shown(left[0])} is not like the other values.", "If the file changed, open it again."
+        )
     return text if isinstance(kind, Text) else values
 
 
 def _converted(
-    part: Part, own: dict[str, Kind], options: ReadOptions, explain: Callable[[str, Refused], str], *, settled: bool
+    part: Part,
+    own: dict[str, Kind],
+    options: ReadOptions,
+    explain: Callable[[str, Refused], FileError],
+    checks: Checks,
+    *,
+    settled: bool,
 ) -> pl.LazyFrame:
     columns, floats = {}, []
     for name, kind in own.items():
         cell = column(name)
-        convert = functools.partial(_convert, kind, f"{part.name}, column {shown(name)}")
+        convert = functools.partial(_convert, kind, f"{part.name}, column {col(name)}")
         if isinstance(kind, Refused):
-            columns[name] = _failing(cell, kind.dtype, explain(name, kind))
+            columns[name] = checks.failing(cell, kind.dtype, explain(name, kind))
         elif isinstance(kind, Text):
             if not settled and is_provisional(part, name, options):
-                cell = cell.map_batches(convert, pl.String, is_elementwise=True)
+                cell = checks.mapped(cell, convert, pl.String())
             columns[name] = cell.str.strip_chars().replace("", None) if part.padded else cell
         elif not settled and part.with_floats and _is_plain_float(kind, part.seen[name]):
             floats.append(name)
             columns[name] = cell.fill_nan(None)
         else:
-            columns[name] = cell.map_batches(convert, kind.dtype, is_elementwise=True)
+            columns[name] = checks.mapped(cell, convert, kind.dtype)
     frame = part.with_floats(floats) if part.with_floats and floats else part.frame
     return frame.with_columns(expr.alias(name) for name, expr in columns.items())
 
@@ -68,14 +90,22 @@ def _is_plain_float(kind: Kind, seen: list[str]) -> bool:
 
 
 def combine(
-    parts: Sequence[Part], judged: Sequence[dict[str, Kind]], options: ReadOptions, notes: list[str], *, settled: bool
+    parts: Sequence[Part],
+    judged: Sequence[dict[str, Kind]],
+    options: ReadOptions,
+    notes: list[str],
+    checks: Checks,
+    *,
+    settled: bool,
 ) -> pl.LazyFrame:
     @functools.cache
-    def explain(name: str, kind: Refused) -> str:
+    def explain(name: str, kind: Refused) -> FileError:
         # Before the kinds are settled the message is never shown, so the line is not looked for.
-        return refusal(parts, name, kind) if settled else name
+        return refusal(parts, name, kind) if settled else FileError(name)
 
-    frames = [_converted(p, own, options, explain, settled=settled) for p, own in zip(parts, judged, strict=True)]
+    frames = [
+        _converted(p, own, options, explain, checks, settled=settled) for p, own in zip(parts, judged, strict=True)
+    ]
     if len(frames) == 1:
         return frames[0]
     schemas = [frame.collect_schema() for frame in frames]
@@ -89,27 +119,29 @@ def combine(
         common = _common(dtypes, options)
         if common == pl.Float64 and pl.Float32() in holders:
             notes.append(
-                f"Column {shown(name)} is Float32 in {holders[pl.Float32()]} and was widened to Float64. "
-                "Scores that were equal in the two widths may no longer tie."
+                Message(
+                    f"Column {col(name)} is Float32 in {holders[pl.Float32()]} and was widened to Float64. "
+                    "Scores that were equal in the two widths may no longer tie."
+                )
             )
         for part, schema, own in zip(parts, schemas, columns, strict=True):
             if name not in schema:
-                message = (
-                    f"{part.name} has no column {shown(name)}, which {holders[next(iter(holders))]} has.\n"
-                    "Add the column, or leave that file out."
+                error = FileError(
+                    f"{part.name} has no column {col(name)}, which {holders[next(iter(holders))]} has.",
+                    "Add the column, or leave that file out.",
                 )
-                value = _failing(pl.first(), common or dtypes[0], message)
+                value = checks.failing(pl.first(), common or dtypes[0], error)
             elif common is None:
                 found = " but ".join(f"{dtype} in {holders[dtype]}" for dtype in dtypes[:3])
-                message = f'Column {shown(name)} is {found}.\nWrite it one way, or pass text="{shown(name)[1:-1]}".'
-                value = _failing(column(name), dtypes[0], message)
+                error = FileError(f"Column {col(name)} is {found}.", f"Write it one way, or pass {opt('text', name)}.")
+                value = checks.failing(column(name), dtypes[0], error)
             else:
-                value = _widened(name, schema[name], common, part.name)
+                value = _widened(name, schema[name], common, part.name, checks)
             own.append(value.alias(name))
     return pl.concat([frame.select(own) for frame, own in zip(frames, columns, strict=True)])
 
 
-def _widened(name: str, dtype: pl.DataType, common: pl.DataType, file: str) -> pl.Expr:
+def _widened(name: str, dtype: pl.DataType, common: pl.DataType, file: str, checks: Checks) -> pl.Expr:
     if not (dtype.is_integer() and common.is_float()):
         return column(name).cast(common)
 
@@ -117,12 +149,12 @@ def _widened(name: str, dtype: pl.DataType, common: pl.DataType, file: str) -> p
         floats = values.cast(common)
         if floats.cast(dtype, strict=False).ne_missing(values).any():
             raise FileError(
-                f"{file}, column {shown(name)}: its integers would lose digits beside the floats of other files.",
+                f"{file}, column {col(name)}: its integers would lose digits beside the floats of other files.",
                 "Write it as integers in every file.",
             )
         return floats
 
-    return column(name).map_batches(exactly, common, is_elementwise=True)
+    return checks.mapped(column(name), exactly, common)
 
 
 def _common(dtypes: Sequence[pl.DataType], options: ReadOptions) -> pl.DataType | None:

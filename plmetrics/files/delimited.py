@@ -126,7 +126,7 @@ def _check_end(
         return []
     last = layout.first_rows(text, body.separator)[0][1]
     if problem := layout.footer(last, names, top, options):
-        raise FileError(f"{body.name}, line {body.line_of(-1)}: {problem}")
+        raise problem.within(f"{body.name}, line {body.line_of(-1)}")
     lengths = [len(cells[-1]) for _, cells in top[:-1] if cells]
     if lengths and tail.endswith(text) and len(last[-1]) < min(lengths):
         notes.append(f"{body.name} stops without a line end, on a short value. Check that it was not cut off.")

@@ -9,7 +9,7 @@ import shutil
 import zlib
 from pathlib import Path
 
-from plmetrics.core.errors import opt
+from plmetrics.core.errors import Message, opt
 from plmetrics.files import limits, scratch
 from plmetrics.files.problems import FileError, damaged, empty
 
@@ -24,10 +24,10 @@ _SUFFIXES = {
 }
 _MAGIC = {b"PAR1\x15": "parquet", b"ARROW1\0": "ipc", b"\xff\xff\xff\xff": "ipc", b"PK\x03\x04": "xlsx"}
 _FOREIGN = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as plain xlsx or CSV",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it first",
-    b"\xfd7zXZ": "compressed with xz. Unpack it first",
-    b"BZh91AY": "compressed with bzip2. Unpack it first",
+    b"\xd0\xcf\x11\xe0": ("an old or password-protected Excel file", "Save it as plain xlsx or CSV."),
+    b"\x28\xb5\x2f\xfd": ("compressed with zstd", "Unpack it first."),
+    b"\xfd7zXZ": ("compressed with xz", "Unpack it first."),
+    b"BZh91AY": ("compressed with bzip2", "Unpack it first."),
 }
 # UTF-32's mark begins with UTF-16's.
 _MARKS = {
@@ -51,9 +51,9 @@ def named_format(name: str) -> str | None:
 def format_of(path: Path, name: str) -> str:
     """By the first bytes, and else by the name."""
     start = head(path)
-    for magic, what in _FOREIGN.items():
+    for magic, (what, cure) in _FOREIGN.items():
         if start.startswith(magic):
-            raise FileError(f"{name} is {what}.")
+            raise FileError(f"{name} is {what}.", cure)
     if form := next((form for magic, form in _MAGIC.items() if start.startswith(magic)), named_format(name)):
         return form
     text = start.decode(marked_encoding(start) or "utf-8-sig", "ignore")
@@ -102,7 +102,8 @@ def as_utf8(path: Path, name: str, encoding: str | None, notes: list[str]) -> Pa
         except UnicodeError:
             continue
         if attempt == "cp1252" and not known:
-            notes.append(f"{name} is not UTF-8 and was read as cp1252. If its letters look wrong, pass encoding=.")
+            cure = f"If its letters look wrong, pass {opt('encoding')}."
+            notes.append(Message(f"{name} is not UTF-8 and was read as cp1252. {cure}"))
         return copy
     raise FileError(
         f"{name} is not {known or 'UTF-8 or cp1252'} text, or is cut short.", f"Pass {opt('encoding')} to name another."

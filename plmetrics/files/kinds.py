@@ -135,6 +135,7 @@ class Refused(Kind):
 
     value: str
     problem: str
+    cure: str
     shape: pl.DataType
     # For an ambiguous column, the readings: a value that one of them does not fit may settle it.
     readings: tuple[Kind, ...] = ()
@@ -176,8 +177,8 @@ def number_kind(values: Sequence[str], hint: str | None, options: ReadOptions, *
     mark = marks[0] if len(marks) == 1 else hint
     if mark is None and (unclear := next((v for v in values if "." in v or "," in v), None)):
         cure = f"Pass {opt('decimal', '.')} for a decimal point or {opt('decimal', ',')} for a decimal comma."
-        problem = f"may have a decimal mark or a thousands separator.\n{cure}"
-        return Refused(unclear, problem, pl.Float64(), (Number(".", False), Number(",", False)))
+        problem = "may have a decimal mark or a thousands separator."
+        return Refused(unclear, problem, cure, pl.Float64(), (Number(".", False), Number(",", False)))
     fraction = re.compile(f"[{mark or ''}%eEiI]")
     whole = not any(map(fraction.search, values))
     fits = not whole or all(len(v) < 19 or _is_int64(v) for v in values)
@@ -204,5 +205,6 @@ def not_number(values: Sequence[str], options: ReadOptions) -> Refused:
     misfits = ([v for v in values if not _NUMBER[mark].match(v)] for mark in options.decimal or ".,")
     value = min(misfits, key=lambda odd: (len(odd), -values.index(odd[0]) if odd else 0))[0]
     if marks_of([value]):
-        return Refused(value, "has another decimal mark than the rest.\nCorrect it, or check decimal=.", pl.Float64())
-    return Refused(value, "is not a number.\nCorrect it, or leave the cell empty if it is missing.", pl.Float64())
+        cure = f"Correct it, or check {opt('decimal')}."
+        return Refused(value, "has another decimal mark than the rest.", cure, pl.Float64())
+    return Refused(value, "is not a number.", "Correct it, or leave the cell empty if it is missing.", pl.Float64())

@@ -124,7 +124,7 @@ def column_names(header: Row, name: str) -> list[str]:
     return names
 
 
-def footer(last: Sequence[str], names: Sequence[str], body: Sequence[Row], options: ReadOptions) -> str | None:
+def footer(last: Sequence[str], names: Sequence[str], body: Sequence[Row], options: ReadOptions) -> FileError | None:
     """What is wrong with a last row that is a total or a remark, given the rows at the top."""
     at = next((at for at, cell in enumerate(last[: len(names)]) if cell), None)
     if at is None or options.wanted(names[at]) == "text":
@@ -137,7 +137,7 @@ def footer(last: Sequence[str], names: Sequence[str], body: Sequence[Row], optio
     remark = _filled(last) == 1 and " " in last[at] and all(_filled(c) > 1 and " " not in c[at] for c in others)
     if not (remark or _TOTAL.fullmatch(last[at])):
         return None
-    return (
-        f"{shown(last[at])} looks like a total or a footer, not data.\n"
-        f'Delete that row, or pass text="{shown(names[at])[1:-1]}" to keep it.'
+    return FileError(
+        f"{shown(last[at])} looks like a total or a footer, not data.",
+        f"Delete that row, or pass {opt('text', names[at])} to keep it.",
     )

@@ -9,7 +9,7 @@ from typing import TypeVar
 import polars as pl
 
 from plmetrics.core.columns import named
-from plmetrics.core.errors import WrongValue, opt
+from plmetrics.core.errors import Problem, WrongValue, marked, opt
 from plmetrics.files.finding import Source, find
 from plmetrics.files.late_labels import LabelTable, LateLabels
 from plmetrics.files.names import as_typed
@@ -108,22 +108,23 @@ class Log:
 def flagged(frame: pl.LazyFrame, condition: str, name: str, option: str = "where") -> pl.LazyFrame:
     """The frame with a Boolean column for a condition in SQL."""
     from plmetrics.files.conditions import fitted
-    from plmetrics.query.syntax import check_condition
+    from plmetrics.query.syntax import SQLSyntaxError, check_condition
 
     try:
         check_condition(condition)
         # The line break ends a comment.
         rows = sql(fitted(f'SELECT *, ({condition}\n) AS "{name}" FROM log', [frame]), log=frame)
+    except SQLSyntaxError:
+        raise WrongValue(
+            f"{opt(option)} cannot be used: {condition!r} is not valid SQL.",
+            "Put text and dates in single quotes, and a column name with spaces in double quotes.",
+        ) from None
+    except pl.exceptions.ComputeError:
+        raise
     except (ValueError, pl.exceptions.PolarsError) as error:
-        if isinstance(error, pl.exceptions.ComputeError):
-            raise
-        cause = str(error).removeprefix("sql: ").strip().splitlines()[0].rstrip(".")
-        if cause.startswith("syntax error"):
-            cause = (
-                f"{condition!r} is not valid SQL. Put text and dates in single quotes, and a column name with spaces "
-                "in double quotes"
-            )
-        raise WrongValue(f"{opt(option)} cannot be used: {cause}{'' if cause.endswith('?') else '.'}") from None
+        cause, cure = (error.cause, error.cure) if isinstance(error, Problem) else (error, "")
+        line = marked(cause).removeprefix("sql: ").strip().splitlines()[0].rstrip(".")
+        raise WrongValue(f"{opt(option)} cannot be used: {line}{'' if line.endswith('?') else '.'}", cure) from None
     if rows.collect_schema()[name] != pl.Boolean:
         raise WrongValue(f"{opt(option)} must be a condition in SQL, such as \"region = 'north' AND amount > 0\".")
     return rows

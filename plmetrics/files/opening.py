@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from plmetrics.core.errors import col
 from plmetrics.files import scratch
 from plmetrics.files.columnar import PATH, Stored, inspect, read_stored, read_url
 from plmetrics.files.delimited import read_delimited
@@ -102,6 +103,6 @@ def _partition_columns(sources: Sequence[Source], options: ReadOptions) -> dict[
         text = pl.Series([dict(source.partitions).get(key) for source in sources], dtype=pl.String)
         kind = kind_of(distinct(text.to_list()), key, ".", options)
         if isinstance(kind, Refused) and options.wanted(key):
-            raise FileError(f"The folders named {shown(key)}: {shown(kind.value)} {kind.problem}")
+            raise FileError(f"The folders named {col(key)}: {shown(kind.value)} {kind.problem}", kind.cure)
         columns[key] = text if isinstance(kind, Text | Refused) else kind.read(text)[0]
     return columns

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from plmetrics.core.errors import col
 from plmetrics.files.options import folded
-from plmetrics.files.problems import FileError, shown
+from plmetrics.files.problems import FileError
 
 SAMPLE_ROWS = 500
 
@@ -47,15 +48,16 @@ def distinct(cells: Sequence[str | None]) -> list[str]:
 def column(name: str) -> pl.Expr:
     """The column of exactly this name, which Polars would otherwise take for a pattern."""
     if name == "*" or (name.startswith("^") and name.endswith("$")):
-        raise FileError(f"Polars takes the column name {shown(name)} for a pattern.", "Rename it in the file.")
+        raise FileError(f"Polars takes the column name {col(name)} for a pattern.", "Rename it in the file.")
     return pl.col(name)
 
 
-def refuse_repeats(names: Sequence[str], where: str) -> None:
+def refuse_repeats(names: Sequence[str], where: str = "") -> None:
     met = set()
     for name in names:
         if name in met:
-            raise FileError(f"{where}: two columns are named {shown(name)}.", "Rename one.")
+            error = FileError(f"two columns are named {col(name)}.", "Rename one.")
+            raise error.within(where) if where else error
         met.add(name)
 
 

@@ -93,7 +93,7 @@ def _lines(path: Path, name: str) -> Iterator[tuple[int, str]]:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = dict(pairs)
     if len(fields) < len(pairs):
-        refuse_repeats([key for key, _ in pairs], "")
+        refuse_repeats([key for key, _ in pairs])
     return fields
 
 
@@ -105,7 +105,7 @@ _DECODER = json.JSONDecoder(parse_int=_Digits, parse_float=_Digits, parse_consta
 
 
 def _too_deep(where: str) -> FileError:
-    return FileError(f"{where} is nested over the limit of {limits.JSON_DEPTH} levels. Flatten the records.")
+    return FileError(f"{where} is nested over the limit of {limits.JSON_DEPTH} levels.", "Flatten the records.")
 
 
 def _parse(text: str, name: str, line: int) -> Any:
@@ -121,7 +121,7 @@ def _parse(text: str, name: str, line: int) -> Any:
     except RecursionError:
         raise _too_deep(name) from None
     except FileError as error:
-        raise FileError(name + ("" if "\n" in text else f", line {line}") + str(error)) from None
+        raise error.within(name if "\n" in text else f"{name}, line {line}") from None
 
 
 def _rows(document: Any, name: str) -> list[Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -11,8 +10,9 @@ from typing import TypeVar
 import polars as pl
 
 from plmetrics.core.columns import UnknownColumnError
+from plmetrics.core.errors import Message, WrongValue, col
 from plmetrics.files.columnar import READ_FAILURES
-from plmetrics.files.combining import combine, refusal
+from plmetrics.files.combining import Checks, combine, refusal
 from plmetrics.files.finding import Location, Source, find
 from plmetrics.files.judging import judge, place_of, settle
 from plmetrics.files.kinds import Number, Refused, Text, marks_of, present
@@ -29,12 +29,12 @@ class Opened:
 
     def __init__(self, sources: Sequence[Source], options: ReadOptions) -> None:
         self.notes: list[str] = []
-        self._options = options
+        self._options, self._checks = options, Checks()
         self._parts = open_parts(sources, options, self.notes)
         self._guessed = judge(self._parts, options)
         for part, own in zip(self._parts, self._guessed, strict=True):
             refuse_bare_total(part, own)
-        self._guess = combine(self._parts, self._guessed, options, self.notes, settled=False)
+        self._guess = combine(self._parts, self._guessed, options, self.notes, self._checks, settled=False)
         self._settled = False
 
     @property
@@ -50,12 +50,12 @@ class Opened:
         for part, own, guessed in zip(parts, judged, self._guessed, strict=True):
             for name, kind in own.items():
                 if isinstance(kind, Refused) and self._options.wanted(name):
-                    raise FileError(refusal(parts, name, kind))
+                    raise refusal(parts, name, kind)
                 if isinstance(kind, Text) and isinstance(guessed[name], Number):
                     for word in [value for value in present(part.seen[name]) if not marks_of([value])][:1]:
                         where = place_of([part], name, word)
-                        notes.append(f"{where}: {shown(word)} is not a number, so column {shown(name)} is text.")
-        frame = combine(parts, judged, self._options, notes, settled=True)
+                        notes.append(Message(f"{where}: {shown(word)} is not a number, so column {col(name)} is text."))
+        frame = combine(parts, judged, self._options, notes, self._checks, settled=True)
         self.notes += [note for note in notes if note not in self.notes]
         self._settled = True
         return frame
@@ -70,29 +70,17 @@ class Opened:
             try:
                 return job(self._guess)
             except (Exception, pl.exceptions.PanicException) as error:
-                if not self._may_blame_guess(error):
+                if not _may_blame_guess(error):
                     raise
         frame = self.frame
         return self._explained(lambda: job(frame))
 
-    def _may_blame_guess(self, error: BaseException) -> bool:
-        """False for an unknown column, and for a refusal that speaks of no column or type, such as a bad option's."""
-        unknown = UnknownColumnError | pl.exceptions.ColumnNotFoundError
-        if isinstance(error, unknown) or isinstance(error.__context__, unknown):
-            return False
-        if not isinstance(error, ValueError | TypeError) or isinstance(error, FileError):
-            return True
-        if isinstance(error.__context__, pl.exceptions.PolarsError):
-            return True
-        words = {word for name, dtype in self._guess.collect_schema().items() for word in (name, type(dtype).__name__)}
-        return any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", str(error), re.IGNORECASE) for word in words)
-
     def _explained(self, work: Callable[[], T]) -> T:
+        self._checks.raised.clear()
         try:
             return work()
         except FileError as error:
-            # Polars appends the failing expression to an error raised inside a plan.
-            raise type(error)(str(error).partition("\n\n")[0]) from None
+            raise next(iter(self._checks.raised), error) from None
         except READ_FAILURES as error:
             if isinstance(error, pl.exceptions.ColumnNotFoundError | BrokenPipeError):
                 raise
@@ -100,6 +88,20 @@ class Opened:
                 if part.diagnose:
                     part.diagnose()
             raise
+
+
+def _may_blame_guess(error: BaseException) -> bool:
+    """False for an unknown column, and for the refusal of an option that has to do with no column."""
+    unknown = UnknownColumnError | pl.exceptions.ColumnNotFoundError
+    if isinstance(error, unknown) or isinstance(error.__context__, unknown):
+        return False
+    if (
+        not isinstance(error, WrongValue)
+        or isinstance(error, FileError | pl.exceptions.PolarsError)
+        or error.__context__
+    ):
+        return True
+    return error.message.first("column") is not None or error.cause.first("option") is None
 
 
 def open_files(sources: Sequence[Source], options: ReadOptions) -> Opened:

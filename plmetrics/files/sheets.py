@@ -28,7 +28,7 @@ def read_sheet(path: Path, name: str, options: ReadOptions, notes: list[str]) ->
     body, lines = body.filter(filled), filled.arg_true() + line + 1
     last = [cell or "" for cell in body.row(-1)] if body.height else []
     if problem := layout.footer(last, names, rows[line:], options):
-        raise FileError(f"{name}, row {lines[-1]}: {problem}")
+        raise problem.within(f"{name}, row {lines[-1]}")
     if blank := len(filled) - body.height:
         notes.append(f"{name}: left out {blank:,} row{'s' * (blank > 1)} with every cell empty.")
     kept = [n for n, cell in zip(names, header, strict=True) if cell or body[n].null_count() < body.height]
@@ -76,9 +76,7 @@ def _cells(path: Path, name: str, options: ReadOptions) -> pl.DataFrame:
             raise empty(name)
         if len(sheets) > 1:
             offered = ", ".join(shown(sheet.name) for sheet in sheets)
-            raise FileError(
-                f"{name} has several sheets: {offered}.", f'Pass sheet="{shown(sheets[0].name)[1:-1]}", say.'
-            )
+            raise FileError(f"{name} has several sheets: {offered}.", f"Pass {opt('sheet', sheets[0].name)}, say.")
         table, faults = sheets[0].to_arrow_with_errors()
         numbers = pl.DataFrame(book.load_sheet(sheets[0].name, header_row=None, skip_rows=0, dtypes="float"))
     except fastexcel.FastExcelError as error:

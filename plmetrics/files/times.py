@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from plmetrics.core.errors import opt
 from plmetrics.files.kinds import Kind, Refused
 from plmetrics.files.options import ReadOptions
 
@@ -98,8 +99,8 @@ def time_kind(values: Sequence[str], options: ReadOptions) -> Kind | None:
     if any(map(_has_offset, examples)):
         zone = options.time_zone or "UTC"
         if not options.time_zone and (local := [v for form, v in examples.items() if not _has_offset(form)]):
-            problem = 'has no offset, while other times have one.\nPass its zone, such as time_zone="UTC".'
-            return Refused(local[0], problem, pl.Datetime("us", zone))
+            cure = f"Pass its zone, such as {opt('time_zone', 'UTC')}."
+            return Refused(local[0], "has no offset, while other times have one.", cure, pl.Datetime("us", zone))
     orders = {"dmy": {"a": "%d", "b": "%m"}, "mdy": {"a": "%m", "b": "%d"}}
     readings = {
         order: Time(tuple(form.format(**fields) for form in examples), zone)
@@ -111,16 +112,16 @@ def time_kind(values: Sequence[str], options: ReadOptions) -> Kind | None:
     fitting = [kind for kind, left in misfits.items() if left.is_empty()]
     if not fitting:
         kind = min(misfits, key=lambda kind: len(misfits[kind]))
-        problem = "is not a real time, or not in the order of the rest.\nCorrect it, or check date_order="
-        return Refused(misfits[kind][0], problem + (" and time_zone=." if options.time_zone else "."), kind.dtype)
+        cure = f"Correct it, or check {opt('date_order')}" + (f" and {opt('time_zone')}." if options.time_zone else ".")
+        return Refused(misfits[kind][0], "is not a real time, or not in the order of the rest.", cure, kind.dtype)
     if len(fitting) == 1:
         return fitting[0]
     unclear = next(value for form, value in examples.items() if "{a}" in form)
-    problem = 'may have the day or the month first.\nPass date_order="dmy" or date_order="mdy".'
-    return Refused(unclear, problem, fitting[0].dtype, tuple(fitting))
+    cure = f"Pass {opt('date_order', 'dmy')} or {opt('date_order', 'mdy')}."
+    return Refused(unclear, "may have the day or the month first.", cure, fitting[0].dtype, tuple(fitting))
 
 
 def not_time(values: Sequence[str]) -> Refused:
     odd = [value for value in values if _format(value) is None]
     value = next((value for value in odd if not value.isdigit()), odd[0])
-    return Refused(value, "is not a date or time.\nWrite it as 2026-04-13 or 2026-04-13 09:30:00.", pl.Datetime("us"))
+    return Refused(value, "is not a date or time.", "Write it as 2026-04-13 or 2026-04-13 09:30:00.", pl.Datetime("us"))

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, Literal
 
 import polars as pl
 
-from plmetrics.core.errors import WrongValue
+from plmetrics.core.errors import WrongValue, col
 from plmetrics.core.saving import replacing
 
 SHEET_ROWS = 1_048_575
@@ -52,10 +52,10 @@ def check_destination(path: str | os.PathLike[str], *, kind: str | None = None) 
         return
     folder = target.resolve().parent
     if not folder.is_dir():
-        raise WrongValue(f"Cannot write {path}: there is no folder {folder}. Create it, or choose another path.")
+        raise WrongValue(f"Cannot write {path}: there is no folder {folder}.", "Create it, or choose another path.")
     for place in (folder, target):
         if place.exists() and not os.access(place, os.W_OK):
-            raise WrongValue(f"Cannot write {path}: {place} is read-only. Allow writing, or choose another path.")
+            raise WrongValue(f"Cannot write {path}: {place} is read-only.", "Allow writing, or choose another path.")
 
 
 def write(frame: pl.DataFrame, path: str | os.PathLike[str], *, kind: str | None = None) -> None:
@@ -236,7 +236,7 @@ def _write_text(sheet: Any, row: int, column: int, text: str, name: str) -> None
     # Excel counts UTF-16 units.
     if len(text.encode("utf-16-le")) > 2 * CELL_CHARACTERS:
         raise WrongValue(
-            f"Column {name[:60]!r} has text of more than {CELL_CHARACTERS:,} characters, which an xlsx cell cannot "
+            f"Column {col(name[:60])} has text of more than {CELL_CHARACTERS:,} characters, which an xlsx cell cannot "
             "hold.",
             "Write .csv or .parquet instead.",
         )

@@ -27,6 +27,10 @@ class SQLError(WrongValue):
     """A query that cannot be run."""
 
 
+class SQLSyntaxError(SQLError):
+    """Text that does not parse."""
+
+
 # sqlglot does not know these operators, or would write them as functions. They are passed on as they stand.
 _OPERATORS = dict.fromkeys(
     ("~", "~*", "!~", "!~*", "!~~", "!~~*", "^@", "<=>", "->", "->>", "#>", "#>>"), TokenType.IRLIKE
@@ -106,14 +110,14 @@ def parse(text: str) -> Node:
     try:
         statements = _DIALECT.parser().parse(list(_normalised(_DIALECT.tokenize(text))), text)
     except TokenError:
-        raise SQLError(f"sql: syntax error {_unclosed(text)}.") from None
+        raise SQLSyntaxError(f"sql: syntax error {_unclosed(text)}.") from None
     except ParseError as error:
         if "Maximum recursion" in str(error.errors[0].get("description") if error.errors else ""):
             raise SQLError(TOO_DEEP) from None
         found = error.errors[0] if error.errors else {}
         line, word = found.get("line") or 1, found.get("highlight") or ""
         cause = str(found.get("description", error)).split(" but got <")[0].split(" for <class")[0]
-        raise SQLError(
+        raise SQLSyntaxError(
             f"sql: syntax error {_at(text, line, (found.get('col') or 1) - len(word) + 1)}{cause}."
         ) from None
     except RecursionError:
@@ -139,7 +143,7 @@ def check_condition(text: str) -> None:
     try:
         kinds = [token.token_type for token in _DIALECT.tokenize(text[: MAX_LENGTH + 1])]
     except TokenError:
-        raise SQLError(f"sql: syntax error {_unclosed(text)}.") from None
+        raise SQLSyntaxError(f"sql: syntax error {_unclosed(text)}.") from None
     depths = list(accumulate((kind is TokenType.L_PAREN) - (kind is TokenType.R_PAREN) for kind in kinds))
     if not depths or min(depths) < 0 or depths[-1]:
         raise SQLError("sql: it is empty, or its brackets do not match.")

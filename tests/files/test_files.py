@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import pickle
 import random
 from datetime import UTC, date, datetime
 
@@ -91,7 +92,7 @@ def test_a_late_value_decides_the_kind(read, usual, late, first, last):
         ("a;b\n1;1.234\n", "line 2.*decimal="),
         ("a;p\n1;0,5\n2;0,5\n3;0.5\n", "line 4.*another decimal mark"),
         ('a,b\n1,"1,234"\n', "line 2.*decimal="),
-        ("a,b\n1,03/04/2026\n", 'date_order="dmy"'),
+        ("a,b\n1,03/04/2026\n", "date_order='dmy'"),
         ("a,b\n1,2026-04-03 09:00Z\n1,2026-04-03 09:00\n", "line 3.*time_zone="),
         ('T\n\na,p\n"x\ny",0.5\n\nz,high\n', "line 7, column 'p': 'high'"),
         ('{"p": 1}\n\n{"p": "high"}\n', "line 3, column 'p'"),
@@ -153,3 +154,21 @@ def test_finding(tmp_path, monkeypatch):
     assert scan("-").collect().rows() == [(1,)]
     pl.DataFrame({"x": [2]}).write_parquet(tmp_path / "b.parquet")
     assert scan((tmp_path / "b.parquet").as_uri()).collect().rows() == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("content", "column", "option"),
+    [
+        ("a,b\n1,03/04/2026\n", "b", "date_order"),
+        ("a;b\n1;1.234\n", "b", "decimal"),
+        ("a,b\n1,2026-04-03 09:00Z\n1,2026-04-03 09:00\n", "b", "time_zone"),
+        ("a,b\nx,2\ny,3\nTotal,5\n", None, "text"),
+        ('{"p": 1, "p": 2}\n{"p": 1}\n', "p", None),
+    ],
+)
+def test_an_error_keeps_its_fields_through_a_plan_and_a_pickle(tmp_path, content, column, option):
+    (tmp_path / "data").write_text(content)
+    with pytest.raises(FileError) as raised:
+        open_files(find(tmp_path), ReadOptions()).run(lambda frame: frame.collect())
+    error = pickle.loads(pickle.dumps(raised.value))
+    assert (error.column, error.option, str(error)) == (column, option, f"{error.cause} {error.cure}")

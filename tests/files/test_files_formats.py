@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from plmetrics.core.columns import UnknownColumnError
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.files import limits, lines, records
 from plmetrics.files import scan as reading
 from plmetrics.files.finding import find
@@ -129,7 +130,9 @@ def test_a_short_line_is_found_beside_a_long_one(tmp_path, monkeypatch, seed):
         scan(written(tmp_path / "a.csv", "a,b,c\n" + body))
 
 
-@pytest.mark.parametrize("error", [UnknownColumnError("no column 'q'; try 'p'"), ValueError("ci= is at most 1.")])
+@pytest.mark.parametrize(
+    "error", [UnknownColumnError("no column 'q'; try 'p'"), WrongValue(f"{opt('ci')} is at most 1.")]
+)
 def test_a_mistake_that_no_kind_explains_costs_no_pass(tmp_path, monkeypatch, error):
     def job(_):
         raise error
