@@ -3,7 +3,6 @@
 import importlib as _importlib
 import sys as _sys
 import typing as _typing
-from pathlib import PurePath as _Path
 
 __version__ = "0.1.0"
 
@@ -24,16 +23,34 @@ else:
     def __dir__() -> list[str]:
         return [*__getattr__("__all__"), "__version__"]
 
-    def _add_namespace() -> None:
-        import polars as pl
-
+    def _add_namespace(polars: _typing.Any) -> None:
         # Polars' own registration caches the namespace on the frame. That would go stale after `extend` or any
         # other change in place, and the reference cycle would keep a large frame alive.
-        pl.DataFrame.eval = pl.LazyFrame.eval = property(
+        polars.DataFrame.eval = polars.LazyFrame.eval = property(
             lambda frame: __getattr__("Eval")(frame), doc="Evaluation tables. See `plmetrics.Eval`."
         )
 
-    # Importing Polars would double the time of `plmetrics --help`, which runs nothing else.
-    _program = _sys.orig_argv[-len(_sys.argv)] if 0 < len(_sys.argv) <= len(_sys.orig_argv) else ""
-    if not (_Path(_program).stem == "plmetrics" and _sys.argv[-1] in ("-h", "--help")):
-        _add_namespace()
+    class _AfterPolars:
+        """Adds `df.eval` once Polars is imported. Importing it here would double the time of `plmetrics --help`."""
+
+        def find_spec(self, name: str, *where: object) -> object:
+            if name != "polars":
+                return None
+            later = _sys.meta_path[_sys.meta_path.index(self) + 1 :]
+            spec = next(filter(None, (one.find_spec(name, *where) for one in later if hasattr(one, "find_spec"))), None)
+            if spec is not None and spec.loader is not None:
+                load = spec.loader.exec_module
+
+                def load_and_add(module: _typing.Any) -> None:
+                    load(module)
+                    # A loader, such as that of a zip file, may serve other modules too.
+                    if module.__name__ == name:
+                        _add_namespace(module)
+
+                spec.loader.exec_module = load_and_add
+            return spec
+
+    if "polars" in _sys.modules:
+        _add_namespace(_importlib.import_module("polars"))
+    else:
+        _sys.meta_path.insert(0, _AfterPolars())

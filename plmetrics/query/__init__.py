@@ -2,12 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 import polars as pl
 
+from plmetrics.core.errors import PYTHON, Problem, Spelling
 from plmetrics.drift.reference import Reference
+
+
+class SQLSpelling(Spelling):
+    phrases: ClassVar[Mapping[str, str]] = {
+        "nan": "Use NULLIF(column, 'NaN'::DOUBLE) to",
+        "filter": "Leave those rows out with WHERE",
+        "reference": "a saved reference",
+        "other_name": "To compare a column that has another name, give it the reference's with AS in a subquery.",
+        "metric_option": "Pass {option} => value.",
+        "scores_as_labels": "For two classes, pass a threshold, as in threshold => 0.5.",
+    }
+
+    def option(self, name: str, value: str | float | None) -> str:
+        if isinstance(value, str):
+            return "{} => '{}'".format(name, value.replace("'", "''"))
+        return f"{name} => {'...' if value is None else str(value).upper() if isinstance(value, bool) else value}"
+
+
+@contextmanager
+def in_sql() -> Iterator[None]:
+    """Word an error in SQL, unless it is in an argument of `sql` itself, which the caller spells."""
+    try:
+        yield
+    except Problem as error:
+        if error.spelling is PYTHON and error.option not in inspect.signature(sql).parameters:
+            error.spell(SQLSpelling())
+        raise
 
 
 def sql(

@@ -13,6 +13,7 @@ from plmetrics.core import options
 from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
 from plmetrics.core.sources import as_frame
 from plmetrics.drift.reference import Reference
+from plmetrics.query import in_sql
 from plmetrics.query.clauses import is_all, resolve_names
 from plmetrics.query.engine import Engine
 from plmetrics.query.functions import in_aggregate, is_ours
@@ -60,11 +61,12 @@ def compile_query(
             known[name] = _Table(as_frame(source).lazy())
     values = Params(params)
     values.check(query)
-    try:
-        plan = _Compiler(Engine(values), references or {}, allow_file_reads).query(query, known)
-    except RecursionError:
-        raise SQLError(TOO_DEEP) from None
-    plan.collect_schema()
+    with in_sql():
+        try:
+            plan = _Compiler(Engine(values), references or {}, allow_file_reads).query(query, known)
+        except RecursionError:
+            raise SQLError(*TOO_DEEP) from None
+        plan.collect_schema()
     return plan
 
 

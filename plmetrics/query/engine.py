@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import polars as pl
 from sqlglot import exp
 
+from plmetrics.core.plan import aliased
 from plmetrics.core.registry import REGISTRY, ROW_WISE, suggestion
 from plmetrics.query.params import Params
 from plmetrics.query.syntax import Node, SQLError, text_of
 
-_COMMON = (
-    *("avg", "count", "max", "median", "min", "quantile_cont", "stddev", "sum", "variance"),
-    *("abs", "ceil", "coalesce", "floor", "greatest", "least", "nullif", "round", "sqrt"),
-    *("concat", "date_part", "date_trunc", "length", "lower", "replace", "strftime", "substr", "upper"),
-    *("dense_rank", "lag", "lead", "rank", "row_number"),
-)
+T = TypeVar("T")
 
 
 class Engine:
@@ -35,21 +32,48 @@ class Engine:
 
     def run(self, query: Node, *, reads_files: bool = False) -> pl.LazyFrame:
         context = pl.SQLContext(allow_file_reads=True, allow_file_writes=False) if reads_files else self._context
-        try:
-            return context.execute(text_of(self.params.bind(query.copy(), self.everything)), eager=False)
-        except (pl.exceptions.SQLInterfaceError, pl.exceptions.SQLSyntaxError) as error:
-            raise refusal(error) from None
+        return self._read(query, lambda text: context.execute(text, eager=False))
 
     def expression(self, node: Node) -> pl.Expr:
+        return self._read(node, pl.sql_expr)
+
+    def _read(self, node: Node, reader: Callable[[str], T]) -> T:
         try:
-            return pl.sql_expr(text_of(self.params.bind(node.copy(), self.everything)))
+            return reader(text_of(self.params.bind(node.copy(), self.everything)))
         except (pl.exceptions.SQLInterfaceError, pl.exceptions.SQLSyntaxError) as error:
-            raise refusal(error) from None
+            for call in node.find_all(exp.Anonymous):
+                if not isinstance(call.parent, exp.Table):
+                    require_function(call.name)
+            raise SQLError(f"sql: {error}") from None
 
 
-def refusal(error: Exception) -> SQLError:
-    if found := re.search(r"unsupported function '([^']+)'", str(error)):
-        return SQLError(
-            f"sql: there is no function {found[1]!r}.", suggestion(found[1], [*REGISTRY, *ROW_WISE, *_COMMON])
-        )
-    return SQLError(f"sql: {error}")
+def require_function(name: str) -> None:
+    known = [*REGISTRY, *ROW_WISE, *pl.SQLContext().execute("SHOW FUNCTIONS", eager=True).to_series()]
+    if name.lower() not in known:
+        raise SQLError(f"sql: there is no function {name.lower()!r}.", suggestion(name.lower(), known)) from None
+
+
+class Pending:
+    """Each SQL step resolves the whole plan below it, so a step for each column would take cubic time."""
+
+    def __init__(self, engine: Engine, frame: pl.LazyFrame) -> None:
+        self._engine, self._frame = engine, frame
+        self._columns: dict[str, Node | pl.Expr] = {}
+
+    def add(self, name: str, value: Node | pl.Expr) -> None:
+        if not self._columns.keys().isdisjoint(_reads(value)):
+            self.frame()
+        self._columns[name] = value
+
+    def frame(self) -> pl.LazyFrame:
+        """The frame with every column added so far."""
+        columns, self._columns = self._columns, {}
+        if written := [exp.alias_(v, name, quoted=True) for name, v in columns.items() if not isinstance(v, pl.Expr)]:
+            self._frame = self._engine.run(self._engine.everything(self._frame).select(*written))
+        if built := {name: value for name, value in columns.items() if isinstance(value, pl.Expr)}:
+            self._frame = self._frame.with_columns(aliased(built))
+        return self._frame
+
+
+def _reads(value: Node | pl.Expr) -> Iterable[str]:
+    return value.meta.root_names() if isinstance(value, pl.Expr) else (c.name for c in value.find_all(exp.Column))

@@ -16,7 +16,7 @@ from plmetrics.core.errors import arg
 from plmetrics.core.options import nearest
 from plmetrics.core.registry import REGISTRY, ROW_WISE
 from plmetrics.drift.reference import Reference
-from plmetrics.query.engine import refusal
+from plmetrics.query.engine import require_function
 from plmetrics.query.names import unknown
 from plmetrics.query.params import Params
 from plmetrics.query.syntax import Node, SQLError, column, own_nodes, text_of
@@ -73,20 +73,20 @@ def is_aggregate(node: Node) -> bool:
     # A setting such as a quantile or a separator may be a parameter, and Polars takes only a literal for it.
     return any(
         _reduces(
-            text_of(exp.Anonymous(this=call.this, expressions=[column("x"), *(exp.var(a or other) for a in rest)]))
+            call.name,
+            text_of(exp.Anonymous(this=call.this, expressions=[column("x"), *(exp.var(a or other) for a in rest)])),
         )
         for other in (("x", "0.5", "','") if None in rest else ("x",))
     )
 
 
 @cache
-def _reduces(call: str) -> bool:
+def _reduces(name: str, call: str) -> bool:
     """Polars knows which of its functions aggregate, so there is no list of them here."""
     try:
         return pl.sql_expr(call).meta.is_scalar()
-    except pl.exceptions.PolarsError as error:
-        if "unsupported function" in str(error):
-            raise refusal(error) from None
+    except pl.exceptions.PolarsError:
+        require_function(name)
         return False
 
 
@@ -171,17 +171,17 @@ class Calls:
             if option in given:
                 raise SQLError(f"sql: {name} is given {arg(option)} twice.")
             if "Columns" in str(parameters[option].annotation):
-                given[option] = self._columns(argument, f"{name}: {option}")
+                given[option] = self._columns(argument, name, option)
             else:
                 given[option] = self._value(argument, option, is_input=option in inputs)
         if absent := [p.name for p in parameters.values() if p.default is p.empty and p.name not in given]:
-            raise SQLError(f"sql: {name} needs {absent[0]}, as in {absent[0]} => value.")
+            raise SQLError(f"sql: {name} needs {arg(absent[0])}, as in {absent[0]} => value.")
         return given
 
-    def _columns(self, node: Node, role: str) -> list[pl.Expr]:
+    def _columns(self, node: Node, name: str, option: str) -> list[pl.Expr]:
         items = node.expressions if isinstance(node, exp.Array) else [node]
         if any(self._constant(item) is not _NOT_CONSTANT for item in items):
-            raise SQLError(f"sql: {arg(role)} takes columns, not a constant.", "Leave out any single quotes.")
+            raise SQLError(f"sql: {name}: {arg(option)} takes columns, not a constant.", "Leave out any single quotes.")
         return [self.evaluate(item) for item in items]
 
     def _value(self, node: Node, option: str, *, is_input: bool) -> Any:

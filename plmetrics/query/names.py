@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from plmetrics.core.columns import UnknownColumnError
+from plmetrics.core.errors import col
 from plmetrics.core.options import nearest
 from plmetrics.query.syntax import Node, SQLError, text_of
 
@@ -31,8 +32,8 @@ class _UnknownColumn(UnknownName, UnknownColumnError):
 
 
 def unknown(kind: str, name: str, known: Collection[str]) -> SQLError:
-    refusal = _UnknownColumn if kind == "column" else UnknownName
-    error = refusal(f"sql: there is no {kind} {name!r}. {nearest(name, known) if known else 'None was passed.'}")
+    refusal, shown = (_UnknownColumn, col(name)) if kind == "column" else (UnknownName, repr(name))
+    error = refusal(f"sql: there is no {kind} {shown}.", nearest(name, known) if known else "None was passed.")
     error.name = name
     return error
 
@@ -80,7 +81,7 @@ class Scope:
             source, *others = [alias for alias, names in self.sources.items() if name in names]
             if others:
                 raise SQLError(
-                    f"sql: {name!r} is in both {source!r} and {others[0]!r}. Qualify it, as {source}.{name}."
+                    f"sql: {col(name)} is in both {source!r} and {others[0]!r}.", f"Qualify it, as {source}.{name}."
                 )
         node.set("this", quoted(name))
         node.set("table", None if source is None else quoted(source))

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from sqlglot import exp
 
-from plmetrics.core.errors import WrongType
+from plmetrics.core.errors import WrongType, arg, opt
 from plmetrics.core.options import nearest
 from plmetrics.query.syntax import Node, SQLError
 
@@ -20,7 +20,7 @@ from plmetrics.query.syntax import Node, SQLError
 class Params:
     def __init__(self, given: Mapping[str, Any] | Sequence[Any] | None) -> None:
         if isinstance(given, str | bytes) or not isinstance(given, Mapping | Sequence | None):
-            raise WrongType(f"sql: params must be a mapping or a list, not {type(given).__name__}.")
+            raise WrongType(f"sql: {arg('params')} must be a mapping or a list, not {type(given).__name__}.")
         listed = given.items() if isinstance(given, Mapping) else enumerate(given or (), 1)
         self.values = {str(name): value for name, value in listed}
         self.positional = not isinstance(given, Mapping)
@@ -28,7 +28,7 @@ class Params:
     def check(self, query: Node) -> None:
         used = {node.name for node in query.find_all(exp.Placeholder)}
         for name in sorted(used - self.values.keys()):
-            hint = nearest(name, self.values) if self.values and not self.positional else "Pass it in params=."
+            hint = nearest(name, self.values) if self.values and not self.positional else f"Pass it in {opt('params')}."
             raise SQLError(f"sql: the parameter {name!r} has no value.", hint)
         for node in query.find_all(exp.Placeholder):
             if isinstance(node.parent, exp.Ordered | exp.Group):
@@ -40,7 +40,9 @@ class Params:
             if node.arg_key == "this" and isinstance(node.parent, exp.Table | exp.Column | exp.TableAlias):
                 raise SQLError(f"sql: the parameter {node.name!r} is a value, so it cannot name a table or column.")
         if self.positional and len(self.values) > len(used):
-            raise SQLError(f"sql: params has {len(self.values)} values, but the query has {len(used)} placeholders.")
+            raise SQLError(
+                f"sql: {arg('params')} has {len(self.values)} values, but the query has {len(used)} placeholders."
+            )
 
     def bind(self, root: Node, as_table: Callable[[pl.LazyFrame], Node]) -> Node:
         """`root` with a node for each value. `as_table` gives a query that selects a frame."""

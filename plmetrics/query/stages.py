@@ -9,9 +9,10 @@ import polars as pl
 from sqlglot import exp
 
 from plmetrics.core.columns import named
+from plmetrics.core.errors import col
 from plmetrics.drift.reference import Reference
 from plmetrics.query import clauses
-from plmetrics.query.engine import Engine
+from plmetrics.query.engine import Engine, Pending
 from plmetrics.query.functions import (
     WRAPPERS,
     Calls,
@@ -24,7 +25,6 @@ from plmetrics.query.functions import (
     row_wise_name,
 )
 from plmetrics.query.names import is_star, quoted
-from plmetrics.query.pending import Pending
 from plmetrics.query.syntax import Node, SQLError, column, meaning, own_nodes, text_of
 
 _LATER = ("group", "having", "qualify", "order", "distinct")
@@ -224,7 +224,7 @@ class Stages:
                 groupings[name := self._fresh("grouping")] = [keys[meaning(argument)] for argument in node.expressions]
                 return column(name)
             if isinstance(node, exp.Column):
-                raise SQLError(f"sql: {node.name!r} is not in GROUP BY.", "Add it there, or put it in an aggregate.")
+                raise SQLError(f"sql: {col(node.name)} is not in GROUP BY.", "Add it there, or put it in an aggregate.")
             return None
 
         self._everywhere(select, grouped)

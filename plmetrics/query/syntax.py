@@ -13,14 +13,14 @@ from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ErrorLevel, ParseError, TokenError, UnsupportedError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from plmetrics.core.errors import WrongType, WrongValue
+from plmetrics.core.errors import WrongType, WrongValue, phrase
 
 Node = exp.Expr
 
 MAX_LENGTH = 200_000
 MAX_BRACKETS = 32
 MAX_DEPTH = 300
-TOO_DEEP = "sql: the query is nested too deeply. Split it into steps with WITH."
+TOO_DEEP = "sql: the query is nested too deeply.", "Split it into steps with WITH."
 
 
 class SQLError(WrongValue):
@@ -28,7 +28,10 @@ class SQLError(WrongValue):
 
 
 class SQLSyntaxError(SQLError):
-    """Text that does not parse."""
+    """Text that does not parse, at the `offset`-th character of its `line`. Both count from 1."""
+
+    line: int
+    offset: int
 
 
 # sqlglot does not know these operators, or would write them as functions. They are passed on as they stand.
@@ -110,18 +113,16 @@ def parse(text: str) -> Node:
     try:
         statements = _DIALECT.parser().parse(list(_normalised(_DIALECT.tokenize(text))), text)
     except TokenError:
-        raise SQLSyntaxError(f"sql: syntax error {_unclosed(text)}.") from None
+        raise _unclosed(text) from None
     except ParseError as error:
-        if "Maximum recursion" in str(error.errors[0].get("description") if error.errors else ""):
-            raise SQLError(TOO_DEEP) from None
+        if isinstance(error.__cause__, RecursionError):
+            raise SQLError(*TOO_DEEP) from None
         found = error.errors[0] if error.errors else {}
         line, word = found.get("line") or 1, found.get("highlight") or ""
         cause = str(found.get("description", error)).split(" but got <")[0].split(" for <class")[0]
-        raise SQLSyntaxError(
-            f"sql: syntax error {_at(text, line, (found.get('col') or 1) - len(word) + 1)}{cause}."
-        ) from None
+        raise _at(text, line, max((found.get("col") or 1) - len(word) + 1, 1), cause) from None
     except RecursionError:
-        raise SQLError(TOO_DEEP) from None
+        raise SQLError(*TOO_DEEP) from None
     queries = [statement for statement in statements if statement and not isinstance(statement, exp.Semicolon)]
     if len(queries) != 1:
         raise SQLError(f"sql: give exactly one query, not {len(queries)} statements.")
@@ -143,7 +144,7 @@ def check_condition(text: str) -> None:
     try:
         kinds = [token.token_type for token in _DIALECT.tokenize(text[: MAX_LENGTH + 1])]
     except TokenError:
-        raise SQLSyntaxError(f"sql: syntax error {_unclosed(text)}.") from None
+        raise _unclosed(text) from None
     depths = list(accumulate((kind is TokenType.L_PAREN) - (kind is TokenType.R_PAREN) for kind in kinds))
     if not depths or min(depths) < 0 or depths[-1]:
         raise SQLError("sql: it is empty, or its brackets do not match.")
@@ -175,20 +176,23 @@ def _normalised(words: list[Token]) -> Iterator[Token]:
             yield token
 
 
-def _at(text: str, line: int, column: int) -> str:
-    column, shown = max(column, 1), "".join(re.split(r"\r\n?|\n", text)[line - 1 : line]).replace("\t", " ")
-    start = max(column - 60, 0)
-    return f"at line {line}, column {column}:\n{shown[start : column + 40]}\n{' ' * (column - 1 - start)}^\n"
+def _at(text: str, line: int, offset: int, cause: str) -> SQLSyntaxError:
+    shown, start = "".join(re.split(r"\r\n?|\n", text)[line - 1 : line]).replace("\t", " "), max(offset - 60, 0)
+    pointer = f":\n{shown[start : offset + 40]}\n{' ' * (offset - 1 - start)}^\n"
+    place = phrase("pointer", pointer, rest=shown[offset - 1 : offset + 40])
+    error = SQLSyntaxError(f"sql: syntax error at line {line}, column {offset}{place}{cause}.")
+    error.line, error.offset = line, offset
+    return error
 
 
-def _unclosed(text: str) -> str:
+def _unclosed(text: str) -> SQLSyntaxError:
     """Where the tokenizer stopped: just after the last whole token."""
     tokenizer: Any = _DIALECT.tokenizer()
     with suppress(TokenError):
         tokenizer.tokenize(text)
     done = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0
     start = len(text) - len(text[done:].lstrip())
-    return f"{_at(text, text.count(chr(10), 0, start) + 1, start - text.rfind(chr(10), 0, start))}This is never closed"
+    return _at(text, text.count("\n", 0, start) + 1, start - text.rfind("\n", 0, start), "This is never closed")
 
 
 def _depth(root: Node) -> int:
