@@ -13,10 +13,9 @@ from plmetrics.batch.runner import Progress
 from plmetrics.core.columns import named
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect_all
-from plmetrics.files.finding import find
+from plmetrics.files.finding import find, rough_rows
 from plmetrics.files.log import Log
 from plmetrics.files.request import Request
-from plmetrics.files.size import rough_rows
 
 MAX_CLASSES_SHOWN = 8
 MAX_FILES_SHOWN = 50

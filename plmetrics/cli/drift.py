@@ -27,8 +27,7 @@ def reference(
     """
     from plmetrics.cli import drift_jobs as drift
     from plmetrics.cli import parsing, printing
-    from plmetrics.files.overwriting import refuse_overwriting
-    from plmetrics.files.writing import check_destination
+    from plmetrics.files.writing import check_destination, refuse_overwriting
 
     if output is not None:
         check_destination(output, kind="json")

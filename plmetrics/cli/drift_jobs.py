@@ -14,9 +14,9 @@ from plmetrics.cli.answers import Answer, evaluate
 from plmetrics.core.errors import WrongValue, opt, tab
 from plmetrics.core.plan import collect
 from plmetrics.drift.reference import Reference
+from plmetrics.files.finding import saved_reference
 from plmetrics.files.log import Log, flagged
 from plmetrics.files.names import as_typed, spelled
-from plmetrics.files.references import saved_reference
 from plmetrics.files.request import Request
 
 _PERIOD = "__reference"

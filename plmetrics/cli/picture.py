@@ -12,8 +12,8 @@ import polars as pl
 import plmetrics.plot as plot
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.saving import replacing
-from plmetrics.files.overwriting import refuse_overwriting
 from plmetrics.files.request import Request
+from plmetrics.files.writing import refuse_overwriting
 from plmetrics.plot import saving
 from plmetrics.plot.overview import overview
 

@@ -14,7 +14,7 @@ from plmetrics.cli.flags import Format, Output
 from plmetrics.cli.messages import in_flags, say
 from plmetrics.cli.picture import Picture
 from plmetrics.files import writing
-from plmetrics.files.overwriting import refuse_overwriting
+from plmetrics.files.writing import refuse_overwriting
 from plmetrics.present.terminal import show
 
 Progress = Callable[[str], None]

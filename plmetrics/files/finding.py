@@ -1,4 +1,4 @@
-"""From paths, patterns and folders to a list of files."""
+"""From paths, patterns and folders to a list of files, and what a glance at them tells."""
 
 from __future__ import annotations
 
@@ -7,18 +7,24 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 from urllib.parse import unquote
 
-from plmetrics.core.errors import WrongType
+import polars as pl
+
+from plmetrics.core.errors import WrongType, WrongValue, tab
+from plmetrics.drift.reference import Reference
 from plmetrics.files import scratch
-from plmetrics.files.formats import named_format
+from plmetrics.files.formats import head, named_format, signed_format
 from plmetrics.files.problems import FileError, MissingFileError
 
 Location: TypeAlias = str | os.PathLike[str]
+_SMALL_BYTES = 1 << 18
+_BYTES_A_ROW = 16
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,10 @@ class Source:
 
 def is_url(path: str) -> bool:
     return re.match(r"[A-Za-z][A-Za-z0-9+]+://", path) is not None
+
+
+def is_pattern(path: str) -> bool:
+    return re.search(r"[*?[]", path) is not None and not is_url(path)
 
 
 def find(source: Location | Sequence[Location]) -> list[Source]:
@@ -74,7 +84,7 @@ def _expand(name: str) -> list[Path]:
         if not files:
             raise MissingFileError(f"The folder {name} holds no data file.", "Check the path.")
         return files
-    if not re.search(r"[*?\[]", name):
+    if not is_pattern(name):
         raise MissingFileError(f"{name or repr(name)} does not exist.", "Check the path.")
     base = next((folder for folder in path.parents if folder.is_dir()), Path())
     files = []
@@ -116,3 +126,29 @@ def _partitions(path: Path) -> tuple[tuple[str, str | None], ...]:
     pairs = (folder.partition("=") for folder in path.parent.parts)
     values = {unquote(key): unquote(value) for key, equals, value in pairs if key and equals}
     return tuple((key, None if value in ("", "__HIVE_DEFAULT_PARTITION__") else value) for key, value in values.items())
+
+
+def rough_rows(sources: Iterable[Source]) -> int:
+    """A count from sizes and footers. A file that cannot be read counts as empty: its reader will say why."""
+    rows = 0
+    for path in (Path(source.path) for source in sources if not is_url(source.path)):
+        with suppress(OSError, pl.exceptions.PolarsError):
+            size = path.stat().st_size
+            start = head(path, 1 << 16) if size > _SMALL_BYTES else b"\0"
+            if signed_format(start) == "parquet":
+                rows += pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
+            else:
+                rows += size // _BYTES_A_ROW if b"\0" in start else size * start.count(b"\n") // len(start)
+    return rows
+
+
+def saved_reference(source: Sequence[str]) -> Reference | None:
+    """The reference in this file, or None if it holds rows of data."""
+    path = Path(source[0]).expanduser()
+    if path.suffix == ".json" and not path.exists() and not (is_pattern(source[0]) or is_url(source[0])):
+        raise WrongValue(f"There is no reference {source[0]}.", f"Check the path, or make one with {tab('reference')}.")
+    if len(source) > 1 or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        head = file.read(4096).replace(b"\0", b"")
+    return Reference.load(path) if re.search(rb'"format"\s*:\s*"plmetrics\.reference"', head) else None

@@ -48,13 +48,18 @@ def named_format(name: str) -> str | None:
     return next((form for form, suffixes in _SUFFIXES.items() if suffix in suffixes), None)
 
 
+def signed_format(start: bytes) -> str | None:
+    """The format that a file's first bytes declare."""
+    return next((form for magic, form in _MAGIC.items() if start.startswith(magic)), None)
+
+
 def format_of(path: Path, name: str) -> str:
     """By the first bytes, and else by the name."""
     start = head(path)
     for magic, (what, cure) in _FOREIGN.items():
         if start.startswith(magic):
             raise FileError(f"{name} is {what}.", cure)
-    if form := next((form for magic, form in _MAGIC.items() if start.startswith(magic)), named_format(name)):
+    if form := signed_format(start) or named_format(name):
         return form
     text = start.decode(marked_encoding(start) or "utf-8-sig", "ignore")
     return "json" if re.match(r'\s*(\{\s*"|\[\s*[{\]])', text) else "csv"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,10 +17,14 @@ from plmetrics.files.lines import long_line
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.parts import Part, refuse_repeats, sampled
 from plmetrics.files.problems import FileError, empty
-from plmetrics.files.shapes import shaped_alike
 
 T = TypeVar("T")
 _BATCH = 50_000
+_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+_VALUE = rf"{_STRING}|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null|NaN|-?Infinity"
+_TOKEN = re.compile(rf"(?P<colon>:\s*)(?:{_VALUE})|{_STRING}|.")
+# Past these, the pattern is slower than parsing, or too big to compile.
+_MOST_KEYS, _MOST_TOKENS = 100, 1000
 
 
 def read_records(path: Path, name: str, form: str, options: ReadOptions, notes: list[str]) -> Part:
@@ -69,7 +74,7 @@ def _table(records: list[dict[str, str | None]], name: str) -> pl.DataFrame:
 def _lined_table(lines: list[tuple[int, str]], name: str) -> pl.DataFrame:
     records = (_record(_parse(text, name, line), f"{name}, line {line}") for line, text in lines)
     first = next(records)
-    table = shaped_alike([text for _, text in lines], list(first))
+    table = _shaped_alike([text for _, text in lines], list(first))
     return _table([first, *records], name) if table is None else table
 
 
@@ -174,3 +179,30 @@ def _written(value: Any, where: str, depth: int) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(k)}: {_written(v, where, depth + 1)}" for k, v in value.items()) + "}"
     return value if isinstance(value, _Digits) else json.dumps(value, ensure_ascii=False)
+
+
+def _shaped_alike(lines: list[str], keys: list[str]) -> pl.DataFrame | None:
+    """The lines as text columns, or None unless each is shaped like the first, a valid record with these keys.
+
+    One pattern cuts them all up. Polars' own JSON reader respells numbers and overlooks repeated keys.
+    """
+    tokens = list(_TOKEN.finditer(lines[0]))
+    if not 0 < len(keys) <= _MOST_KEYS or len(tokens) > _MOST_TOKENS or any(token[0] == "[" for token in tokens):
+        return None
+    pattern = "".join(
+        f"{pl.escape_regex(t['colon'])}({_VALUE})" if t["colon"] else pl.escape_regex(t[0]) for t in tokens
+    )
+    try:
+        cells = pl.Series(lines).str.extract_groups(f"^{pattern}$").struct.unnest()
+    except pl.exceptions.ComputeError:
+        return None
+    if cells.to_series().has_nulls():
+        return None
+    return pl.DataFrame([_unquoted(values).alias(key) for key, values in zip(keys, cells, strict=True)])
+
+
+def _unquoted(values: pl.Series) -> pl.Series:
+    text = values.replace("null", None).str.strip_chars('"')
+    if len(escaped := values.str.contains("\\", literal=True).arg_true()):
+        text = text.scatter(escaped, pl.Series(json.loads(f"[{','.join(values.gather(escaped))}]"), dtype=pl.String))
+    return text

@@ -7,7 +7,7 @@ import json
 import math
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
 from decimal import Decimal
 from functools import partial
@@ -19,7 +19,9 @@ from typing import Any, BinaryIO, Literal
 import polars as pl
 
 from plmetrics.core.errors import WrongValue, col
+from plmetrics.core.labels import is_text
 from plmetrics.core.saving import replacing
+from plmetrics.files.finding import find, is_pattern
 
 SHEET_ROWS = 1_048_575
 SHEET_COLUMNS = 16_384
@@ -121,10 +123,6 @@ def _numbered(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([series.alias(str(place)) for place, series in enumerate(frame)])
 
 
-def _is_text(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
-
-
 def _as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype.is_nested() or isinstance(dtype, pl.BaseExtension):
         return pl.when(value.is_not_null()).then(_as_json(value, dtype))
@@ -191,7 +189,7 @@ def _delimited(frame: pl.DataFrame, stream: BinaryIO, *, separator: str) -> None
         cells = []
         for name, dtype in rows.schema.items():
             text = _as_text(pl.col(name), dtype)
-            cells.append((_defused(text) if _is_text(dtype) else text).alias(name))
+            cells.append((_defused(text) if is_text(dtype) else text).alias(name))
         _send(
             stream, rows.select(cells).write_csv(separator=separator, include_header=False, null_value=missing).encode()
         )
@@ -283,3 +281,18 @@ _WRITERS: dict[str, Callable[[pl.DataFrame, BinaryIO], None]] = {
     "arrow": partial(_buffered, pl.DataFrame.write_ipc),
     "xlsx": partial(_buffered, _workbook),
 }
+
+
+def refuse_overwriting(path: str, inputs: Sequence[str]) -> None:
+    """Keep a result from replacing a file that it was made from."""
+    target = Path(path).expanduser()
+    if target.is_file() and any(file.is_file() and file.samefile(target) for one in inputs for file in _local(one)):
+        raise WrongValue(f"{path} is also an input, which the result would replace.", "Write to another file.")
+
+
+def _local(source: str) -> list[Path]:
+    """The files of this machine that a path, folder or pattern stands for."""
+    path = Path(source).expanduser()
+    if path.is_dir() or (not path.exists() and is_pattern(source)):
+        return [Path(found.path) for found in find([source])]
+    return [path]

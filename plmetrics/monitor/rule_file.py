@@ -13,11 +13,10 @@ from typing import Any, get_args
 from plmetrics.core import spec
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.registry import REGISTRY, suggestion
-from plmetrics.files.finding import is_url
+from plmetrics.files.finding import is_url, saved_reference
 from plmetrics.files.late_labels import LateLabels
 from plmetrics.files.log import Log
 from plmetrics.files.options import ReadOptions
-from plmetrics.files.references import saved_reference
 from plmetrics.monitor.config import MISSING, PREDICTED, STABILITY, Limit, Monitor, Period, Rule, Task
 from plmetrics.monitor.cures import in_keys
 from plmetrics.monitor.sections import Section

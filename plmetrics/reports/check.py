@@ -15,7 +15,7 @@ from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.options import one_of
 from plmetrics.core.saving import replacing
 from plmetrics.files.log import Log
-from plmetrics.files.overwriting import refuse_overwriting
+from plmetrics.files.writing import refuse_overwriting
 from plmetrics.monitor import rule_file
 from plmetrics.monitor.config import Monitor, Task
 from plmetrics.monitor.judging import judge, on_files, scope_of

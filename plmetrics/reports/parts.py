@@ -21,8 +21,7 @@ from plmetrics.core.saving import replacing
 from plmetrics.core.spec import Metric
 from plmetrics.core.time import slice_start
 from plmetrics.files.finding import is_url
-from plmetrics.files.overwriting import refuse_overwriting
-from plmetrics.files.writing import check_destination
+from plmetrics.files.writing import check_destination, refuse_overwriting
 from plmetrics.inference.choice import measure
 from plmetrics.inference.settings import Uncertainty
 from plmetrics.monitor.config import Task

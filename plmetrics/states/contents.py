@@ -9,10 +9,10 @@ from typing import Any, Generic, TypeVar
 
 import polars as pl
 
+from plmetrics.core import dtypes
 from plmetrics.core.columns import IntoColumn, named
 from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.groups import By, Every, Grouped
-from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect, collect_all, guards_by_name
 from plmetrics.files.request import Request
 from plmetrics.namespace import Tables
@@ -172,17 +172,10 @@ def _unlike(name: str, first: object, second: object) -> ValueError:
 
 def _common(name: str, first: pl.DataType, second: pl.DataType) -> pl.DataType:
     """Numbers may differ in width, as they do from file to file."""
-    pair = first, second
-    if first == second:
-        return first
-    if all(map(is_text, pair)):
-        return pl.String()
-    numbers = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in pair)
-    times = isinstance(first, pl.Datetime) and isinstance(second, pl.Datetime) and first.time_zone == second.time_zone
-    days = pl.Date in pair and any(isinstance(dtype, pl.Datetime) and dtype.time_zone is None for dtype in pair)
-    if not (numbers or times or days or pl.Null in pair):
+    found = dtypes.common([first, second])
+    if found is None or not (dtypes.widens(first, found) and dtypes.widens(second, found)):
         raise _unlike(name, first, second)
-    return pl.concat([pl.DataFrame(schema={name: dtype}) for dtype in pair], how="vertical_relaxed").dtypes[0]
+    return found
 
 
 def conformed(state: Contents) -> tuple[list[Wanted], list[Part]]:
