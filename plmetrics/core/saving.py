@@ -8,6 +8,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from plmetrics.core.errors import WrongValue
+
+
+def refuse_folder(path: str | os.PathLike[str], example: str) -> None:
+    target = Path(path).expanduser()
+    if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+        raise WrongValue(f"Cannot write {path}: it names a folder.", f"Name a file in it, such as {target / example}.")
+
+
+def require_writable(path: str | os.PathLike[str]) -> None:
+    target = Path(path).expanduser()
+    folder = target.resolve().parent
+    if not folder.is_dir():
+        raise WrongValue(f"Cannot write {path}: there is no folder {folder}.", "Create it, or choose another path.")
+    for place in (folder, target):
+        if place.exists() and not os.access(place, os.W_OK):
+            raise WrongValue(f"Cannot write {path}: {place} is read-only.", "Allow writing, or choose another path.")
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:

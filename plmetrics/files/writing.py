@@ -20,7 +20,7 @@ import polars as pl
 
 from plmetrics.core.errors import WrongValue, col
 from plmetrics.core.labels import is_text
-from plmetrics.core.saving import replacing
+from plmetrics.core.saving import refuse_folder, replacing, require_writable
 from plmetrics.files.finding import find, is_pattern
 
 SHEET_ROWS = 1_048_575
@@ -36,10 +36,7 @@ _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 def check_destination(path: str | os.PathLike[str], *, kind: str | None = None) -> None:
     """Raise `ValueError` if `write` could not write to `path`. With a `kind`, any suffix but a binary one will do."""
     target = Path(path).expanduser()
-    if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
-        raise WrongValue(
-            f"Cannot write {path}: it names a folder.", f"Name a file in it, such as {target / 'result.csv'}."
-        )
+    refuse_folder(path, "result.csv")
     chosen = _kind(target, kind)
     if chosen not in _WRITERS:
         suffixes = ", ".join(f".{name}" for name in _WRITERS)
@@ -50,14 +47,8 @@ def check_destination(path: str | os.PathLike[str], *, kind: str | None = None) 
         )
     if chosen == "xlsx" and find_spec("xlsxwriter") is None:
         raise WrongValue(f"Writing {path} needs xlsxwriter.", 'Run pip install ".[excel]" in the checkout.')
-    if _is_stream(target):
-        return
-    folder = target.resolve().parent
-    if not folder.is_dir():
-        raise WrongValue(f"Cannot write {path}: there is no folder {folder}.", "Create it, or choose another path.")
-    for place in (folder, target):
-        if place.exists() and not os.access(place, os.W_OK):
-            raise WrongValue(f"Cannot write {path}: {place} is read-only.", "Allow writing, or choose another path.")
+    if not _is_stream(target):
+        require_writable(path)
 
 
 def write(frame: pl.DataFrame, path: str | os.PathLike[str], *, kind: str | None = None) -> None:

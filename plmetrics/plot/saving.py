@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plmetrics.core.errors import WrongType, WrongValue
-from plmetrics.core.saving import replacing
+from plmetrics.core.saving import refuse_folder, replacing, require_writable
 
 if TYPE_CHECKING:
     import altair as alt
@@ -26,19 +26,10 @@ def require() -> None:
 def check_destination(path: str | os.PathLike[str]) -> None:
     """Raise at once if `save` could not write to `path`."""
     require()
-    target = Path(path).expanduser()
-    if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
-        raise WrongValue(
-            f"Cannot write {path}: it names a folder.", f"Name a file in it, such as {target / 'chart.png'}."
-        )
-    if target.suffix.lower() not in (".png", ".svg"):
+    refuse_folder(path, "chart.png")
+    if Path(path).suffix.lower() not in (".png", ".svg"):
         raise WrongValue(f"Cannot tell which kind of picture to write to {path}.", "End its name with .png or .svg.")
-    folder = target.resolve().parent
-    if not folder.is_dir():
-        raise WrongValue(f"Cannot write {path}: there is no folder {folder}. Create it, or choose another path.")
-    for place in (folder, target):
-        if place.exists() and not os.access(place, os.W_OK):
-            raise WrongValue(f"Cannot write {path}: {place} is read-only. Allow writing, or choose another path.")
+    require_writable(path)
 
 
 def svg(chart: alt.TopLevelMixin) -> str:

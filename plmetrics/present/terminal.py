@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import TextIO
 
 import polars as pl
 from rich.cells import cell_len
-from rich.console import Console
-from rich.segment import Segment, Segments
 from rich.style import Style
 
 from plmetrics.present.cells import columns
@@ -47,8 +45,8 @@ def show(frame: pl.DataFrame, stream: TextIO, *, keys: int = 0, width: int | Non
     else:
         shown = columns(frame, keys, encoding)
     rule = "─" if encodable("─", encoding) == "─" else "-"
-    text = _render(blocks(shown, keys, width or _width(stream)), rule, _styled(stream))
-    stream.writelines(text.splitlines(keepends=True))
+    lines = _render(blocks(shown, keys, width or _width(stream)), rule, _styled(stream))
+    stream.writelines(f"{line}\n" for line in lines)
     stream.flush()
     return notes
 
@@ -66,18 +64,11 @@ def _styled(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def _render(parts: list[Block], rule: str, styled: bool) -> str:
-    """Segments are never read as markup. They go to a buffer, as rich answers a closed pipe by exiting with 1."""
-    segments: list[Segment] = []
-    for part in parts:
-        if segments:
-            segments.append(Segment.line())
-        for line in part.head:
-            segments += [Segment(line, Style(bold=True)), Segment.line()]
+def _render(parts: list[Block], rule: str, styled: bool) -> Iterator[str]:
+    bold, dim = (Style(bold=True).render, Style(dim=True).render) if styled else (str, str)
+    for place, part in enumerate(parts):
+        yield from [""] if place else []
+        yield from map(bold, part.head)
         if part.head:
-            segments += [Segment(rule * max(map(cell_len, part.head + part.body)), Style(dim=True)), Segment.line()]
-        segments += [Segment(line + "\n") for line in part.body]
-    buffer = io.StringIO()
-    console = Console(file=buffer, color_system="standard" if styled else None, force_jupyter=False)
-    console.print(Segments(segments), crop=False)
-    return buffer.getvalue()
+            yield dim(rule * max(map(cell_len, part.head + part.body)))
+        yield from part.body
