@@ -1,7 +1,6 @@
 """Every public name. `plmetrics` loads this on first use."""
 
 import plmetrics.plot as plot
-from plmetrics.accessor import Eval
 from plmetrics.batch.run import FilesResult, evaluate_files
 from plmetrics.core.spec import metric
 from plmetrics.drift.reference import Reference
@@ -65,6 +64,7 @@ from plmetrics.metrics.regression import (
     wape,
 )
 from plmetrics.monitor.verdict import Verdict
+from plmetrics.namespace import Eval
 from plmetrics.query import sql
 from plmetrics.reports.check import check
 from plmetrics.reports.one_off import report

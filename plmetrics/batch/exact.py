@@ -19,10 +19,10 @@ from plmetrics.kernels import ranges
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order, ordinal
 from plmetrics.kernels.threads import parallel_map
-from plmetrics.states.capture import CannotMerge
-from plmetrics.states.contents import Contents, chunks, conformed, finish, merge_all, needed, of_chunk, recorded
+from plmetrics.metrics.base.ranked import Ranking
+from plmetrics.states.contents import Contents, chunks, conformed, finish, merge_all, needed, of_chunk
+from plmetrics.states.gathering import CannotMerge, wanted
 from plmetrics.states.parts import in_groups
-from plmetrics.states.rankings import Ranking
 from plmetrics.states.specification import Specification
 
 Runs = Sequence[Sequence[bytes | str]]
@@ -47,7 +47,7 @@ class Gathered:
 def gather(specification: Specification, rows: pl.LazyFrame, spill: str | None) -> Gathered:
     """Runs go to files in `spill`, or without one stay as bytes, which Dask moves to disk as it sees fit."""
     rows = needed(specification, rows)
-    count = sum(one.ranking is not None for one in recorded(specification, rows)[0])
+    count = len(_terms(specification, rows.collect_schema()))
     runs: list[list[bytes | str]] = [[] for _ in range(count)]
     samples: list[list[Array]] = [[] for _ in range(count)]
 
@@ -113,7 +113,7 @@ def _sides(part: _Range) -> tuple[Array, Array]:
 
 
 def _terms(specification: Specification, inputs: pl.Schema) -> list[Ranking]:
-    return [one.ranking for one in recorded(specification, pl.LazyFrame(schema=inputs))[0] if one.ranking is not None]
+    return [one.ranking for one in wanted(specification.plan(pl.LazyFrame(schema=inputs))) if one.ranking]
 
 
 def _reductions(
@@ -152,8 +152,8 @@ class InRanges:
     progress: Progress
 
     def table(self) -> pl.DataFrame:
-        wanted, parts = conformed(self.state)
-        ranked = [(one.ranking, part) for one, part in zip(wanted, parts, strict=True) if one.ranking is not None]
+        terms = _terms(self.state.specification, self.state.inputs)
+        ranked = zip(terms, (part for part in conformed(self.state).parts if part.terms is None), strict=True)
         return finish(
             self.state, [self._values(i, term, part.rows, part.keys) for i, (term, part) in enumerate(ranked)]
         )

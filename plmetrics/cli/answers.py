@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from plmetrics.accessor import Eval
 from plmetrics.batch.exact import in_ranges
 from plmetrics.batch.run import Batch, run
 from plmetrics.batch.runner import Progress
@@ -16,6 +15,7 @@ from plmetrics.core.plan import collect_all
 from plmetrics.files.finding import find, rough_rows
 from plmetrics.files.log import Log
 from plmetrics.files.request import Request
+from plmetrics.namespace import Eval
 
 MAX_CLASSES_SHOWN = 8
 MAX_FILES_SHOWN = 50

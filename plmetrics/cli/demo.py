@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from plmetrics.accessor import Eval
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.saving import replacing
 from plmetrics.monitor.verdict import Verdict
+from plmetrics.namespace import Eval
 from plmetrics.reports.check import check
 
 SEGMENTS = ("mobile", "store", "web")

@@ -32,7 +32,7 @@ def reference(
     if output is not None:
         check_destination(output, kind="json")
         refuse_overwriting(output, files)
-    request = parsing.request("reference", bins, columns=parsing.items(columns), weight=weight, by=by)
+    request = parsing.request("stability", bins, columns=parsing.items(columns), weight=weight, by=by)
     notes: list[str] = []
     with printing.progress():
         made = drift.reference(parsing.log(files, rows, reading), request, notes)

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import polars as pl
 
-from plmetrics.accessor import Eval
 from plmetrics.batch.run import Batch
 from plmetrics.batch.runner import Progress
 from plmetrics.cli.answers import Answer, evaluate
@@ -18,6 +17,7 @@ from plmetrics.files.finding import saved_reference
 from plmetrics.files.log import Log, flagged
 from plmetrics.files.names import as_typed, spelled
 from plmetrics.files.request import Request
+from plmetrics.namespace import Eval
 
 _PERIOD = "__reference"
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core.plan import record
-from plmetrics.core.terms import Rows, Term
+from plmetrics.core.terms import Inputs, Piece, Reweigh, Rows, Sum, Term
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.threads import PARALLEL_ROWS, in_batches
 
@@ -72,6 +72,8 @@ def as_lists(groups: Groups, columns: Mapping[str, Array | pl.Series]) -> pl.Ser
 class Computed(Term, ABC):
     """A term that a kernel computes from some columns of the rows."""
 
+    threadsafe = False
+
     @property
     @abstractmethod
     def result(self) -> pl.DataType: ...
@@ -85,6 +87,38 @@ class Computed(Term, ABC):
 
     def aggregate(self) -> pl.Expr:
         return per_group(self.kernel, self.rows, self.columns(), self.result)
+
+    def per_row(self) -> dict[str, pl.Expr]:
+        rows = self.rows
+        return {"used": rows.used, **self.columns(), **({} if rows.weight is None else {"weight": rows.weight})}
+
+    def reweighed(self, inputs: Inputs) -> Reweigh:
+        used, weight = as_array(inputs["used"]), weights(inputs)
+
+        def reweigh(times: Array) -> pl.Series:
+            """Each weighting becomes a group of the rows that it counts, for the term's own kernel."""
+            which, rows = np.nonzero(times * used)
+            counted = times[which, rows] * (1.0 if weight is None else weight[rows])
+            columns = {role: column.gather(rows) for role, column in inputs.items()} | {"weight": pl.Series(counted)}
+            return self.kernel(Groups(np.searchsorted(which, np.arange(len(times) + 1))), columns)
+
+        return reweigh
+
+
+@dataclass(frozen=True, eq=False)
+class Tabulated(Computed, ABC):
+    """A term that needs only the weight of each distinct combination of its `columns`."""
+
+    @property
+    def keys(self) -> Mapping[str, pl.Expr]:
+        return self.columns()
+
+    def pieces(self) -> Sequence[Piece]:
+        return [Piece(Sum(self.rows).aggregate())]
+
+    def merge(self, pieces: Sequence[pl.Expr], keys: Sequence[pl.Expr]) -> pl.Expr:
+        cells = Rows(pieces[0] > 0, pieces[0].cast(pl.Float64))
+        return per_group(self.kernel, cells, dict(zip(self.columns(), keys, strict=True)), self.result)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, KeysView, Mapping, Sequence, Set
-from dataclasses import replace
 from datetime import timedelta
 from functools import reduce
 from typing import TypeAlias
@@ -16,7 +15,7 @@ from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import aliased, collect
 from plmetrics.core.registry import Call
 from plmetrics.core.sample import Sample
-from plmetrics.core.terms import Adding, Outcome, Term, identity
+from plmetrics.core.terms import Term, identity
 from plmetrics.core.time import check_duration, slice_start
 
 By: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
@@ -37,8 +36,12 @@ class Grouped:
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
+        *,
+        eager: bool = False,
     ) -> None:
         self.table = table
+        self.eager = eager
+        """Whether the table is wanted now, so that it may read the rows to learn its own columns."""
         self.frame = self._source = frame
         self.schema = frame.collect_schema()
         self._computed: dict[Hashable, tuple[pl.Expr, pl.DataType]] = {}
@@ -50,7 +53,8 @@ class Grouped:
             if every is not None and time is None:
                 raise WrongValue(f"{opt('every')} needs {opt('time')}, the column to slice.")
             self.every = None if every is None else check_duration("every", every)
-            keys = [(name, self._resolve("by", key).expr) for name, key in self.expand("by", by)]
+            self.by, self._time = self.expand("by", by), time
+            keys = [(name, self._resolve("by", key).expr) for name, key in self.by]
             self.segments = [self._private(f"__key{i}") for i in range(len(keys))]
             self.time = None if time is None else self._private(f"__key{len(keys)}")
             if time is not None:
@@ -67,6 +71,10 @@ class Grouped:
         self.frame = self._source
         for added in filter(None, (self._inputs, self._keys)):
             self.frame = self.frame.with_columns(**added)
+
+    def without_segments(self) -> Grouped:
+        """The same frame and time slices."""
+        return Grouped(self.table, self._source, None, self._time, self.every)
 
     def own_columns(self) -> pl.LazyFrame:
         """`frame` without the computed inputs, for expressions that may hold selectors."""
@@ -161,40 +169,31 @@ class Grouped:
         # Sums join another pass to save a scan, but beside held rows Polars takes far longer over each.
         if len(passes) > 1 and (plain := passes.get("streams")):
             cells = [key for key in passes if key not in ("streams", None)]
-            if cells and all(term.keys == () for term in plain.values()):
+            if cells and all(term.keys == {} for term in plain.values()):
                 passes[cells[0]] |= passes.pop("streams")
             elif None in passes and (not self.keys or len(plain) <= 2):
                 passes[None] |= passes.pop("streams")
         gathered = reduce(self.beside, (self._pass(rows, part) for part in passes.values()))
-        return self.derived(checked(gathered, ledger), ledger)
+        return self.completed(checked(gathered, ledger), ledger)
 
-    def derived(self, gathered: pl.LazyFrame, ledger: Ledger) -> pl.LazyFrame:
+    def completed(self, gathered: pl.LazyFrame, ledger: Ledger) -> pl.LazyFrame:
+        """Gathered terms in key order, with the ledger's checks and derived columns."""
         for name, value in ledger.derived.items():
             gathered = gathered.with_columns(value.alias(name))
-        return self.ordered(gathered)
-
-    # A mergeable state overrides `gather` and these three.
-
-    def summed(self, sums: pl.LazyFrame, cells: Sequence[str], terms: Mapping[str, Adding]) -> pl.LazyFrame:
-        """Sums that a table made by itself, with a row per group and cell."""
-        return sums
-
-    def check_mergeable(self, ledger: Ledger | None, what: str, cure: str) -> None:
-        """Told of each column once its terms are in the ledger, or with None if it reads the rows by itself."""
-
-    def bounds(self, name: str, value: pl.Expr, ledger: Ledger) -> list[tuple[str, pl.Expr]]:
-        """The columns that go with a value if it is approximate."""
-        return []
+        return (
+            self.ordered(gathered).filter(pl.all_horizontal(ledger.checks)) if ledger.checks else self.ordered(gathered)
+        )
 
     def _pass(self, rows: pl.LazyFrame, terms: Mapping[str, Term]) -> pl.LazyFrame:
-        rows, terms = _share_flags(rows, terms)
+        rows, terms = _sharing(rows, terms)
         if not (cell := next(iter(terms.values())).keys):
             return self.reduce(rows, {name: term.aggregate() for name, term in terms.items()})
         # Summing the rows that share the terms' keys first lets the scan stream.
-        keys = {f"__cell{i}": key for i, key in enumerate(cell)}
-        pieces = self.reduce(rows, {name: term.partial() for name, term in terms.items()}, **keys)
+        keys = {f"__{name}": key for name, key in cell.items()}
+        pieces = {name: {f"{name} {i}": p.value for i, p in enumerate(term.pieces())} for name, term in terms.items()}
+        summed = self.reduce(rows, {name: piece for own in pieces.values() for name, piece in own.items()}, **keys)
         columns = [pl.col(key) for key in keys]
-        return self.reduce(pieces, {name: term.merge(pl.col(name), columns) for name, term in terms.items()})
+        return self.reduce(summed, {n: term.merge([*map(pl.col, pieces[n])], columns) for n, term in terms.items()})
 
     def beside(self, rows: pl.LazyFrame, per_group: pl.LazyFrame) -> pl.LazyFrame:
         """Each row with its group's columns. The rows' order is not kept."""
@@ -231,15 +230,15 @@ class Grouped:
             seen.add(name)
 
 
-def _share_flags(rows: pl.LazyFrame, terms: Mapping[str, Term]) -> tuple[pl.LazyFrame, dict[str, Term]]:
+def _sharing(rows: pl.LazyFrame, terms: Mapping[str, Term]) -> tuple[pl.LazyFrame, dict[str, Term]]:
     """Compare the scores with each threshold once, not once for each count."""
-    flags = {identity(term.flag): term.flag for term in terms.values() if isinstance(term, Outcome)}
-    names = {key: f"__flag{i}" for i, key in enumerate(flags)}
-    shared = {
-        name: replace(term, flag=pl.col(names[identity(term.flag)])) if isinstance(term, Outcome) else term
-        for name, term in terms.items()
-    }
-    return rows.with_columns(flag.alias(names[key]) for key, flag in flags.items()) if flags else rows, shared
+    shared: dict[Hashable, pl.Expr] = {}
+
+    def column(value: pl.Expr) -> pl.Expr:
+        return pl.col(shared.setdefault(identity(value), value.alias(f"__flag{len(shared)}")).meta.output_name())
+
+    terms = {name: term.sharing(column) for name, term in terms.items()}
+    return rows.with_columns(shared.values()) if shared else rows, terms
 
 
 def checked(terms: pl.LazyFrame, ledger: Ledger) -> pl.LazyFrame:

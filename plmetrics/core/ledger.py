@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar, cast
 
@@ -17,7 +18,7 @@ T = TypeVar("T", bound=Term)
 class Ledger:
     """Records the terms that formulas ask for, and hands back a reference to each.
 
-    `refer` turns a term's name into that reference: a column of the aggregated table, by default. A `bare`
+    `refer` turns a term's key into that reference: a column of the aggregated table, by default. A `bare`
     ledger is not asked for the terms that only check a formula's rounding.
     """
 
@@ -27,9 +28,27 @@ class Ledger:
         self.refer = refer
         self.terms: dict[str, Term] = {}
         self.guards: dict[Hashable, tuple[str, str]] = {}
-        self.fault = Fault(Rows(pl.lit(True)))
+        self.fault = Fault(Rows(pl.lit(True)), name="fault")
         self.constants: dict[str, pl.Expr] = {}
-        self._names: dict[Hashable, str] = {}
+        self.checks: list[pl.Expr] = []
+        """Filters of the gathered terms that raise for what only all the groups together can show."""
+        self.values: dict[str, pl.Expr] = {}
+        """Each metric's formula, by its column."""
+        self.askers: dict[str, list[tuple[str, str]]] = {}
+        """For each term, every owner that asked for it, and under which name."""
+        self.obstacle: tuple[str, str] | None = None
+        """The first thing that keeps the terms from merging, and its cure."""
+        self._owner = ""
+        self._keys: dict[Hashable, str] = {}
+
+    @contextmanager
+    def asking(self, owner: str, what: str = "", cure: str = "") -> Iterator[None]:
+        """Terms asked for in this block belong to `owner`, such as a metric's column, and not to the table."""
+        outer, self._owner = self._owner, owner
+        yield
+        self._owner = outer
+        if what and not self.obstacle and (self.constants or not all(t.merges for t in self.terms.values())):
+            self.obstacle = what, cure
 
     @cached_property
     def earlier(self) -> Ledger:
@@ -49,24 +68,32 @@ class Ledger:
         self.derived[name] = value
         return pl.col(name)
 
-    def name(self, term: Term) -> str:
-        name = self._names.setdefault(identity(term), f"__term{len(self._names)}")
-        self.terms.setdefault(name, term)
-        return name
+    def key(self, term: Term, name: str | None = None) -> str:
+        """The column that the term is gathered in. `name` is what the asker calls it, if not by its own name."""
+        name = name or term.name
+        key = self._keys.setdefault(identity(term), f"{name}#{len(self._keys)}")
+        self.terms.setdefault(key, term)
+        if (self._owner, name) not in (askers := self.askers.setdefault(key, [])):
+            askers.append((self._owner, name))
+        return key
 
-    def read(self, term: Term) -> pl.Expr:
-        return self.refer(self.name(term))
+    def read(self, term: Term, name: str | None = None) -> pl.Expr:
+        return self.refer(self.key(term, name))
+
+    def names(self, key: str) -> list[str]:
+        """What a term is, to each that asked for it: `precision.tp`, `recall.tp`."""
+        return [f"{owner}.{name}" if owner else name for owner, name in self.askers[key]]
 
     def shared(self, term: T) -> T:
         """The recorded term that equals this one."""
-        return cast(T, self.terms[self.name(term)])
+        return cast(T, self.terms[self.key(term)])
 
     def refuse(self, bad: pl.Expr, cause: str, cure: str) -> None:
         """Raise when the plan runs, if any row is `bad`."""
         if (key := identity(bad)) not in self.guards:
             self.guards[key] = cause, cure
             self.fault.guards.append(bad)
-            self.name(self.fault)
+            self.key(self.fault)
 
     def aggregates(self) -> dict[str, pl.Expr]:
         return {name: term.aggregate() for name, term in self.terms.items()}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection, Iterable
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -67,6 +68,18 @@ def whole(option: str, value: object, low: int = 0, high: float = math.inf) -> i
     if not isinstance(value, Integral):
         raise WrongType(f"{arg(option)} must be a whole number, not {value!r}.")
     return int(number(option, value, low, high))
+
+
+def interval(option: str, text: object) -> tuple[float, float, Literal["none", "left", "right", "both"]]:
+    """The ends of an interval such as "[0, inf)", and which of them belong to it."""
+    end = r"\s*([-+]?(?:inf|\d+\.?\d*(?:e[-+]?\d+)?))\s*"
+    found = re.fullmatch(rf"([\[(]){end},{end}([\])])", text) if isinstance(text, str) else None
+    if not found or float(found[2]) >= float(found[3]):
+        raise WrongValue(
+            f"{arg(option)} has {text!r}, which is not an interval.", "Write it as '[0, 1]' or '(0, inf)'."
+        )
+    closed: dict[str, Any] = {"()": "none", "[)": "left", "(]": "right", "[]": "both"}
+    return float(found[2]), float(found[3]), closed[found[1] + found[4]]
 
 
 def listed(option: str, values: Iterable[T]) -> list[T]:

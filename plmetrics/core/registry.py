@@ -23,6 +23,7 @@ P = ParamSpec("P")
 Task: TypeAlias = Literal["classification", "ranking", "probability", "regression", "clustering", "curve", "drift"]
 Direction: TypeAlias = Literal["higher", "lower", "zero"] | None
 Interval: TypeAlias = Literal["delong", "mcnemar", "bootstrap"] | None
+Growth: TypeAlias = Literal["a total", "an extreme"] | None
 Bounds: TypeAlias = tuple[float, float]
 Check: TypeAlias = Callable[[str, Any], Any]
 
@@ -40,6 +41,7 @@ class Call:
     formula: Callable[[Sample], pl.Expr]
     keep_nulls: bool = False
     name: str = ""
+    domain: Mapping[str, str] = field(default_factory=dict)
 
     def given(self) -> dict[str, object]:
         optional = {"weight", "where", "threshold"}
@@ -47,7 +49,10 @@ class Call:
 
     def evaluate(self, columns: Mapping[str, Column], ledger: Ledger, *, trivial: bool = False) -> pl.Expr:
         """The formula, reading its terms from `ledger`. With `trivial`, a constant stands in for the model."""
-        return self.formula(Sample(self.name, columns, ledger, keep_nulls=self.keep_nulls, trivial=trivial))
+        sample = Sample(self.name, columns, ledger, keep_nulls=self.keep_nulls, trivial=trivial)
+        for role, span in self.domain.items():
+            sample.confine(role, span)
+        return self.formula(sample)
 
     def expression(self) -> pl.Expr:
         """The metric as an aggregate."""
@@ -107,8 +112,16 @@ class Definition:
     version: int | None = None
     """None for a built-in metric."""
     interval: Interval = None
+    """Its own method of inference, where its terms alone would suggest another. `"bootstrap"` is for a formula
+    that is not smooth, and `"delong"` for the AUC, stretched to the metric's range."""
     two_class_bounds: Bounds | None = None
     """A narrower range that holds for a single score."""
+    grows: Growth | Callable[[Mapping[str, Any]], Growth] = None
+    """Whether it grows with the rows, so that groups of different sizes cannot be compared. It may hang on options."""
+    domain: Mapping[str, str] = field(default_factory=dict)
+    """The values that an input may have, such as `"(0, inf)"`, where its family would take more."""
+    reads: tuple[str, ...] = ()
+    """The parameters of a user's formula, in order."""
 
     @cached_property
     def options(self) -> list[str]:
@@ -131,7 +144,7 @@ class Definition:
                     cure = phrase("metric_option", f"Pass {name}=.", metric=self.name, option=name)
                     raise WrongType(f"missing a required argument: {name!r}.", cure)
             self.signature.bind(*arguments, **options)
-            return replace(self.build(*arguments, **options), name=self.name)
+            return replace(self.build(*arguments, **options), name=self.name, domain=self.domain)
 
     def function(self) -> Callable[..., pl.Expr]:
         """The public function: the metric as a Polars expression."""
@@ -189,23 +202,9 @@ def define(task: Task, direction: Direction, bounds: Bounds) -> Callable[[Callab
     return decorate
 
 
-def _refined(**fields: Any) -> Callable[[Callable[P, pl.Expr]], Callable[P, pl.Expr]]:
-    def decorate(metric: Callable[P, pl.Expr]) -> Callable[P, pl.Expr]:
-        return register(replace(REGISTRY[metric.__name__], **fields))
-
-    return decorate
-
-
-def tested_by(interval: Interval) -> Callable[[Callable[P, pl.Expr]], Callable[P, pl.Expr]]:
-    """Name a metric's own method of inference, where its terms alone would suggest another.
-
-    `"bootstrap"` is for a formula that is not smooth. `"delong"` is for the AUC, stretched to the metric's range.
-    """
-    return _refined(interval=interval)
-
-
-def for_two_classes(bounds: Bounds) -> Callable[[Callable[P, pl.Expr]], Callable[P, pl.Expr]]:
-    return _refined(two_class_bounds=bounds)
+def declared(**facts: Any) -> Callable[[Callable[P, pl.Expr]], Callable[P, pl.Expr]]:
+    """Set further fields of a metric's `Definition`: `interval`, `two_class_bounds`, `grows` or `domain`."""
+    return lambda metric: register(replace(REGISTRY[metric.__name__], **facts))
 
 
 def alias(metric: Callable[P, pl.Expr], name: str) -> Callable[P, pl.Expr]:

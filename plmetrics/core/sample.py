@@ -9,6 +9,7 @@ from functools import reduce
 
 import polars as pl
 
+from plmetrics.core import options
 from plmetrics.core.columns import Column, present
 from plmetrics.core.errors import FILTER, WrongType, phrase
 from plmetrics.core.ledger import Ledger
@@ -108,6 +109,12 @@ class Sample:
         self.refuse(role, outside_unit_interval(value), "has a value outside [0, 1]", cure)
         return value
 
+    def confine(self, role: str, span: str) -> None:
+        """Refuse values outside an interval such as `"[0, inf)"`."""
+        value = self.score(role).expr.cast(pl.Float64)
+        inside = value.is_between(*options.interval("domain", span))
+        self.refuse(role, ~inside, f"has a value outside {span}", f"{FILTER}, or correct them.")
+
     def prediction(self, model: pl.Expr, constant: Callable[[Sample], pl.Expr]) -> pl.Expr:
         """The model's prediction or, in a trivial sample, the `constant` that each group's own rows give."""
         if not self.trivial:
@@ -117,37 +124,42 @@ class Sample:
     def read(self, term: Term) -> pl.Expr:
         return self.ledger.read(term)
 
-    def sum(self, value: pl.Expr | None = None, *, among: pl.Expr | None = None) -> pl.Expr:
-        """Σ weight × value, as Float64."""
-        return self.read(Sum(self.rows if among is None else self.rows.among(among), value)).cast(pl.Float64)
+    def sum(self, name: str, value: pl.Expr | None = None, *, among: pl.Expr | None = None) -> pl.Expr:
+        """Σ weight × value, as Float64. Like every term, it has a name that says what it is."""
+        return self.read(Sum(self.rows if among is None else self.rows.among(among), value, name=name)).cast(pl.Float64)
+
+    def count(self, name: str, among: pl.Expr | None = None) -> pl.Expr:
+        """The rows used, unweighted."""
+        rows = Rows(self.rows.used)
+        return self.read(Sum(rows if among is None else rows.among(among), name=name))
 
     @property
     def total(self) -> pl.Expr:
         """The sum of the weights, or the number of rows."""
-        return self.sum()
+        return self.sum("total")
 
-    def mean(self, value: pl.Expr) -> pl.Expr:
-        return ratio(self.sum(value), self.total)
+    def mean(self, name: str, value: pl.Expr) -> pl.Expr:
+        return ratio(self.sum(name, value), self.total)
 
-    def max(self, value: pl.Expr) -> pl.Expr:
-        return self.read(Extreme(self.rows, value, largest=True))
+    def max(self, name: str, value: pl.Expr) -> pl.Expr:
+        return self.read(Extreme(self.rows, value, largest=True, name=f"max_{name}"))
 
-    def min(self, value: pl.Expr) -> pl.Expr:
-        return self.read(Extreme(self.rows, value, largest=False))
+    def min(self, name: str, value: pl.Expr) -> pl.Expr:
+        return self.read(Extreme(self.rows, value, largest=False, name=f"min_{name}"))
 
-    def comoment(self, x: pl.Expr, y: pl.Expr) -> pl.Expr:
+    def comoment(self, name: str, x: pl.Expr, y: pl.Expr) -> pl.Expr:
         """Σ w (x − mean x)(y − mean y)."""
-        return self.read(Comoment(self.rows, x, y))
+        return self.read(Comoment(self.rows, x, y, name=name))
 
-    def spread(self, value: pl.Expr) -> pl.Expr:
+    def spread(self, name: str, value: pl.Expr) -> pl.Expr:
         """Σ w (x − mean x)², which is exactly 0 for a constant, and null if overflow or rounding destroys it."""
-        width, spread = self.max(value) - self.min(value), self.comoment(value, value)
+        width, spread = self.max(name, value) - self.min(name, value), self.comoment(f"spread_{name}", value, value)
         sound = spread.is_finite()
         if self.rows.weight is not None and not self.ledger.bare:
             # The streaming form is centred on the unweighted mean, which lopsided weights leave far behind.
-            plain = Rows(self.rows.used)
-            centre = self.read(Sum(plain, value)) / self.read(Sum(plain))
-            cancelled = width * self.sum(value.abs()) + (centre * (self.sum(value) - centre * self.total)).abs()
+            centre = self.read(Sum(Rows(self.rows.used), value, name=f"unweighted_{name}")) / self.count(f"n_{name}")
+            size, weighted = self.sum(f"absolute_{name}", value.abs()), self.sum(f"weighted_{name}", value)
+            cancelled = width * size + (centre * (weighted - centre * self.sum(f"weight_{name}"))).abs()
             sound &= spread > _RESOLUTION * cancelled
         return pl.when(width == 0).then(0.0).when(sound).then(spread)
 

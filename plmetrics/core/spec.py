@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from plmetrics.core.errors import WrongType, WrongValue, naming, opt
 from plmetrics.core.options import listed
-from plmetrics.core.registry import BUILT_IN, REGISTRY, Call, Definition, Task, lookup
+from plmetrics.core.registry import BUILT_IN, REGISTRY, Call, Definition, Growth, Task, lookup
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,11 @@ class Metric:
     @property
     def definition(self) -> Definition:
         return BUILT_IN[self.name] if self.built_in else lookup(self.name)
+
+    @property
+    def grows(self) -> Growth:
+        grows = self.definition.grows
+        return grows(self.options) if callable(grows) else grows
 
     @property
     def column(self) -> str:

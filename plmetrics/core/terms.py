@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Literal, TypeAlias
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import polars as pl
 
-from plmetrics.core.errors import WrongType
+from plmetrics.kernels.groups import Array
 
 Adding: TypeAlias = Literal["sum", "min", "max", "moments"]
 """How pieces of a term become one piece. A saved state names these."""
+Inputs: TypeAlias = Mapping[str, pl.Series]
+Reweigh: TypeAlias = Callable[[Array], Array | pl.Series]
+"""From how often each row counts, as a row for each weighting, to the term's value under each."""
+
+
+class Piece(NamedTuple):
+    """An aggregate of some rows that adds up with that of others. A term with several gives each a `name`."""
+
+    value: pl.Expr
+    adding: Adding = "sum"
+    name: str = ""
+    of: Sequence[str] = ()
+    """The ledger's other terms that it is a part of, if any. A state then names it after them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,40 +45,80 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A quantity of a group. Terms with equal fields are the same term, and are gathered once."""
+    """A quantity of a group. Terms with equal fields are the same term, and are gathered once.
+
+    `name` says what it is. States are saved under it, so a released name must never change its meaning.
+    """
 
     rows: Rows
+    name: str = field(default="", compare=False, kw_only=True)
+
+    additive: ClassVar[bool] = False
+    """Whether it doubles when every row counts twice."""
+    smooth: ClassVar[bool] = False
+    """Whether the delta method can take a formula of it."""
+    threadsafe: ClassVar[bool] = True
+    """False if re-weighting calls Polars, which a worker thread must not."""
+    sided: ClassVar[bool] = False
+    """Whether it sums one side of a threshold, which a table may move."""
 
     @property
-    def keys(self) -> Sequence[pl.Expr] | None:
+    def keys(self) -> Mapping[str, pl.Expr] | None:
         """What rows must share to be summed without changing the term, or None if they must be kept."""
         return None
 
     @property
     def streams(self) -> bool:
         """Whether `aggregate` runs without holding the rows."""
-        return self.keys == ()
+        return self.keys == {}
 
     @property
-    def adding(self) -> Adding | None:
-        """How its pieces add up, or None if it has none."""
-        return None if self.keys is None else "sum"
+    def merges(self) -> bool:
+        """Whether a state can hold it."""
+        return self.streams or self.keys is not None
 
     def aggregate(self) -> pl.Expr:
         """The term, from a group's rows."""
-        raise WrongType(f"{type(self).__name__} is not a quantity that can be aggregated.")
+        raise self._cannot("be aggregated")
 
     def in_any_context(self) -> pl.Expr:
         """The same, for an expression that may be put in a sliding window."""
         return self.aggregate()
 
-    def partial(self) -> pl.Expr:
-        """A mergeable piece, from some rows that share the keys."""
-        return self.aggregate()
+    def sharing(self, column: Callable[[pl.Expr], pl.Expr]) -> Term:
+        """The same term, reading from `column` what many terms would otherwise compute for each row."""
+        return self
 
-    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
+    def pieces(self) -> Sequence[Piece]:
+        """What to keep of some rows that share the keys."""
+        return [Piece(self.aggregate())]
+
+    def merge(self, pieces: Sequence[pl.Expr], keys: Sequence[pl.Expr]) -> pl.Expr:
         """The term, from a group's pieces."""
-        raise WrongType(f"{type(self).__name__} needs the rows themselves, so it cannot be merged.")
+        raise self._cannot("be merged")
+
+    def per_row(self) -> dict[str, pl.Expr]:
+        """What re-weighting needs of each row. Rows that it does not use are blank, so that they can be merged."""
+        raise self._cannot("be re-weighted")
+
+    def reweighed(self, inputs: Inputs) -> Reweigh:
+        """The term under any weighting of one group's `per_row` columns."""
+        raise self._cannot("be re-weighted")
+
+    def adds(self, inputs: Inputs) -> Array | None:
+        """Which of those rows add to it, if it is a plain sum."""
+        return None
+
+    def support(self, inputs: Inputs, class_sizes: Callable[[pl.Series], Array]) -> float:
+        """How many independent units it rests on, if its classes make that fewer than all."""
+        return math.inf
+
+    def as_sum(self, mean: Callable[[Rows, pl.Expr], pl.Expr]) -> Sum | None:
+        """The same quantity as a plain sum, given each group's `mean` of any value."""
+        return None
+
+    def _cannot(self, what: str) -> TypeError:
+        return TypeError(f"A term of the kind {type(self).__name__} cannot {what}.")
 
 
 def identity(value: object) -> Hashable:
@@ -73,20 +128,36 @@ def identity(value: object) -> Hashable:
         return "expression", value.meta
     if isinstance(value, tuple | list):
         return tuple(map(identity, value))
+    if isinstance(value, dict):
+        return identity(list(value.items()))
     if is_dataclass(value):
         return (id(type(value)), *(identity(getattr(value, f.name)) for f in fields(value) if f.compare))
     return value
 
 
 @dataclass(frozen=True, eq=False)
-class Sum(Term):
+class Streamed(Term):
+    """A term that is one piece, which any rows of the group add to."""
+
+    @property
+    def adding(self) -> Adding:
+        return "sum"
+
+    @property
+    def keys(self) -> Mapping[str, pl.Expr]:
+        return {}
+
+    def pieces(self) -> Sequence[Piece]:
+        return [Piece(self.aggregate(), self.adding)]
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Streamed):
     """Σ weight × value. With neither, it is an Int64 count."""
 
     value: pl.Expr | None = None
 
-    @property
-    def keys(self) -> Sequence[pl.Expr]:
-        return ()
+    additive = smooth = True
 
     @property
     def counts(self) -> bool:
@@ -115,8 +186,38 @@ class Sum(Term):
         # `rolling` subtracts the rows that leave a window, which leaves dust where the sum is 0.
         return pl.when((self.amount() != 0).any()).then(self.aggregate()).otherwise(0.0)
 
-    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
-        return pieces.sum()
+    def merge(self, pieces: Sequence[pl.Expr], keys: Sequence[pl.Expr]) -> pl.Expr:
+        return pieces[0].sum()
+
+    def per_row(self) -> dict[str, pl.Expr]:
+        # The weight stays apart: rounding would let its scale decide which products tie, and so the rows' order.
+        rows = self.rows
+        weight = {} if rows.weight is None else {"weight": rows.mask(rows.weight)}
+        return {"amount": replace(self, rows=Rows(rows.used)).amount(), **weight}
+
+    def reweighed(self, inputs: Inputs) -> Reweigh:
+        amount = _numbers(inputs["amount"]) * (_numbers(inputs["weight"]) if "weight" in inputs else 1.0)
+        return lambda times: _sums(times, amount)
+
+    def adds(self, inputs: Inputs) -> Array:
+        return _numbers(inputs["amount"]).astype(bool)
+
+    def as_sum(self, mean: Callable[[Rows, pl.Expr], pl.Expr]) -> Sum:
+        return self
+
+    def disjoint(self, other: Sum) -> bool:
+        """Whether no row can add to both."""
+        return False
+
+    def times(self, other: Sum) -> Sum:
+        """The sum of the products of what each row adds to the two."""
+        if self.counts and other.counts:
+            return self if self is other else Sum(Rows(self.amount() & other.amount()))
+        if self.counts or other.counts:
+            count, rest = (self, other) if self.counts else (other, self)
+            plain = not (count.sided or rest.sided) and count.rows.used.meta.eq(rest.rows.used)
+            return rest if plain else Sum(Rows(count.amount()), rest.amount())
+        return Sum(Rows(self.rows.used), self.amount() ** 2 if self is other else self.amount() * other.amount())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -128,38 +229,41 @@ class Outcome(Sum):
     actual: bool
     """Which class its rows are of."""
 
+    sided = True
+
     def amount(self) -> pl.Expr:
         return self._amount(self.rows.among(self.flag if self.flagged else ~self.flag))
 
     def unsided(self) -> Sum:
         """What a row adds once it is on this term's side of the threshold."""
-        return Sum(self.rows, self.value)
+        name = self.name if self.value is not None else "positives" if self.actual else "negatives"
+        return Sum(self.rows, self.value, name=name)
+
+    def sharing(self, column: Callable[[pl.Expr], pl.Expr]) -> Term:
+        return replace(self, flag=column(self.flag))
+
+    def disjoint(self, other: Sum) -> bool:
+        if not isinstance(other, Outcome):
+            return False
+        return self.actual != other.actual or (self.flagged != other.flagged and self.flag.meta.eq(other.flag))
 
 
 @dataclass(frozen=True, eq=False)
-class Seen(Term):
+class Seen(Streamed):
     """Whether there is any such row."""
-
-    @property
-    def keys(self) -> Sequence[pl.Expr]:
-        return ()
 
     def aggregate(self) -> pl.Expr:
         return self.rows.used.any()
 
-    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
-        return pieces.any()
+    def merge(self, pieces: Sequence[pl.Expr], keys: Sequence[pl.Expr]) -> pl.Expr:
+        return pieces[0].any()
 
 
 @dataclass(frozen=True, eq=False)
-class Fault(Term):
+class Fault(Streamed):
     """The position of a guard that some row fails, or null. All guards share this one aggregate."""
 
     guards: list[pl.Expr] = field(default_factory=list, compare=False)
-
-    @property
-    def keys(self) -> Sequence[pl.Expr]:
-        return ()
 
     def of_row(self) -> pl.Expr:
         """The first guard that each row fails, so a later guard need not exclude an earlier one's rows."""
@@ -171,30 +275,37 @@ class Fault(Term):
     def aggregate(self) -> pl.Expr:
         return self.of_row().min()
 
-    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
-        return pieces.min()
+    def merge(self, pieces: Sequence[pl.Expr], keys: Sequence[pl.Expr]) -> pl.Expr:
+        return pieces[0].min()
 
 
 @dataclass(frozen=True, eq=False)
-class Extreme(Term):
+class Extreme(Streamed):
     """The largest or smallest value."""
 
     value: pl.Expr
     largest: bool
 
-    @property
-    def keys(self) -> Sequence[pl.Expr]:
-        return ()
+    # It serves only to tell whether a column is constant, unless the metric says otherwise.
+    smooth = True
 
     @property
     def adding(self) -> Adding:
         return "max" if self.largest else "min"
 
     def aggregate(self) -> pl.Expr:
-        return self.merge(self.rows.mask(self.value), ())
+        return self.merge([self.rows.mask(self.value)], ())
 
-    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
-        return pieces.max() if self.largest else pieces.min()
+    def merge(self, pieces: Sequence[pl.Expr], keys: Sequence[pl.Expr]) -> pl.Expr:
+        return pieces[0].max() if self.largest else pieces[0].min()
+
+    def per_row(self) -> dict[str, pl.Expr]:
+        return {"value": self.rows.mask(self.value)}
+
+    def reweighed(self, inputs: Inputs) -> Reweigh:
+        sign = 1 if self.largest else -1
+        value = sign * _numbers(inputs["value"], np.nan)
+        return lambda times: sign * np.fmax.reduce(np.where(times > 0, value, np.nan), axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,21 +315,32 @@ class Comoment(Term):
     x: pl.Expr
     y: pl.Expr
 
+    additive = smooth = True
+
     @property
     def streams(self) -> bool:
         return True
 
-    @property
-    def adding(self) -> Adding:
-        return "moments"
-
-    def partial(self) -> pl.Expr:
+    def pieces(self) -> Sequence[Piece]:
         weight = Sum(self.rows).aggregate().cast(pl.Float64)
         x, y = (Sum(self.rows, value).aggregate() / weight for value in (self.x, self.y))
-        return pl.struct(weight=weight, x=x, y=y, product=self.aggregate())
+        return [Piece(pl.struct(weight=weight, x=x, y=y, product=self.aggregate()), "moments")]
 
-    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
-        return _pooled(pieces).struct.field("product")
+    def merge(self, pieces: Sequence[pl.Expr], keys: Sequence[pl.Expr]) -> pl.Expr:
+        return _pooled(pieces[0]).struct.field("product")
+
+    def per_row(self) -> dict[str, pl.Expr]:
+        return {"weight": Sum(self.rows).amount(), "x": self.rows.mask(self.x), "y": self.rows.mask(self.y)}
+
+    def reweighed(self, inputs: Inputs) -> Reweigh:
+        w = _numbers(inputs["weight"])
+        x, y = (v - (w * v).sum() / w.sum() for v in (_numbers(inputs["x"]), _numbers(inputs["y"])))
+        wx, wy, wxy = w * x, w * y, w * x * y
+        return lambda times: _sums(times, wxy) - _sums(times, wx) * (_sums(times, wy) / _sums(times, w))
+
+    def as_sum(self, mean: Callable[[Rows, pl.Expr], pl.Expr]) -> Sum:
+        product = (self.x - mean(self.rows, self.x)) * (self.y - mean(self.rows, self.y))
+        return Sum(self.rows, product, name=self.name)
 
     def aggregate(self) -> pl.Expr:
         rows = self.rows
@@ -232,6 +354,16 @@ class Comoment(Term):
         w = rows.mask(rows.weight)
         tilt_x, tilt_y = n * pl.cov(w, x, ddof=0), n * pl.cov(w, y, ddof=0)
         return n * pl.cov(w * x, y, ddof=0) - x.mean() * tilt_y - tilt_x * (tilt_y / w.sum())
+
+
+def _numbers(column: pl.Series, blank: float = 0.0) -> Array:
+    return column.cast(pl.Float64).fill_null(blank).to_numpy()
+
+
+def _sums(times: Array, amount: Array) -> Array:
+    # A matrix product could round differently with the number of threads.
+    sums: Array = np.einsum("bn,n->b", times, amount)
+    return sums
 
 
 def _pooled(pieces: pl.Expr) -> pl.Expr:

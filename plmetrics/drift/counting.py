@@ -35,7 +35,7 @@ class Weights:
         if weight is not None:
             sample = Sample(table, {"weight": replace(weight, expr=pl.col(WEIGHT))}, self.ledger)
             self.used = sample.rows.used
-            self.sums = [sample.read(Sum(Rows(self.used))), sample.total, sample.sum(sample.rows.weight)]
+            self.sums = [sample.count("n"), sample.total, sample.sum("squares", sample.rows.weight)]
 
     def carried(self) -> Weights:
         """The same weights, in a frame that has already selected `source`."""

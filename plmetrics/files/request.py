@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,9 @@ from plmetrics.core.labels import is_text
 from plmetrics.core.spec import Metric
 from plmetrics.files.log import Log
 from plmetrics.files.names import label_in
+from plmetrics.tables.catalogue.entry import TABLES, Table, names_in
 
-_PREDICTIONS = ("y_pred", "baseline", "challengers")
-_NUMBERS = ("y_score", "weight", "threshold")
 _AMOUNTS = ("weight", "threshold", "tp", "fp", "fn", "tn")
-_ROW_NAMES = ("model", "metric", "actual", "predicted", "label", "threshold", "column", "bin")
 
 
 @dataclass(frozen=True)
@@ -27,44 +25,47 @@ class Request:
     table: str
     options: Mapping[str, Any]
 
-    def _named(self, *roles: str) -> list[str]:
-        return [name for role in roles for name in _names(self.options.get(role))]
+    @property
+    def entry(self) -> Table:
+        return TABLES[self.table]
 
-    def _in_metrics(self, *roles: str) -> list[str]:
-        given = self.options.get("metrics")
-        metrics = [one for one in (given if isinstance(given, list | tuple) else [given]) if isinstance(one, Metric)]
-        return [name for one in metrics for role in roles for name in _names(one.options.get(role))]
+    def _metrics(self) -> list[Metric]:
+        given = [self.options.get(name) for name in ("metrics", "metric")]
+        listed = [one for value in given for one in (value if isinstance(value, list | tuple) else [value])]
+        return [one for one in listed if isinstance(one, Metric)]
+
+    def _in_metrics(self, *options: str) -> list[str]:
+        return [name for one in self._metrics() for option in options for name in names_in(one.options.get(option))]
 
     def inputs(self) -> list[str]:
         """The columns in which a missing value leaves a row out."""
-        return list(dict.fromkeys(self._named("y_true", *_PREDICTIONS, *_NUMBERS)))
+        return self.entry.inputs(self.options)
 
     def columns(self) -> list[str]:
         """Every column that the table reads."""
-        others = [*self._named("by", "time", "cluster", "columns"), *self._in_metrics(*_AMOUNTS, "where")]
+        others = [*self.entry.named(self.options, "key"), *self._in_metrics(*_AMOUNTS, "where")]
         return list(dict.fromkeys([*self.inputs(), *others]))
 
     def reading(self, log: Log) -> Log:
         """The log, told which columns must hold numbers and times, so that it can name a line that does not."""
-        numbers = [*self._named(*_NUMBERS), *self._in_metrics(*_AMOUNTS)]
-        if self.table == "regression":
-            numbers += self._named("y_true", "y_pred")
-        elif self.table == "confusion_matrix" and self.options.get("threshold") is not None:
-            numbers += self._named("y_pred")
-        elif self.table == "compare" and not self._compares_labels():
-            numbers += self._named(*_PREDICTIONS)
+        entry = self.entry
+        numbers = [*entry.named(self.options, "number"), *self._in_metrics(*_AMOUNTS)]
+        if entry.tasks == ("regression",):
+            numbers += entry.named(self.options, "truth", "prediction")
+        elif self.options.get("threshold") is not None or ("regression" in entry.tasks and not self._of_labels()):
+            numbers += entry.named(self.options, "prediction")
         time = self.options.get("time") if self.options.get("every") else None
         return log.reads(*self.columns(), numbers=numbers, time=time)
 
-    def _compares_labels(self) -> bool:
-        tasks = {one.definition.task for one in self.options.get("metrics") or () if isinstance(one, Metric)}
-        return bool(tasks) and tasks <= {"classification", "clustering"} and self.options.get("threshold") is None
+    def _of_labels(self) -> bool:
+        tasks = {one.definition.task for one in self._metrics()}
+        return bool(tasks) and tasks <= {"classification", "clustering"}
 
     def fitted(self, schema: pl.Schema) -> dict[str, Any]:
         """The options, with typed labels in the dtype of the truth column."""
         options = dict(self.options)
         dtype = schema.get(options.get("y_true", ""))
-        if dtype is not None and self.table != "regression":
+        if dtype is not None and self.entry.tasks != ("regression",):
             self._check_labels(dtype, schema)
         if dtype is not None and options.get("pos_label") is not None:
             options["pos_label"] = label_in(dtype, options["pos_label"])
@@ -75,13 +76,13 @@ class Request:
     def _check_labels(self, dtype: pl.DataType, schema: pl.Schema) -> None:
         """Each column of a file is typed alone, so labels that are spelled alike may still differ in dtype."""
         truth = self.options["y_true"]
-        if self.options.get("threshold") is not None and not self._named("y_score"):
+        if self.options.get("threshold") is not None and "y_score" not in self.options:
             if self.table == "confusion_matrix" and is_text(dtype) and self.options.get("pos_label") is None:
                 raise WrongValue(
                     f"Column {col(truth)} holds text.", f"Name the positive class with {opt('pos_label')}."
                 )
             return
-        for name in self._named("y_pred"):
+        for name in names_in(self.options.get("y_pred")):
             kinds = dtype, schema[name]
             if is_text(kinds[0]) != is_text(kinds[1]) and pl.Null not in kinds and not kinds[1].is_float():
                 text, other = (truth, name) if is_text(dtype) else (name, truth)
@@ -101,15 +102,7 @@ class Request:
 
     def keys(self, table: pl.DataFrame) -> int:
         """How many of a result's first columns identify its row."""
-        count = len(self._named("by", "time"))
-        while count < table.width and table.columns[count] in _ROW_NAMES:
+        count = len([*names_in(self.options.get("by")), *names_in(self.options.get("time"))])
+        while count < table.width and table.columns[count] in ("model", *self.entry.index):
             count += 1
         return count
-
-
-def _names(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _names(item)

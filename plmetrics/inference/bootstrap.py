@@ -10,21 +10,20 @@ import polars as pl
 
 from plmetrics.core.callback import Computed
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.terms import Rows, Sum
+from plmetrics.core.terms import Rows
 from plmetrics.inference.bounds import percentiles
 from plmetrics.inference.estimand import STANDARD_ERROR, Estimand
 from plmetrics.inference.reweighing import Layout, Reweighed
 from plmetrics.inference.settings import Uncertainty
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.resampling import Draws
-from plmetrics.metrics.base.class_counts import ClassCounts
-from plmetrics.metrics.base.class_ranking import RankedClasses
-from plmetrics.metrics.base.ranked import Ranked
 
 
 def standard_error(estimand: Estimand, ledger: Ledger, settings: Uncertainty) -> pl.Expr:
     layout = Layout(estimand, estimand.cluster)
-    return ledger.read(Resampled(Rows(estimand.rows.used), layout, settings.level, settings.resamples, settings.seed))
+    return ledger.read(
+        Resampled(Rows(estimand.rows.used), layout, settings.level, settings.resamples, settings.seed), "resampled"
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +77,7 @@ class Resampled(Computed):
 
 
 def _support(sample: Reweighed) -> float:
-    """The units that the value rests on: those that add to a sum or, in a ranking, those of the rarest class.
-
-    An average over classes is as noisy as if each class had their harmonic mean size.
-    """
+    """The units that the value rests on: those that add to a sum or, in a ranking, those of the rarest class."""
     counts, unit = sample.counts, sample.units
     terms = sample.layout.estimand.terms
 
@@ -97,13 +93,8 @@ def _support(sample: Reweighed) -> float:
         present: Array = sizes[sizes > 0]
         return present
 
-    if len(terms) > 1 and all(isinstance(term, Sum) for term in terms.values()):
-        return size(np.any([sample.inputs(name)["amount"].to_numpy() != 0 for name in terms], axis=0))
-    found = [size(np.ones(len(counts), dtype=bool))]
-    for name, term in terms.items():
-        if isinstance(term, Ranked | RankedClasses):
-            found.append(class_sizes(sample.inputs(name)["positive" if isinstance(term, Ranked) else "position"]).min())
-        elif isinstance(term, ClassCounts):
-            sizes = class_sizes(sample.inputs(name)["actual"])
-            found.append(len(sizes) ** 2 / (1 / sizes).sum())
-    return float(min(found))
+    adding = [rows for name, term in terms.items() if (rows := term.adds(sample.inputs(name))) is not None]
+    if len(adding) == len(terms) > 1:
+        return size(np.any(adding, axis=0))
+    everyone = size(np.ones(len(counts), dtype=bool))
+    return min(everyone, *(term.support(sample.inputs(name), class_sizes) for name, term in terms.items()))

@@ -22,12 +22,15 @@ from plmetrics.metrics.base.ranked import Ranked, read_ranked
 
 
 def applies(estimand: Estimand) -> bool:
-    terms = estimand.terms.values()
-    return estimand.definition.interval == "delong" and all(isinstance(t, Ranked) and not t.pooled for t in terms)
+    return estimand.definition.interval == "delong" and len(_rankings(estimand)) == len(estimand.terms)
+
+
+def _rankings(estimand: Estimand) -> list[Ranked]:
+    return [term for term in estimand.terms.values() if isinstance(term, Ranked)]
 
 
 def standard_error(estimand: Estimand, ledger: Ledger) -> pl.Expr:
-    terms = [term for term in estimand.terms.values() if isinstance(term, Ranked)]
+    terms = _rankings(estimand)
     low, high = estimand.definition.bounds
     # A ranking's steps rescale their weights, so they cannot tell how many rows a frequency stands for.
     weighted = estimand.rows.weight is not None or estimand.repeats is not None
@@ -36,7 +39,9 @@ def standard_error(estimand: Estimand, ledger: Ledger) -> pl.Expr:
         pair = [terms[0], terms[-1]] if estimand.paired else terms
         scores = [term.score for term in pair]
         extras = estimand.repeats, estimand.cluster
-        found = ledger.read(Placements(estimand.rows, terms[0].positive, scores, terms[0].descending, *extras))
+        found = ledger.read(
+            Placements(estimand.rows, terms[0].positive, scores, terms[0].descending, *extras), "placements"
+        )
         variance, df, support = (found.struct.field(name) for name in ("variance", "df", "support"))
     else:
         # This reads the sort that the value itself comes from.

@@ -11,7 +11,7 @@ import polars as pl
 
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
-from plmetrics.core.terms import Comoment, Extreme, Outcome, Rows, Sum, Term
+from plmetrics.core.terms import Piece, Rows, Sum, Term
 from plmetrics.inference.bounds import critical
 from plmetrics.inference.estimand import STANDARD_ERROR, Estimand
 from plmetrics.kernels.groups import Array
@@ -25,64 +25,44 @@ _DUST = 1e-13
 
 
 def applies(estimand: Estimand) -> bool:
-    """An `Extreme` serves only to tell whether a column is constant, unless the metric says otherwise."""
-    return all(isinstance(term, Sum | Comoment | Extreme) for term in estimand.terms.values())
+    return all(term.smooth for term in estimand.terms.values())
 
 
 def standard_error(estimand: Estimand, ledger: Ledger, level: float) -> pl.Expr:
-    sums = {
-        name: _centred(estimand, term, ledger) if isinstance(term, Comoment) else term
-        for name, term in estimand.terms.items()
-        if isinstance(term, Sum | Comoment)
-    }
-    values = {name: ledger.read(estimand.repeated(sums.get(name, term))) for name, term in estimand.terms.items()}
+    def mean(rows: Rows, value: pl.Expr) -> pl.Expr:
+        total, weight = (ledger.earlier.read(estimand.repeated(Sum(rows, v, name="mean"))) for v in (value, None))
+        return ledger.constant(total / weight)
+
+    sums = {name: found for name, term in estimand.terms.items() if (found := term.as_sum(mean)) is not None}
+    keys = {name: ledger.key(estimand.repeated(sums.get(name, term))) for name, term in estimand.terms.items()}
+    values = {name: ledger.refer(key) for name, key in keys.items()}
     pairs = list(combinations_with_replacement(sums, 2))
     if estimand.cluster is not None:
-        repeated = tuple(estimand.repeated(term) for term in sums.values())
-        gathered = ledger.read(ClusterProducts(estimand.rows, estimand.cluster, repeated))
+        repeated = {keys[name]: estimand.repeated(term) for name, term in sums.items()}
+        gathered = ledger.read(ClusterProducts(estimand.rows, estimand.cluster, repeated, name="by_cluster"))
         products = {pair: gathered.struct.field(str(i)) for i, pair in enumerate(pairs)}
         units, support = gathered.struct.field("units"), gathered.struct.field("support")
         return Linear(estimand.formula, level, counted=False).standard_error(values, products, units, support)
     products = {
-        (a, b): ledger.read(estimand.repeated(_product(sums[a], sums[b])))
+        (a, b): ledger.read(estimand.repeated(sums[a].times(sums[b])), product_name(sums[a].name, sums[b].name))
         for a, b in pairs
-        if not _disjoint(sums[a], sums[b])
+        if not sums[a].disjoint(sums[b])
     }
-    units = ledger.read(estimand.repeated(Sum(Rows(estimand.rows.used))))
+    units = ledger.read(estimand.repeated(Sum(Rows(estimand.rows.used), name="units")))
     counted = all(term.value is None for term in sums.values())
     typical = typical_weight(estimand.rows, ledger) if counted else None
     return Linear(estimand.formula, level, counted).standard_error(values, products, units, units, typical)
 
 
+def product_name(first: str, second: str) -> str:
+    return "*".join(sorted((first, second)))
+
+
 def typical_weight(rows: Rows, ledger: Ledger) -> pl.Expr:
+    if rows.weight is None:
+        return pl.lit(1.0)
     total = Sum(rows)
-    return pl.lit(1.0) if rows.weight is None else ledger.read(_product(total, total)) / ledger.read(total)
-
-
-def _centred(estimand: Estimand, term: Comoment, ledger: Ledger) -> Sum:
-    """The same quantity as a plain sum, around means from an earlier pass."""
-
-    def deviation(value: pl.Expr) -> pl.Expr:
-        total, weight = (ledger.earlier.read(estimand.repeated(Sum(term.rows, v))) for v in (value, None))
-        return value - ledger.constant(total / weight)
-
-    return Sum(term.rows, deviation(term.x) * deviation(term.y))
-
-
-def _disjoint(a: Sum, b: Sum) -> bool:
-    if not (isinstance(a, Outcome) and isinstance(b, Outcome)):
-        return False
-    return a.actual != b.actual or (a.flagged != b.flagged and a.flag.meta.eq(b.flag))
-
-
-def _product(a: Sum, b: Sum) -> Sum:
-    if a.counts and b.counts:
-        return a if a is b else Sum(Rows(a.amount() & b.amount()))
-    if a.counts or b.counts:
-        count, other = (a, b) if a.counts else (b, a)
-        plain = type(count) is type(other) is Sum and count.rows.used.meta.eq(other.rows.used)
-        return other if plain else Sum(Rows(count.amount()), other.amount())
-    return Sum(Rows(a.rows.used), a.amount() ** 2 if a is b else a.amount() * b.amount())
+    return ledger.read(total.times(total), "squared_weights") / ledger.read(total, "weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,21 +70,22 @@ class ClusterProducts(Term):
     """The products of each pair of sums, taken cluster by cluster, with the number of clusters."""
 
     cluster: pl.Expr
-    sums: Sequence[Term]
+    sums: dict[str, Sum]
+    """By their keys in the ledger."""
 
     @property
-    def keys(self) -> Sequence[pl.Expr]:
-        return (self.cluster,)
+    def keys(self) -> Mapping[str, pl.Expr]:
+        return {"cluster": self.cluster}
 
-    def partial(self) -> pl.Expr:
-        read = pl.any_horizontal(term.amount() != 0 for term in self.sums if isinstance(term, Sum))
-        sums = {str(i): term.aggregate().cast(pl.Float64) for i, term in enumerate(self.sums)}
-        return record({"units": self.rows.used.any(), "support": read.any(), **sums})
+    def pieces(self) -> Sequence[Piece]:
+        read = pl.any_horizontal(term.amount() != 0 for term in self.sums.values())
+        sums = [Piece(term.aggregate().cast(pl.Float64), name=term.name, of=[key]) for key, term in self.sums.items()]
+        return [Piece(self.rows.used.any(), name="units"), Piece(read.any(), name="support"), *sums]
 
-    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
-        sums = [pieces.struct.field(str(i)) for i in range(len(self.sums))]
+    def merge(self, pieces: Sequence[pl.Expr], keys: Sequence[pl.Expr]) -> pl.Expr:
+        units, support, *sums = pieces
         products = {str(i): (a * b).sum() for i, (a, b) in enumerate(combinations_with_replacement(sums, 2))}
-        return record({name: pieces.struct.field(name).sum() for name in ("units", "support")} | products)
+        return record({"units": units.sum(), "support": support.sum(), **products})
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import polars as pl
 
@@ -12,8 +13,10 @@ from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.registry import Call, Definition
 from plmetrics.core.sample import Sample
-from plmetrics.core.terms import Extreme, Rows, Sum, Term
+from plmetrics.core.terms import Rows, Term
 from plmetrics.inference.settings import Uncertainty
+
+T = TypeVar("T", bound=Term)
 
 STANDARD_ERROR = pl.Struct(dict.fromkeys(("se", "df", "support", "low", "high"), pl.Float64))
 """What every method reports. `se` is NaN where there are too few rows, and `df` is infinite for a normal test.
@@ -58,19 +61,10 @@ class Estimand:
             cluster = column.expr
         formula = values[0] if len(values) == 1 else values[1] - values[0]
         read = set(formula.meta.root_names())
-        terms = {name: term for name, term in own.terms.items() if name in read}
+        # Of a term's several names the least is taken, so that the order of asking cannot matter.
+        terms = {key: replace(term, name=min(own.askers[key])[1]) for key, term in own.terms.items() if key in read}
         return cls(definition, formula, terms, rows, repeats, cluster, len(values) > 1)
 
-    def growth(self) -> str | None:
-        """What the metric is if it grows with the rows: a total, which doubles with them, or an extreme."""
-        if not all(isinstance(term, Sum | Extreme) for term in self.terms.values()):
-            return None
-        sums = {name: [1e6 * (i + 2) ** 0.5, 2e6 * (i + 2) ** 0.5] for i, name in enumerate(self.terms)}
-        once, twice = pl.DataFrame(sums).select(self.formula).to_series().fill_null(0)
-        if abs(twice - once) <= 1e-3 * abs(once):
-            return None
-        return "a total" if all(isinstance(term, Sum) for term in self.terms.values()) else "an extreme"
-
-    def repeated(self, term: Term) -> Term:
+    def repeated(self, term: T) -> T:
         """The term with its rows repeated."""
         return term if self.repeats is None else replace(term, rows=Rows(term.rows.used, self.repeats))

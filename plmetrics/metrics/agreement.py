@@ -13,7 +13,7 @@ from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import arg, opt
 from plmetrics.core.labels import Label, is_text, label_series
 from plmetrics.core.plan import bound, ratio
-from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, tested_by
+from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, declared
 from plmetrics.metrics.base.averages import averaged
 from plmetrics.metrics.base.class_counts import EACH_CLASS, ClassCounts, Counts
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
@@ -58,7 +58,7 @@ def _agreement(
 agreement = Family("classification", _agreement)
 
 
-@tested_by("mcnemar")
+@declared(interval="mcnemar")
 @agreement("higher", UNIT)
 def accuracy(p: Predictions) -> pl.Expr:
     """The share of rows that are predicted correctly.
@@ -72,7 +72,7 @@ def accuracy(p: Predictions) -> pl.Expr:
     return ratio(p.right, p.right + p.wrong)
 
 
-@tested_by("mcnemar")
+@declared(interval="mcnemar")
 @agreement("lower", UNIT)
 def error_rate(p: Predictions) -> pl.Expr:
     """The share of rows that are predicted wrongly: 1 − accuracy.
@@ -145,8 +145,8 @@ def cohen_kappa(p: Predictions, *, penalty: Literal["linear", "quadratic"] | Non
         return ratio(_sum_of_products(p, _beyond_chance), chance_disagreement).clip(-1.0, 1.0)
     actual, predicted = _grades(p)
     distance = (actual - predicted).abs()
-    observed = p.sample.mean(distance if penalty == "linear" else distance**2)
-    grades = p.sample.read(ClassCounts(p.sample.rows, actual, predicted, pl.Float64()))
+    observed = p.sample.mean("penalty", distance if penalty == "linear" else distance**2)
+    grades = p.sample.read(ClassCounts(p.sample.rows, actual, predicted, pl.Float64(), name="grade_counts"))
     return (1 - ratio(observed, grades.list.agg(_chance_penalty(penalty)))).clip(-1.0, 1.0)
 
 

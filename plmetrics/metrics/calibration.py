@@ -12,7 +12,7 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.callback import Ordered
 from plmetrics.core.plan import ratio
-from plmetrics.core.registry import UNIT, tested_by
+from plmetrics.core.registry import UNIT, declared
 from plmetrics.kernels.binning import quantile_gap
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.metrics.base.unit_bins import Strategy, check_strategy, stored_bits, unit_edges
@@ -32,7 +32,7 @@ class _QuantileGap:
         return quantile_gap(groups, weight, confidence, gap, bins=self.bins)
 
 
-@tested_by("bootstrap")
+@declared(interval="bootstrap")
 @probability("lower", UNIT, checks={"bins": partial(options.whole, low=1, high=MAX_BINS), "strategy": check_strategy})
 def calibration_error(f: Forecast, *, bins: int = 10, strategy: Strategy = "uniform") -> pl.Expr:
     """The expected calibration error: Σ over bins of the bin's share × |observed rate − mean probability|.
@@ -50,10 +50,11 @@ def calibration_error(f: Forecast, *, bins: int = 10, strategy: Strategy = "unif
     sample, p = f.sample, f.confidence
     gap = f.came_true.cast(pl.Float64) - p
     if strategy == "quantile":
-        error = sample.read(Ordered(sample.rows, _QuantileGap(bins), (p, gap)))
+        error = sample.read(Ordered(sample.rows, _QuantileGap(bins), (p, gap), name="gap"))
     else:
         scores = [column.dtype for role, column in sample.columns.items() if role not in ("y_true", "weight")]
         edges = [-math.inf, *unit_edges(bins, stored_bits(*scores))[1:].tolist()]
-        net = [sample.sum(gap, among=p.is_between(low, high, closed="right")) for low, high in pairwise(edges)]
+        members = (p.is_between(low, high, closed="right") for low, high in pairwise(edges))
+        net = [sample.sum(f"gap {i}", gap, among=member) for i, member in enumerate(members)]
         error = ratio(pl.sum_horizontal(part.abs() for part in net), sample.total)
     return error.clip(upper_bound=1.0)

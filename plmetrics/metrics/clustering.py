@@ -2,18 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
 from plmetrics.core import options
+from plmetrics.core.callback import Tabulated, as_lists, weights
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.labels import label_column
 from plmetrics.core.plan import bound, ratio
 from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family
 from plmetrics.core.sample import Sample
-from plmetrics.metrics.base.contingency import Contingency
+from plmetrics.kernels.classes import cross_tabulate
+from plmetrics.kernels.groups import Groups
+
+
+@dataclass(frozen=True, eq=False)
+class Contingency(Tabulated):
+    """A list with the weight of each `cell` that has any, and the totals of its `row` and `column`."""
+
+    first: pl.Expr
+    second: pl.Expr
+
+    @property
+    def result(self) -> pl.DataType:
+        return pl.List(pl.Struct(dict.fromkeys(("cell", "row", "column"), pl.Float64)))
+
+    def columns(self) -> dict[str, pl.Expr]:
+        return {"first": self.first, "second": self.second}
+
+    def kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
+        first, second = (columns[side].rank("dense").fill_null(0).to_numpy() for side in ("first", "second"))
+        return as_lists(*cross_tabulate(groups, first, second, weights(columns)))
 
 
 class Cells:
@@ -45,10 +67,8 @@ def _clustering(
 
     def value(sample: Sample) -> pl.Expr:
         classes, clusters = (label_column(sample, role).expr for role in ("y_true", "y_pred"))
-        one_cluster = classes.is_null()
-        return sample.read(Contingency(sample.rows, classes, one_cluster if sample.trivial else clusters)).list.agg(
-            formula(Cells())
-        )
+        cells = Contingency(sample.rows, classes, classes.is_null() if sample.trivial else clusters, name="contingency")
+        return sample.read(cells).list.agg(formula(Cells()))
 
     return Call({"y_true": y_true, "y_pred": y_pred, "weight": weight, "where": where}, value)
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.labels import Label
-from plmetrics.core.registry import NON_NEGATIVE, Call, Family
+from plmetrics.core.registry import NON_NEGATIVE, Call, Family, declared
 from plmetrics.metrics.base.class_counts import CELLS
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 
@@ -46,6 +46,7 @@ def _count(
 count = Family("classification", _count)
 
 
+@declared(grows="a total")
 @count("higher", NON_NEGATIVE)
 def true_positives(p: Predictions) -> pl.Expr:
     """TP: positive rows that are predicted positive.
@@ -58,6 +59,7 @@ def true_positives(p: Predictions) -> pl.Expr:
     return p.outcome("tp")
 
 
+@declared(grows="a total")
 @count("lower", NON_NEGATIVE)
 def false_positives(p: Predictions) -> pl.Expr:
     """FP: negative rows that are predicted positive.
@@ -70,6 +72,7 @@ def false_positives(p: Predictions) -> pl.Expr:
     return p.outcome("fp")
 
 
+@declared(grows="a total")
 @count("lower", NON_NEGATIVE)
 def false_negatives(p: Predictions) -> pl.Expr:
     """FN: positive rows that are predicted negative.
@@ -82,6 +85,7 @@ def false_negatives(p: Predictions) -> pl.Expr:
     return p.outcome("fn")
 
 
+@declared(grows="a total")
 @count("higher", NON_NEGATIVE)
 def true_negatives(p: Predictions) -> pl.Expr:
     """TN: negative rows that are predicted negative.
@@ -94,6 +98,7 @@ def true_negatives(p: Predictions) -> pl.Expr:
     return p.outcome("tn")
 
 
+@declared(grows="a total")
 @count(None, NON_NEGATIVE)
 def confusion_counts(p: Predictions) -> pl.Expr:
     """All four counts, as a struct of `tp`, `fp`, `fn` and `tn`.

@@ -33,6 +33,6 @@ def auc(x: IntoColumn, y: IntoColumn, *, weight: IntoColumn | None = None, where
     """
 
     def area(sample: Sample) -> pl.Expr:
-        return sample.read(Ordered(sample.rows, trapezoid, (sample.finite("x"), sample.finite("y"))))
+        return sample.read(Ordered(sample.rows, trapezoid, (sample.finite("x"), sample.finite("y")), name="area"))
 
     return Call({"x": x, "y": y, "weight": weight, "where": where}, area)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import polars as pl
@@ -12,7 +13,7 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.errors import WrongType, WrongValue, arg, col, naming, opt
 from plmetrics.core.plan import undefined_as_null
-from plmetrics.core.registry import ANY, Bounds, Direction, Family, register
+from plmetrics.core.registry import ANY, Bounds, Direction, Family, Growth, register
 from plmetrics.core.sample import Sample
 from plmetrics.metrics.base.class_counts import CELLS, Counts
 from plmetrics.metrics.base.residuals import Errors
@@ -31,6 +32,8 @@ def define_metric(
     terms: Mapping[str, Formula] | None = None,
     task: Literal["regression", "probability"] | None = None,
     version: int = 1,
+    total: bool | None = None,
+    domain: Mapping[str, str] | None = None,
 ) -> Callable[[Formula], Callable[..., pl.Expr]]:
     """A decorator that registers a formula as a metric, and returns its expression function.
 
@@ -55,6 +58,11 @@ def define_metric(
         of 0 or 1 and its predicted probability.
     version
         Raise it whenever the formula or a term changes its meaning.
+    total
+        Whether it grows with the rows, as a count does, so that groups of different sizes cannot be compared.
+        By default, whether the formula changes when all its sums double.
+    domain
+        With `terms`: the interval that an input must lie in, as in `{"y_pred": "(0, inf)"}`. Other values raise.
 
     Examples
     --------
@@ -80,6 +88,13 @@ def define_metric(
         if terms is not None and "n" in terms:
             raise WrongValue("no term can be called 'n', which is the sum of the weights.", "Rename it.")
 
+        options.one_of("total", total, (None, True, False))
+        if domain is not None and (terms is None or not isinstance(domain, Mapping)):
+            raise WrongType(f"{opt('domain')} maps inputs to intervals, and goes with {opt('terms')}.")
+        for role, span in (domain or {}).items():
+            options.one_of("domain", role, ("y_true", "y_score" if task == "probability" else "y_pred"))
+            options.interval("domain", span)
+
     def decorate(formula: Formula) -> Callable[..., pl.Expr]:
         title = getattr(formula, "__name__", "") if name is None else name
         family: Family[Any] = rate if terms is None else probability if task == "probability" else regression
@@ -95,9 +110,18 @@ def define_metric(
         adapter.__doc__ = formula.__doc__ or "A user's own metric."
         checks = {parameter.name: _plain for parameter in own}
         definition = family.define(adapter, direction, (limits[0], limits[1]), checks)
-        return register(replace(definition, version=version))
+        grows: Any = partial(_growth, formula, reads, checks) if total is None else "a total" if total else None
+        return register(replace(definition, version=version, grows=grows, domain={**(domain or {})}, reads=(*reads,)))
 
     return decorate
+
+
+def _growth(formula: Formula, reads: list[str], own: Collection[str], chosen: Mapping[str, Any]) -> Growth:
+    """For a metric that does not say whether it is a total."""
+    sums = pl.DataFrame({name: [1e6 * (i + 2) ** 0.5, 2e6 * (i + 2) ** 0.5] for i, name in enumerate(reads)})
+    given = {name: pl.col(name) for name in reads} | {name: chosen[name] for name in own if name in chosen}
+    once, twice = sums.with_columns(formula(**given).alias("#"))["#"].fill_null(0)
+    return "a total" if abs(twice - once) > 1e-3 * abs(once) else None
 
 
 def _plain(option: str, value: object) -> object:
@@ -169,7 +193,7 @@ def _over_terms(formula: Formula, reads: list[str], terms: Mapping[str, Formula]
             valid = inputs[0].is_finite() & inputs[1].is_finite()
             cause = f"has a row for which the term {name!r} is NaN or null"
             sample.refuse(role, valid & term.is_nan().fill_null(True), cause, "Filter such rows out, or mend the term.")
-            return sample.sum(term)
+            return sample.sum(f"{name}_sum", term)
 
         sums = {name: sample.total if name == "n" else total(name) for name in reads}
         value = _apply(f"{sample.metric}: the formula", formula, sums, **chosen)

@@ -73,8 +73,8 @@ def stability_index(
         members, unseen = _members(sample, profile)
         shares = (profile.bins["weight"] / profile.bins["weight"].sum()).to_list()
         parts = [
-            contribution(sample.sum(among=member) / sample.total, pl.lit(share), floor)
-            for member, share in zip(members, shares, strict=True)
+            contribution(sample.sum(f"bin {i}", among=member) / sample.total, pl.lit(share), floor)
+            for i, (member, share) in enumerate(zip(members, shares, strict=True))
         ]
         if unseen is not None:
             weights = sample.read(unseen).list.eval(pl.element().struct.field("weight"))
@@ -110,7 +110,9 @@ def _members(sample: Sample, profile: Profile) -> tuple[list[pl.Expr], Term | No
     new = (~value.is_in(profile.bins["level"].drop_nulls().implode())).fill_null(False)
     kinds = profile.bins.select("kind", "level").rows()
     members = [new if kind == "other" else value.eq_missing(pl.lit(level, pl.String)) for kind, level in kinds]
-    return members, None if profile.where("other").any() else LevelWeights(sample.rows.among(new), value)
+    return members, None if profile.where("other").any() else LevelWeights(
+        sample.rows.among(new), value, name="new_levels"
+    )
 
 
 @rowwise

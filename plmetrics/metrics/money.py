@@ -11,13 +11,14 @@ from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import WrongType, WrongValue, opt
 from plmetrics.core.labels import Label, check_label, check_labels, check_pos_label, label_series, refuse_unlisted
-from plmetrics.core.registry import ANY, Call, define
+from plmetrics.core.registry import ANY, Call, declared, define
 from plmetrics.metrics.base.class_counts import CELLS
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 
 Money: TypeAlias = float | IntoColumn
 
 
+@declared(grows="a total")
 @define("classification", "higher", ANY)
 def profit(
     y_true: IntoColumn,
@@ -71,6 +72,7 @@ def profit(
     return _outcome_total(values, decision, y_true, y_pred, weight=weight, where=where)
 
 
+@declared(grows="a total")
 @define("classification", "lower", ANY)
 def detection_cost(
     y_true: IntoColumn,
@@ -171,9 +173,11 @@ def _matrix_total(
         worth = [0.0] * len(labels) ** 2
         for role, value in fixed.items():
             worth[codes[role]] = value
-        total = p.sample.sum(code.fill_null(0).replace_strict(range(len(worth)), worth, return_dtype=pl.Float64))
+        total = p.sample.sum(
+            "worth", code.fill_null(0).replace_strict(range(len(worth)), worth, return_dtype=pl.Float64)
+        )
         for role in per_row:
-            total += p.sample.sum(p.sample.finite(role), among=code.eq_missing(codes[role]))
+            total += p.sample.sum(role, p.sample.finite(role), among=code.eq_missing(codes[role]))
         return p.sample.unless_empty(total)
 
     return decision.call(formula, y_true, y_pred, **per_row, **rows)

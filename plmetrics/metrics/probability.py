@@ -13,7 +13,7 @@ from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.labels import Label, positive
 from plmetrics.core.plan import bound, ratio
-from plmetrics.core.registry import NON_NEGATIVE, UNIT, Call, Family, for_two_classes
+from plmetrics.core.registry import NON_NEGATIVE, UNIT, Call, Family, declared
 from plmetrics.core.sample import NOT_LOGITS, Sample, outside_unit_interval
 from plmetrics.metrics.base.class_counts import ClassCounts
 from plmetrics.metrics.base.class_scores import ClassScores, Scoring
@@ -36,7 +36,9 @@ class Forecast:
 
 def _two_classes(sample: Sample, pos_label: Label | None) -> Forecast:
     happened = positive(sample, "y_true", pos_label)
-    p = sample.prediction(sample.probability("y_score"), lambda rows: ratio(rows.sum(among=happened), rows.total))
+    p = sample.prediction(
+        sample.probability("y_score"), lambda rows: ratio(rows.sum("positives", among=happened), rows.total)
+    )
     return Forecast(
         sample, pl.when(happened).then(p).otherwise(1 - p), (p - happened.cast(pl.Float64)) ** 2, p, happened
     )
@@ -54,7 +56,11 @@ def _many_classes(sample: Sample, classes: ClassScores) -> Forecast:
 
     def base_rates(rows: Sample) -> pl.Expr:
         sizes = ClassCounts(rows.rows, classes.position, classes.position, pl.Int64(), tuple(range(classes.count)))
-        return rows.read(sizes).list.eval(bound("tp") / bound("tp").sum()).list.to_array(classes.count)
+        return (
+            rows.ledger.read(sizes, "class_sizes")
+            .list.eval(bound("tp") / bound("tp").sum())
+            .list.to_array(classes.count)
+        )
 
     chances = sample.prediction(given, base_rates)
     of_actual = chances.arr.get(classes.position)
@@ -109,10 +115,10 @@ def log_loss(f: Forecast, *, eps: float = 2**-52) -> pl.Expr:
     >>> round(df.select(pm.log_loss("y", "s")).item(), 4)
     0.6931
     """
-    return f.sample.mean(-f.of_actual.clip(float(eps), 1.0 - eps).log())
+    return f.sample.mean("loss", -f.of_actual.clip(float(eps), 1.0 - eps).log())
 
 
-@for_two_classes(UNIT)
+@declared(two_class_bounds=UNIT)
 @probability("lower", (0.0, 2.0))
 def brier(f: Forecast) -> pl.Expr:
     """The mean of (probability − outcome)², which is at most 1. For K classes it is summed over them, up to 2.
@@ -123,4 +129,4 @@ def brier(f: Forecast) -> pl.Expr:
     >>> df.select(pm.brier("y", "s")).item()
     0.125
     """
-    return f.sample.mean(f.squared_error)
+    return f.sample.mean("squared_error", f.squared_error)

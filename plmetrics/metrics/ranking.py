@@ -13,7 +13,7 @@ from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.labels import Label, positive
-from plmetrics.core.registry import NON_NEGATIVE, SIGNED_UNIT, UNIT, Call, Family, rowwise, tested_by
+from plmetrics.core.registry import NON_NEGATIVE, SIGNED_UNIT, UNIT, Call, Family, declared, rowwise
 from plmetrics.core.sample import Sample
 from plmetrics.kernels.class_rankings import Scheme
 from plmetrics.kernels.ranking import Steps
@@ -81,9 +81,8 @@ def _ranking(
                 native=native,
             )
         is_positive = positive(sample, "y_true", scoring.pos_label)
-        return read_ranked(
-            sample.ledger, Ranked(sample.rows, is_positive, score_to_rank(sample), descending, native), formula
-        )
+        ranked = Ranked(sample.rows, is_positive, score_to_rank(sample), native, descending=descending, name="ranked")
+        return read_ranked(sample.ledger, ranked, formula)
 
     return Call({"y_true": y_true, "y_score": y_score, "weight": weight, "where": where}, value)
 
@@ -101,7 +100,7 @@ def _area(c: Steps) -> Any:
     return _share(c, c.sum(c.gain * beaten), c.positives * c.negatives)
 
 
-@tested_by("delong")
+@declared(interval="delong")
 @ranking("higher", UNIT)
 def roc_auc(c: Steps) -> Any:
     """The area under the ROC curve: the chance that a positive outscores a negative, ties counting half.
@@ -117,7 +116,7 @@ def roc_auc(c: Steps) -> Any:
     return _area(c)
 
 
-@tested_by("delong")
+@declared(interval="delong")
 @ranking("higher", SIGNED_UNIT)
 def gini(c: Steps) -> Any:
     """2 × AUC − 1, also called Somers' D or the accuracy ratio. Null unless both classes occur.

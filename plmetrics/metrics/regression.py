@@ -11,7 +11,7 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.plan import ratio, undefined_as_null
-from plmetrics.core.registry import ANY, NON_NEGATIVE, SIGNED_UNIT, Call, Family, rowwise, tested_by
+from plmetrics.core.registry import ANY, NON_NEGATIVE, SIGNED_UNIT, Call, Family, declared, rowwise
 from plmetrics.kernels.order_statistics import median, rank_correlation
 from plmetrics.metrics.base.ranked import score_to_rank
 from plmetrics.metrics.base.residuals import Errors
@@ -54,7 +54,7 @@ def mse(e: Errors) -> pl.Expr:
     >>> df.select(pm.mse("y", "p")).item()
     2.5
     """
-    return e.mean(e.residual**2)
+    return e.mean("squared_error", e.residual**2)
 
 
 @regression("lower", NON_NEGATIVE)
@@ -67,7 +67,7 @@ def rmse(e: Errors) -> pl.Expr:
     >>> df.select(pm.rmse("y", "p")).item()
     5.0
     """
-    return e.mean(e.residual**2).sqrt()
+    return e.mean("squared_error", e.residual**2).sqrt()
 
 
 @regression("lower", NON_NEGATIVE)
@@ -80,9 +80,10 @@ def mae(e: Errors) -> pl.Expr:
     >>> df.select(pm.mae("y", "p")).item()
     1.5
     """
-    return e.mean(e.absolute)
+    return e.mean("absolute_error", e.absolute)
 
 
+@declared(grows="a total")
 @regression("lower", NON_NEGATIVE, checks={"half": options.switch})
 def sse(e: Errors, *, half: bool = False) -> pl.Expr:
     """Sum of squared errors: Σe², or the textbook's ½Σe² with `half=True`.
@@ -93,7 +94,7 @@ def sse(e: Errors, *, half: bool = False) -> pl.Expr:
     >>> df.select(pm.sse("y", "p", half=True)).item()
     2.5
     """
-    return e.unless_empty(e.sum(e.residual**2) / (2 if half else 1))
+    return e.unless_empty(e.sum("squared_error", e.residual**2) / (2 if half else 1))
 
 
 @regression("lower", NON_NEGATIVE, checks={"ddof": partial(options.finite, low=0)})
@@ -107,7 +108,7 @@ def residual_standard_error(e: Errors, *, ddof: float = 2) -> pl.Expr:
     5.0
     """
     # Twenty weights of 0.1 make 2, although their floats add up to a little more.
-    return pl.when(e.total > ddof * (1 + 1e-12)).then((e.sum(e.residual**2) / (e.total - ddof)).sqrt())
+    return pl.when(e.total > ddof * (1 + 1e-12)).then((e.sum("squared_error", e.residual**2) / (e.total - ddof)).sqrt())
 
 
 @regression("lower", NON_NEGATIVE)
@@ -120,7 +121,7 @@ def median_absolute_error(e: Errors) -> pl.Expr:
     >>> df.select(pm.median_absolute_error("y", "p")).item()
     1.0
     """
-    return e.ordered(median, e.absolute)
+    return e.ordered("median", median, e.absolute)
 
 
 @regression("lower", NON_NEGATIVE)
@@ -133,10 +134,10 @@ def median_squared_error(e: Errors) -> pl.Expr:
     >>> df.select(pm.median_squared_error("y", "p")).item()
     2.5
     """
-    return e.ordered(median, e.absolute**2)
+    return e.ordered("median", median, e.absolute**2)
 
 
-@tested_by("bootstrap")
+@declared(interval="bootstrap", grows="an extreme")
 @regression("lower", NON_NEGATIVE)
 def max_error(e: Errors) -> pl.Expr:
     """The largest |e|.
@@ -147,7 +148,7 @@ def max_error(e: Errors) -> pl.Expr:
     >>> df.select(pm.max_error("y", "p")).item()
     2.0
     """
-    return e.max(e.absolute)
+    return e.max("absolute_error", e.absolute)
 
 
 @regression("zero", ANY)
@@ -160,7 +161,7 @@ def bias(e: Errors) -> pl.Expr:
     >>> df.select(pm.bias("y", "p")).item()
     -0.5
     """
-    return e.mean(-e.residual)
+    return e.mean("overshoot", -e.residual)
 
 
 @regression("lower", NON_NEGATIVE)
@@ -173,7 +174,7 @@ def mape(e: Errors) -> pl.Expr:
     >>> df.select(pm.mape("y", "p")).item()
     0.75
     """
-    return e.mean(_relative(e, e.observed.abs()))
+    return e.mean("relative_error", _relative(e, e.observed.abs()))
 
 
 @regression("lower", (0.0, 2.0))
@@ -186,7 +187,7 @@ def smape(e: Errors) -> pl.Expr:
     >>> df.select(pm.smape("y", "p")).item()
     0.5
     """
-    return 2 * e.mean(_relative(e, e.observed.abs() + e.at_quantile(0.5).predicted.abs()))
+    return 2 * e.mean("relative_error", _relative(e, e.observed.abs() + e.at_quantile(0.5).predicted.abs()))
 
 
 @regression("lower", NON_NEGATIVE)
@@ -199,7 +200,7 @@ def wape(e: Errors) -> pl.Expr:
     >>> df.select(pm.wape("y", "p")).item()
     0.5
     """
-    return ratio(e.sum(e.absolute), e.sum(e.observed.abs()))
+    return ratio(e.sum("absolute_error", e.absolute), e.sum("absolute_observed", e.observed.abs()))
 
 
 @regression("lower", NON_NEGATIVE, checks={"quantile": options.share})
@@ -213,7 +214,7 @@ def pinball(e: Errors, *, quantile: float = 0.5) -> pl.Expr:
     0.875
     """
     miss = e.at_quantile(quantile).residual
-    return e.mean(miss * pl.when(miss >= 0).then(quantile).otherwise(quantile - 1))
+    return e.mean("loss", miss * pl.when(miss >= 0).then(quantile).otherwise(quantile - 1))
 
 
 @regression("higher", (-math.inf, 1.0))
@@ -229,7 +230,7 @@ def r2(e: Errors) -> pl.Expr:
     >>> df.select(pm.r2("y", "p")).item()
     0.375
     """
-    return 1 - ratio(e.sum(e.residual**2), e.spread(e.observed))
+    return 1 - ratio(e.sum("squared_error", e.residual**2), e.spread("observed", e.observed))
 
 
 @regression("higher", SIGNED_UNIT)
@@ -242,8 +243,8 @@ def pearson(e: Errors) -> pl.Expr:
     >>> df.select(pm.pearson("y", "p")).item()
     0.0
     """
-    scale = e.spread(e.observed).sqrt() * e.spread(e.predicted).sqrt()
-    return ratio(e.comoment(e.observed, e.predicted), scale).clip(-1.0, 1.0)
+    scale = e.spread("observed", e.observed).sqrt() * e.spread("predicted", e.predicted).sqrt()
+    return ratio(e.comoment("comoment", e.observed, e.predicted), scale).clip(-1.0, 1.0)
 
 
 @regression("higher", SIGNED_UNIT)
@@ -256,7 +257,9 @@ def spearman(e: Errors) -> pl.Expr:
     >>> df.select(pm.spearman("y", "p")).item()
     0.5
     """
-    return e.ordered(rank_correlation, e.exact("y_true"), score_to_rank(e, "y_pred")).clip(-1.0, 1.0)
+    return e.ordered("rank_correlation", rank_correlation, e.exact("y_true"), score_to_rank(e, "y_pred")).clip(
+        -1.0, 1.0
+    )
 
 
 @rowwise

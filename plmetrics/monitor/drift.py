@@ -10,7 +10,6 @@ from typing import Any
 
 import polars as pl
 
-from plmetrics.accessor import Eval
 from plmetrics.core.columns import Column, named, nan_as_null
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.options import nearest
@@ -22,6 +21,7 @@ from plmetrics.monitor.findings import Estimate, Finding, too_few
 from plmetrics.monitor.scope import Scope, by_segment, private
 from plmetrics.monitor.timeline import Slice, keys
 from plmetrics.monitor.wording import Segment
+from plmetrics.namespace import Eval
 
 COLUMNS_A_PASS = 8
 BINS_SHOWN = 3

@@ -10,19 +10,15 @@ from typing import Any
 
 import polars as pl
 
-from plmetrics.accessor import Eval
 from plmetrics.core.columns import named
 from plmetrics.core.errors import WrongValue
-from plmetrics.core.groups import Grouped
-from plmetrics.core.ledger import Ledger
 from plmetrics.files.request import Request
-from plmetrics.inference.estimand import Estimand
-from plmetrics.inference.settings import Uncertainty
 from plmetrics.monitor.config import Monitor, Rule
 from plmetrics.monitor.findings import Estimate, Finding, too_few
 from plmetrics.monitor.scope import Scope, by_segment, private
 from plmetrics.monitor.wording import Segment, short
-from plmetrics.tables.any_task import Target
+from plmetrics.namespace import Eval
+from plmetrics.tables.catalogue.entry import names_in
 
 _USABLE = "labelled rows with a prediction"
 RESAMPLES = 400
@@ -100,7 +96,7 @@ def _classes(
     if monitor.task == "regression":
         return {}
     model = _model(monitor, rows)
-    needed = Request(monitor.task, {**model, "challengers": rule and rule.challenger}).inputs()
+    needed = [*Request(monitor.task, model).inputs(), *names_in(rule and rule.challenger)]
     used = rows.drop_nulls([named(name) for name in needed])  # type: ignore[misc]
     used = used.filter(named(model["weight"]) != 0) if "weight" in model else used
     counts: dict[Segment, Counter[str]] = defaultdict(Counter)
@@ -193,16 +189,7 @@ def _challenged(blank: Finding, row: Mapping[str, Any] | None, classes: Counter[
 def _refuse_totals(rule: Rule, rows: pl.LazyFrame) -> None:
     """A slice and a reference differ in size, so a total would always differ too."""
     assert rule.spec is not None
-    kind: str | None = "a total"
-    if "matrix" not in rule.spec.options:
-        plain = replace(
-            rule.spec, options={k: v for k, v in rule.spec.options.items() if k not in ("pos_label", "labels")}
-        )
-        data = Grouped(rule.name, rows.clear().with_columns(__y=1, __p=1.0))
-        call = Target.of(data, "__y", None, None, None, False, None).call(plain, "__p", None)
-        settings = Uncertainty.of(0.95, "auto", RESAMPLES, 0, "sampling", None)
-        kind = Estimand.of(data, Ledger(), plain.definition, [call], settings).growth()
-    if kind:
+    if kind := rule.spec.grows:
         raise WrongValue(
             f"{rule.metric} is {kind}, which grows with the rows, so max_drop cannot apply.", "Use min or max."
         )

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from plmetrics.accessor import Eval
 from plmetrics.core.columns import named
 from plmetrics.core.plan import collect
+from plmetrics.namespace import Eval
 from plmetrics.present.page import MAX_ROWS, Block, Figure, Table
 from plmetrics.reports.parts import Model, figure
 from plmetrics.tables.summary import likeliest

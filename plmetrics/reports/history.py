@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from plmetrics.accessor import Eval
 from plmetrics.core.columns import nan_as_null
 from plmetrics.core.plan import collect
 from plmetrics.files.request import Request
@@ -18,6 +17,7 @@ from plmetrics.monitor.config import MISSING, STABILITY
 from plmetrics.monitor.findings import Finding
 from plmetrics.monitor.scope import Scope
 from plmetrics.monitor.wording import short
+from plmetrics.namespace import Eval
 from plmetrics.present.page import Figure, Section
 from plmetrics.reports.parts import (
     BOOTSTRAP_ROWS,

@@ -11,7 +11,6 @@ from typing import Any
 
 import polars as pl
 
-from plmetrics.accessor import Eval
 from plmetrics.core.columns import Column, named, nan_as_null
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.groups import Grouped
@@ -26,6 +25,7 @@ from plmetrics.inference.choice import measure
 from plmetrics.inference.settings import Uncertainty
 from plmetrics.monitor.config import Task
 from plmetrics.monitor.timeline import Clock
+from plmetrics.namespace import Eval
 from plmetrics.present.page import Figure, Page, render
 from plmetrics.tables.any_task import Target
 

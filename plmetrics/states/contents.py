@@ -5,21 +5,20 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import polars as pl
 
 from plmetrics.core import dtypes
-from plmetrics.core.columns import IntoColumn, named
+from plmetrics.core.columns import named
 from plmetrics.core.errors import WrongValue, opt
-from plmetrics.core.groups import By, Every, Grouped
 from plmetrics.core.plan import collect, collect_all, guards_by_name
-from plmetrics.files.request import Request
-from plmetrics.namespace import Tables
-from plmetrics.states import rankings
-from plmetrics.states.capture import Recording, Replaying, Wanted
+from plmetrics.states import format1, rankings
+from plmetrics.states.gathering import SCORES, Wanted, gathered, wanted
 from plmetrics.states.parts import Part, gridded, merged
 from plmetrics.states.specification import Specification
+from plmetrics.tables.catalogue import TABLES
+from plmetrics.tables.plans import Plan
 
 T = TypeVar("T")
 
@@ -42,39 +41,13 @@ class Contents:
         return int(sum(part.rows.estimated_size() for part in self.parts))
 
 
-class _Through(Tables[pl.LazyFrame]):
-    """The tables, over a stand-in for their rows."""
-
-    def __init__(self, rows: pl.LazyFrame, stand_in: Callable[..., Grouped]) -> None:
-        super().__init__(rows)
-        self._stand_in, self._eager = stand_in, True
-
-    def _grouped(self, table: str, by: By = None, time: IntoColumn | None = None, every: Every = None) -> Grouped:
-        return self._stand_in(table, self._frame, by, time, every)
-
-    def _result(self, plan: pl.LazyFrame) -> pl.LazyFrame:
-        return plan
-
-
-def recorded(specification: Specification, rows: pl.LazyFrame) -> tuple[list[Wanted], Recording]:
-    """The parts that the table needs of these rows. This reads none, and raises if a metric cannot merge."""
-    made: list[Recording] = []
-
-    def stand_in(*arguments: Any) -> Grouped:
-        made.append(Recording(*arguments))
-        made[0].wanted = []
-        return made[0]
-
-    arguments = specification.arguments()
-    arguments.pop("wide", None)
-    getattr(_Through(rows, stand_in), specification.table)(**arguments)
-    return made[0].wanted, made[0]
-
-
 def needed(specification: Specification, rows: pl.LazyFrame) -> pl.LazyFrame:
-    """The columns that the table reads. A Categorical's codes would differ from part to part."""
-    _, data = recorded(specification, rows.clear())
-    kept = rows.select(named(name) for name in data.schema if name in data.read)
+    """The columns that the table reads. This raises what the table would, and if a metric cannot merge."""
+    plan = specification.plan(rows.clear())
+    wanted(plan)
+    plan.at_once()
+    kept = rows.select(named(name) for name in plan.data.schema if name in plan.data.read)
+    # A Categorical's codes would differ from part to part.
     return kept.with_columns(pl.selectors.categorical().cast(pl.String))
 
 
@@ -93,22 +66,41 @@ def of_chunk(
     specification: Specification, chunk: pl.DataFrame, divert: Callable[[int, pl.DataFrame], None] | None = None
 ) -> Contents:
     """With `divert`, each ranking's number and rows go there, and its part holds only each group's totals."""
-    wanted, _ = recorded(specification, chunk.lazy())
-    sums = iter(collect_all([one.plan for one in wanted if one.ranking is None]))
+    plan = specification.plan(chunk.lazy())
+    groups, each = tuple(plan.data.keys), wanted(plan)
+    sums = iter(collect_all([one.sums.plan for one in each if one.ranking is None]))
     parts: list[Part] = []
-    for one in wanted:
+    for one in each:
         if one.ranking is None:
-            parts.append(Part(next(sums), (*one.groups, *one.cells), one.terms))
+            parts.append(_part(one, groups, next(sums)))
             continue
-        rows = rankings.signed(one.ranking, collect(one.plan), one.groups)
-        keys = rankings.own_keys(one.ranking, one.groups)
+        rows, keys = rankings.signed(one.ranking, collect(one.sums.plan), groups), (*groups, *one.ranking.own_keys)
         if divert is not None:
             divert(sum(part.terms is None for part in parts), rows)
             rows = rankings.totals(rows, keys)
-        parts.append(Part(gridded(rows, keys, exact=specification.exact), keys, None))
-    inputs = Request(specification.table, specification.arguments()).inputs()
+        parts.append(_part(one, groups, gridded(rows, keys, exact=specification.exact)))
+    inputs = TABLES[specification.table].inputs(specification.arguments())
     missing = chunk.height - chunk.select(map(named, inputs)).drop_nulls().height if inputs else 0
     return Contents(specification, chunk.schema, parts, chunk.height, missing)
+
+
+def _part(one: Wanted, groups: tuple[str, ...], rows: pl.DataFrame) -> Part:
+    """`rows` have the columns of `one.sums`, which the part keeps under names that say what they are."""
+    if one.ranking is not None:
+        return Part(rows, (*groups, *one.ranking.own_keys), None, one.need, {SCORES: tuple(one.sums.names[SCORES])})
+    keys, stored = (*groups, *one.sums.cells), _stored(one)
+    rows = rows.select(*keys, *(pl.col(column).alias(name) for column, name in stored.items()))
+    names = {name: tuple(one.sums.names[column]) for column, name in stored.items()}
+    return Part(rows, keys, {name: one.sums.columns[column] for column, name in stored.items()}, one.need, names)
+
+
+def _stored(one: Wanted) -> dict[str, str]:
+    """Each column's name in a part: `tp` where that is free, and else with its owner, as in `value_recall.tp`."""
+    stored: dict[str, str] = {}
+    for column, (first, *_) in one.sums.names.items():
+        choices = first.rpartition(".")[2], first, f"{first} {len(stored)}"
+        stored[column] = next(name for name in choices if name not in (*stored.values(), *one.sums.cells))
+    return stored
 
 
 def accumulate(specification: Specification, rows: pl.LazyFrame) -> Contents:
@@ -151,7 +143,10 @@ def merge(first: Contents, second: Contents) -> Contents:
     if difference := first.specification.difference(second.specification):
         raise WrongValue(f"These states cannot be merged: {difference}.", "Make both with the same arguments.")
     inputs = pl.Schema({name: _common(name, dtype, second.inputs[name]) for name, dtype in first.inputs.items()})
-    if [part.layout() for part in first.parts] != [part.layout() for part in second.parts]:
+    if _layout(first) != _layout(second):
+        # Another release, or another order in a formula, may have arranged the same terms otherwise.
+        first, second = conformed(first), conformed(second)
+    if _layout(first) != _layout(second):
         unlike = [name for name in inputs if first.inputs[name] != second.inputs[name]]
         raise _unlike(
             *((unlike[0], first.inputs[unlike[0]], second.inputs[unlike[0]]) if unlike else ("a term", "", ""))
@@ -161,6 +156,10 @@ def merge(first: Contents, second: Contents) -> Contents:
     return replace(
         first, inputs=inputs, parts=parts, rows=first.rows + second.rows, missing=first.missing + second.missing
     )
+
+
+def _layout(state: Contents) -> list[object]:
+    return [part.layout() for part in state.parts]
 
 
 def _unlike(name: str, first: object, second: object) -> ValueError:
@@ -178,30 +177,46 @@ def _common(name: str, first: pl.DataType, second: pl.DataType) -> pl.DataType:
     return found
 
 
-def conformed(state: Contents) -> tuple[list[Wanted], list[Part]]:
-    """The parts, with keys in the dtypes that the merged inputs give."""
-    wanted, data = recorded(state.specification, pl.LazyFrame(schema=state.inputs))
-    schema = data.frame.collect_schema()
-    if [one.terms and list(one.terms.items()) for one in wanted] != [part.layout()[1] for part in state.parts]:
-        raise WrongValue("The state does not hold the terms that its specification needs.", "Make it again.")
-    parts = []
-    for one, part in zip(wanted, state.parts, strict=True):
-        # Private names step aside for a user's column of the same name, so they are matched by position.
-        rows = part.rows.rename(dict(zip(part.keys, one.groups, strict=False)))
-        rows = rows.cast({key: schema[key] for key in one.groups})
-        parts.append(replace(part, rows=rows, keys=(*one.groups, *part.keys[len(one.groups) :])))
-    return wanted, parts
+def conformed(state: Contents) -> Contents:
+    """The state as this release would have made it: the terms found by name, and keys in the dtypes of its inputs."""
+    plan = state.specification.plan(pl.LazyFrame(schema=state.inputs))
+    return replace(state, parts=[_part(one, tuple(plan.data.keys), rows) for one, rows in _found(state, plan)])
+
+
+def _found(state: Contents, plan: Plan) -> list[tuple[Wanted, pl.DataFrame]]:
+    """Each part that the plan wants, with its rows."""
+    each, parts, groups = wanted(plan), state.parts, plan.data.keys
+    schema, found = plan.data.frame.collect_schema(), []
+    try:
+        if any(part.names is None for part in parts):
+            parts = format1.named(parts, plan, each, state.specification.arguments())
+        places = {
+            (part.need, name): (part, column)
+            for part in parts
+            for column, names in (part.names or {}).items()
+            for name in names
+        }
+        for one in each:
+            own = {
+                column: next(places[one.need, name] for name in names if (one.need, name) in places)
+                for column, names in one.sums.names.items()
+            }
+            (part,) = {part for part, _ in own.values()}
+            if any((part.terms or {}).get(own[column][1]) != how for column, how in one.sums.columns.items()):
+                raise ValueError
+            # Private names step aside for a user's column of the same name, so they are matched by position.
+            rows = part.rows.rename(dict(zip(part.keys, groups, strict=False))).cast({k: schema[k] for k in groups})
+            if one.ranking is None:
+                rows = rows.select(*groups, *one.sums.cells, *(pl.col(old).alias(new) for new, (_, old) in own.items()))
+            found.append((one, rows))
+    except (ValueError, StopIteration, pl.exceptions.PolarsError):
+        cause = "The state does not hold the terms that its specification needs."
+        raise WrongValue(cause, "Make it again.") from None
+    return found
 
 
 def finish(state: Contents, values: Sequence[pl.DataFrame] | None = None) -> pl.DataFrame:
     """The table. `values` are those of each ranking, if they were computed exactly elsewhere."""
-    known = iter(values or ())
-    parts = [next(known) if values and part.terms is None else part for part in conformed(state)[1]]
-
-    def stand_in(*arguments: Any) -> Grouped:
-        data = Replaying(*arguments)
-        data.replay(parts, approximate=values is None and not state.specification.exact)
-        return data
-
-    tables = _Through(pl.LazyFrame(schema=state.inputs), stand_in)
-    return collect(getattr(tables, state.specification.table)(**state.specification.arguments()))
+    plan, known = state.specification.plan(pl.LazyFrame(schema=state.inputs)), iter(values or ())
+    parts = [next(known) if values and one.ranking else rows for one, rows in _found(state, plan)]
+    return collect(plan.finish(gathered(plan, parts, approximate=values is None and not state.specification.exact)))

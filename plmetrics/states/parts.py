@@ -19,14 +19,19 @@ GRID = {"score": pl.Float64, "tied": pl.Boolean, "shift": pl.UInt8, "positive": 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Rows that add up where they share `keys`, each term in its own way. Without `terms`, it is a score grid."""
+    """Rows that add up where they share `keys`, each term in its own way. Without `terms`, it is a score grid.
+
+    `need` is the model or the columns that it is of, and `names` say what each column is. Format 1 has neither.
+    """
 
     rows: pl.DataFrame
     keys: tuple[str, ...]
     terms: Mapping[str, Adding] | None
+    need: str = ""
+    names: Mapping[str, tuple[str, ...]] | None = None
 
     def layout(self) -> tuple[object, ...]:
-        return self.keys, self.terms and list(self.terms.items())
+        return self.keys, self.terms and list(self.terms.items()), self.need, self.names
 
     def compacted(self, *, exact: bool) -> Part:
         if self.terms is None:

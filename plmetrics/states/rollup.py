@@ -12,13 +12,12 @@ from plmetrics.core import options
 from plmetrics.core.columns import Column
 from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.time import check_duration, slice_start
-from plmetrics.states.contents import Contents, conformed, needed, recorded
+from plmetrics.states.contents import Contents, conformed, needed
 
 
 def rollup(state: Contents, by: str | Sequence[str] | None, every: str | timedelta | None, time: bool) -> Contents:
     given = dict(state.specification.options)
-    _, data = recorded(state.specification, pl.LazyFrame(schema=state.inputs))
-    _, parts = conformed(state)
+    data, parts = state.specification.plan(pl.LazyFrame(schema=state.inputs)).data, conformed(state).parts
     segments = {data.names[key]: (key, source) for key, source in zip(data.segments, given.get("by", ()), strict=True)}
     with naming("rollup"):
         kept = list(segments) if by is None else [by] if isinstance(by, str) else list(by)
@@ -40,7 +39,7 @@ def rollup(state: Contents, by: str | Sequence[str] | None, every: str | timedel
         state.specification, options={k: v for k, v in sorted(given.items()) if v not in (None, [])}
     )
     inputs = needed(specification, pl.LazyFrame(schema=state.inputs)).collect_schema()
-    names = recorded(specification, pl.LazyFrame(schema=inputs))[1].keys
+    names = specification.plan(pl.LazyFrame(schema=inputs)).data.keys
     rolled = []
     for part in parts:
         rows = part.rows.select(

@@ -5,18 +5,20 @@ from __future__ import annotations
 import io
 import json
 import zlib
+from contextlib import suppress
 from typing import Any, get_args
 
 import polars as pl
 
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.terms import Adding
-from plmetrics.states.contents import Contents
+from plmetrics.states.contents import Contents, conformed
 from plmetrics.states.parts import Part
-from plmetrics.states.specification import TABLES, Specification
+from plmetrics.states.specification import Specification
+from plmetrics.tables.catalogue import TABLES
 
 KEY = "plmetrics.state"
-VERSION = 1
+VERSION = 2
 _BLANK = "00000000"
 
 
@@ -35,10 +37,18 @@ def _checksum(content: memoryview, at: int) -> str:
 
 
 def to_bytes(state: Contents) -> bytes:
+    if not all(part.names for part in state.parts):
+        # Naming a format 1 state's terms needs its metrics, and a user's own may not be defined here.
+        with suppress(WrongValue):
+            state = conformed(state)
     header = {
-        "version": VERSION,
+        # Terms that are still known by position alone must not pass for named ones.
+        "version": VERSION if all(part.names for part in state.parts) else 1,
         "specification": json.loads(state.specification.to_json()),
-        "parts": [{"keys": part.keys, "terms": part.terms, "columns": part.rows.columns} for part in state.parts],
+        "parts": [
+            {"of": part.need, "keys": part.keys, "terms": part.terms, "names": part.names, "columns": part.rows.columns}
+            for part in state.parts
+        ],
         "rows": state.rows,
         "missing": state.missing,
         "crc32": _BLANK,
@@ -86,7 +96,7 @@ def from_bytes(content: bytes, name: str) -> Contents:
         raise damaged
     try:
         return _contents(pl.scan_parquet(content), header)
-    except (pl.exceptions.PolarsError, ValueError, KeyError, TypeError):
+    except (pl.exceptions.PolarsError, ValueError, KeyError, TypeError, AttributeError):
         raise damaged from None
 
 
@@ -94,10 +104,11 @@ def _contents(table: pl.LazyFrame, header: dict[str, Any]) -> Contents:
     specification = Specification(**header["specification"])
     ways = {how for part in header["parts"] for how in (part["terms"] or {}).values()}
     inputs = table.collect_schema()["inputs"]
-    if specification.table not in TABLES or not ways <= set(get_args(Adding)) or not isinstance(inputs, pl.Struct):
+    if not TABLES[specification.table].merges or not ways <= set(get_args(Adding)) or not isinstance(inputs, pl.Struct):
         raise ValueError
     parts = []
     for i, part in enumerate(header["parts"]):
         rows = table.filter(pl.col("part") == i).select(pl.col(f"{i}.{name}").alias(name) for name in part["columns"])
-        parts.append(Part(rows.collect(), tuple(part["keys"]), part["terms"]))
+        names = {column: tuple(own) for column, own in part["names"].items()} if header["version"] > 1 else None
+        parts.append(Part(rows.collect(), tuple(part["keys"]), part["terms"], part.get("of", ""), names))
     return Contents(specification, pl.Schema(inputs.to_schema()), parts, int(header["rows"]), int(header["missing"]))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,18 +24,9 @@ from plmetrics.core.registry import BUILT_IN, REGISTRY
 from plmetrics.core.spec import Metric, metric
 from plmetrics.core.time import check_duration
 from plmetrics.drift.reference import Reference
-from plmetrics.namespace import Tables
+from plmetrics.tables.catalogue import TABLES
+from plmetrics.tables.plans import Plan
 
-TABLES = (
-    "binary",
-    "multiclass",
-    "regression",
-    "per_class",
-    "confusion_matrix",
-    "cutoffs",
-    "stability",
-    "stability_bins",
-)
 _LISTS = ("by", "columns")
 
 
@@ -75,6 +65,9 @@ class Specification:
     def arguments(self) -> dict[str, Any]:
         return {name: _decode(value) for name, value in self.options.items()}
 
+    def plan(self, rows: pl.LazyFrame) -> Plan:
+        return TABLES[self.table].plan(rows, self.arguments(), eager=True)
+
     def difference(self, other: Specification) -> str | None:
         ours, theirs = ({"table": one.table, "exact": one.exact, **one.options} for one in (self, other))
         for name in dict.fromkeys([*ours, *theirs]):
@@ -90,14 +83,11 @@ class Specification:
 
 def bound(table: str, inputs: Sequence[Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """A table's arguments by name, without those that are at their defaults."""
-    if not isinstance(table, str) or table not in TABLES:
-        raise WrongValue(f"There is no mergeable table {table!r}.", options.nearest(table, TABLES))
-    signature = inspect.signature(getattr(Tables, table))
-    with naming(table):
-        for name in given.keys() - signature.parameters.keys():
-            raise WrongType(f"there is no option {name!r}.", f"{options.nearest(name, list(signature.parameters)[1:])}")
-        arguments = signature.bind(None, *inputs, **given).arguments
-    defaults = {name: signature.parameters[name].default for name in arguments}
+    merging = [name for name, entry in TABLES.items() if entry.merges]
+    if not isinstance(table, str) or table not in merging:
+        raise WrongValue(f"There is no mergeable table {table!r}.", options.nearest(table, merging))
+    arguments = TABLES[table].bind(inputs, given).arguments
+    defaults = {name: TABLES[table].signature.parameters[name].default for name in arguments}
     return {
         name: value
         for name, value in arguments.items()

@@ -1,3 +1,1 @@
-"""The tables behind `df.eval`, each a lazy plan."""
-
-import plmetrics.metrics  # noqa: F401  (tables look metrics up by name)
+"""The tables behind `df.eval`: their catalogue, and the modules that plan them."""

@@ -7,14 +7,21 @@ from dataclasses import dataclass
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.errors import WrongType, WrongValue, naming, opt
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
 from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Default, Label, check_labels, check_pos_label
 from plmetrics.core.registry import Call, Task
 from plmetrics.core.spec import Metric
+from plmetrics.inference.settings import Uncertainty
 from plmetrics.metrics.base.predictions import Threshold
 
 TASKS: Sequence[Task] = ("classification", "ranking", "probability", "regression", "clustering")
+
+
+def required(data: Grouped, uncertainty: Uncertainty | None) -> Uncertainty:
+    if uncertainty is None:
+        raise WrongType(f"{data.table}: {arg('ci')} must be a number, not None.", "A test needs a level, such as 0.95.")
+    return uncertainty
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -18,14 +19,14 @@ from plmetrics.core.terms import Rows, Sum, identity
 from plmetrics.metrics.base.cutoff_counts import THRESHOLD
 from plmetrics.tables.cutoff_search import CHOICE, Limit, Measure, Search
 from plmetrics.tables.cutoffs import Scored, cutoff_metrics
-from plmetrics.tables.models import Models, Table, per_model
+from plmetrics.tables.plans import Draft, Models, Output, Plan, per_model
 
 ALERTS = "alerts"
 _CHOICE = "__choice"
 
 
 def best_cutoff(
-    scored: Scored,
+    data: Grouped,
     y_score: Models,
     metric: str | Metric,
     *,
@@ -34,8 +35,9 @@ def best_cutoff(
     choose_on: IntoColumn | None,
     report_on: IntoColumn | None,
     metrics: Metrics | None,
-) -> pl.LazyFrame:
-    data = scored.data
+    **shared: Any,
+) -> Plan:
+    scored = Scored(data, **shared)
     with naming(data.table):
         if not isinstance(metric, str | Metric):
             raise WrongType(
@@ -125,7 +127,7 @@ def _table(
     limits: Sequence[Limit],
     choose: pl.Expr | None,
     report: pl.Expr | None,
-) -> Table:
+) -> Draft:
     """One pass sums the rows to choose on and those to report on, side by side.
 
     A score that only a reported row has ties with the stricter cut-off before it, so it never wins.
@@ -135,20 +137,24 @@ def _table(
     shown = _measures(scored, ledger, y_score, specs, report)
     needed = {"tp", "fp", "fn", goal.column, *(limit.name for limit in limits)}
     measures = _measures(scored, ledger, y_score, [one for one in specs if one.column in needed], choose)
-    rows = ledger.name(Sum(Rows(scored.sample(ledger, y_score, choose).rows.used)))
+    rows = ledger.key(Sum(Rows(scored.sample(ledger, y_score, choose).rows.used), name="n"))
     score = sample.score("y_score")
     if not score.dtype.is_float():
         # The threshold is a Float64, so scores that it cannot tell apart must stay on one side of it.
         score = Column(score.expr.cast(pl.Float64), pl.Float64(), score.title)
-    groups, counts = scored.gather(sample, score, specs, start=True)
-    _require_numbers(scored.data, groups.explode(counts).unnest(counts), list(measures.values()))
+    counts = scored.counts(sample, score, specs, start=True)
     mistakes = replace(measures[ALERTS], formula=measures["fp"].formula + measures["fn"].formula)
     search = Search(counts, rows, measures[goal.column], goal.definition.direction, mistakes, limits, measures)
     choice = pl.struct(*ledger.terms).map_batches(search, CHOICE, is_elementwise=True)
     position, reason = (pl.col(_CHOICE).struct.field(name) for name in ("position", "reason"))
-    best = groups.with_columns(choice.alias(_CHOICE)).with_columns(pl.col(counts).list.get(position)).unnest(counts)
     values = [(name, pl.when(reason.is_null()).then(measure.formula)) for name, measure in shown.items()]
-    return best, [("threshold", pl.col(THRESHOLD)), *values, ("reason", reason)]
+
+    def finish(groups: pl.LazyFrame) -> Output:
+        _require_numbers(scored.data, groups.explode(counts).unnest(counts), list(measures.values()))
+        best = groups.with_columns(choice.alias(_CHOICE)).with_columns(pl.col(counts).list.get(position))
+        return best.unnest(counts), [("threshold", pl.col(THRESHOLD)), *values, ("reason", reason)]
+
+    return Draft(ledger, finish)
 
 
 def _require_numbers(data: Grouped, terms: pl.LazyFrame, measures: Sequence[Measure]) -> None:

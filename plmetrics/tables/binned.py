@@ -19,7 +19,7 @@ from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order, ordinal
 from plmetrics.kernels.threads import in_batches
 from plmetrics.metrics.base.unit_bins import Strategy, check_strategy, stored_bits, unit_edges
-from plmetrics.tables.models import Table
+from plmetrics.tables.plans import Output
 
 MAX_BINS = 1_000
 BIN = "__bin"
@@ -42,11 +42,11 @@ class Binned:
         with naming(data.table):
             return cls(data, options.whole("bins", bins, 1, MAX_BINS), check_strategy("strategy", strategy))
 
-    def levels(self, sample: Sample, role: str) -> Table:
+    def levels(self, sample: Sample, role: str) -> Output:
         """A bin for each distinct value."""
         return self._gather(self._used(sample), sample, sample.columns[role].expr), [("level", pl.col(BIN))]
 
-    def probabilities(self, sample: Sample, role: str) -> Table:
+    def probabilities(self, sample: Sample, role: str) -> Output:
         """Equal-width edges are known in advance here, which lets the plan stream."""
         if self.strategy == "quantile":
             return self.numbers(sample, role)
@@ -56,7 +56,7 @@ class Binned:
         low, high = ((pl.col(BIN) + i).replace_strict(shown, default=None, return_dtype=pl.Float64) for i in (0, 1))
         return self._gather(self._used(sample), sample, place), [("bin", pl.col(BIN)), ("low", low), ("high", high)]
 
-    def numbers(self, sample: Sample, role: str, *, prefer_unit: bool = False) -> Table:
+    def numbers(self, sample: Sample, role: str, *, prefer_unit: bool = False) -> Output:
         """Bins fitted to each group. With `prefer_unit`, equal-width bins of values within [0, 1] span all of it."""
         bins, bits = self.bins, stored_bits(sample.columns[role].dtype)
         value = sample.score(role).expr.cast(pl.Float64)
@@ -72,7 +72,7 @@ class Binned:
             low = high = value
         else:
             frame, (place, low, high) = self._placed(sample, value, uniform, list(_PLACE))
-        ends = [("low", _plain_zero(sample.min(low))), ("high", _plain_zero(sample.max(high)))]
+        ends = [("low", _plain_zero(sample.min("low", low))), ("high", _plain_zero(sample.max("high", high)))]
         return self._gather(frame, sample, place), [("bin", pl.col(BIN)), *ends]
 
     def _used(self, sample: Sample) -> pl.LazyFrame:
@@ -111,7 +111,7 @@ class Binned:
 
     def _gather(self, frame: pl.LazyFrame, sample: Sample, place: pl.Expr) -> pl.LazyFrame:
         terms = self.data.reduce(frame, sample.ledger.aggregates(), **{BIN: place})
-        return checked(terms, sample.ledger).sort(*self.data.keys, BIN)
+        return checked(terms, sample.ledger).sort(*self.data.keys, BIN).filter(*sample.ledger.checks or [pl.lit(True)])
 
 
 def _plain_zero(value: pl.Expr) -> pl.Expr:

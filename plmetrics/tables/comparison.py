@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ import polars as pl
 from plmetrics.core import options, spec
 from plmetrics.core.columns import IntoColumn, as_expression, one_by_one, present
 from plmetrics.core.errors import WrongValue, naming, opt
+from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
 from plmetrics.core.registry import Call
@@ -22,9 +24,9 @@ from plmetrics.inference.multiple import Adjustment, adjusted
 from plmetrics.inference.settings import Uncertainty
 from plmetrics.kernels.groups import Array
 from plmetrics.metrics.base.predictions import Threshold
-from plmetrics.tables.any_task import TASKS, Target
+from plmetrics.tables.any_task import TASKS, Target, required
 from plmetrics.tables.summary import sizes
-from plmetrics.tables.two_classes import gather_two_classes
+from plmetrics.tables.two_classes import require_positives
 
 Output = IntoColumn | Sequence[IntoColumn]
 
@@ -46,15 +48,17 @@ BASELINE = "baseline"
 
 
 def compare(
-    target: Target,
+    data: Grouped,
     baseline: Output,
     challengers: IntoColumn | Sequence[IntoColumn] | Mapping[str, Output],
     metrics: Metrics,
     threshold: Threshold | Mapping[str, Threshold],
     p_adjust: Adjustment,
-    settings: Uncertainty,
+    uncertainty: Uncertainty | None,
+    **shared: Any,
 ) -> pl.LazyFrame:
-    data, ledger = target.data, Ledger()
+    target, ledger = Target.of(data, **shared), Ledger()
+    uncertainty = required(data, uncertainty)
     specs = spec.chosen(metrics, TASKS, data.table)
     with naming(data.table):
         named = (
@@ -78,11 +82,11 @@ def compare(
         first, *values = (data.evaluate(call, ledger) for call in calls)
         counted = dict(sizes(sample)[:2])
         for (name, _), call, value in zip(named, calls[1:], values, strict=True):
-            error = measure(data, ledger, metric.definition, [calls[0], call], settings)
+            error = measure(data, ledger, metric.definition, [calls[0], call], uncertainty)
             pair = {"baseline": first.cast(pl.Float64), "value": value.cast(pl.Float64)}
             delta = pair["value"] - pair["baseline"]
             # McNemar's test counts rows, so it cannot take sampling weights or clusters.
-            plain = settings.cluster is None and (settings.frequency or sample.rows.weight is None)
+            plain = uncertainty.cluster is None and (uncertainty.frequency or sample.rows.weight is None)
             exact = plain and error.method == "delta" and metric.definition.interval == "mcnemar"
             if exact and (times := sample.rows.weight) is not None:
                 cause = "has a frequency that is not whole, and McNemar's test counts rows"
@@ -95,8 +99,8 @@ def compare(
             )
     ordered = [row for name, _ in named for model, row in rows if model == name]
     labelled = data.sample(ledger, y_true=target.y_true, weight=target.weight)
-    gathered = gather_two_classes(data, labelled, target.pos_label, specs)
-    table = gathered.select(*data.keys, __rows=pl.concat_list(ordered)).explode("__rows").unnest("__rows")
+    require_positives(labelled, target.pos_label, specs)
+    table = data.gather(ledger).select(*data.keys, __rows=pl.concat_list(ordered)).explode("__rows").unnest("__rows")
     return data.finish(table.with_columns(p_adjusted=p_adjusted), [(name, pl.col(name)) for name in COLUMNS])
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import Column, IntoColumn
-from plmetrics.core.errors import WrongValue, naming
+from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Label, check_pos_label
 from plmetrics.core.ledger import Ledger
@@ -17,8 +18,8 @@ from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric, Metrics, built_in
 from plmetrics.core.terms import Outcome, Rows
 from plmetrics.metrics.base.cutoff_counts import THRESHOLD, CutoffCounts
-from plmetrics.tables.models import Models, Table, per_model
-from plmetrics.tables.two_classes import gather_two_classes
+from plmetrics.tables.plans import Columns, Draft, Models, Plan, per_model
+from plmetrics.tables.two_classes import require_positives
 
 ALWAYS = {
     "tp": "true_positives",
@@ -53,13 +54,15 @@ class Scored:
         return Sample(self.data.table, self._columns(inputs, among), ledger)
 
     def formula(self, one: Metric, ledger: Ledger, y_score: IntoColumn, among: pl.Expr | None = None) -> pl.Expr:
-        """A count metric over the ledger's outcomes, whose threshold `gather` will move."""
+        """A count metric over the ledger's outcomes, whose threshold `counts` will move."""
         table = self.data.table
         if moved := {"threshold", "lower_is_positive"} & set(one.options):
             raise WrongValue(f"{table}: {one.name} cannot have its own {moved.pop()}. The table sets it.")
         # `CutoffCounts` replaces each outcome's flag, so any threshold will do here.
         call = spec.call(one, self.y_true, y_score, threshold=0, pos_label=self.checked()[0], weight=self.weight)
-        return replace(call, name=table).evaluate(self._columns(call.given(), among), ledger)
+        with ledger.asking(one.column):
+            ledger.values[one.column] = replace(call, name=table).evaluate(self._columns(call.given(), among), ledger)
+        return ledger.values[one.column]
 
     def _columns(self, inputs: Mapping[str, object], among: pl.Expr | None) -> dict[str, Column]:
         columns = self.data.columns(inputs)
@@ -68,7 +71,7 @@ class Scored:
             columns["y_score"] = replace(columns["y_score"], expr=pl.when(among).then(columns["y_score"].expr))
         return columns
 
-    def gather(
+    def counts(
         self,
         sample: Sample,
         score: Column,
@@ -76,8 +79,8 @@ class Scored:
         thresholds: tuple[float, ...] | None = None,
         *,
         start: bool = False,
-    ) -> tuple[pl.LazyFrame, str]:
-        """A row per group, and the name of the `CutoffCounts` in it that takes the place of the ledger's outcomes."""
+    ) -> str:
+        """The key of the `CutoffCounts` that takes the place of the ledger's outcomes."""
         ledger = sample.ledger
         label, descending = self.checked()
         outcomes = {name: term for name, term in ledger.terms.items() if isinstance(term, Outcome)}
@@ -87,10 +90,11 @@ class Scored:
         used = pl.any_horizontal(sample.rows.used, *(o.rows.used for o in outcomes.values()))
         own_weights = any("weight" in one.options for one in specs)
         rows = Rows(used) if own_weights else sample.rows
-        name = ledger.name(
-            CutoffCounts(rows, score, descending, tuple(outcomes), tuple(outcomes.values()), thresholds, start)
-        )
-        return gather_two_classes(self.data, sample, label, specs), name
+        key = ledger.key(CutoffCounts(rows, score, descending, outcomes, thresholds, start, name="cutoff_counts"))
+        if thresholds is None:
+            ledger.obstacle = "a row for every distinct score", f"List the cut-offs in {opt('thresholds')}."
+        require_positives(sample, label, specs)
+        return key
 
     def at_cutoffs(
         self,
@@ -99,13 +103,13 @@ class Scored:
         thresholds: tuple[float, ...] | None = None,
         *,
         start: bool = False,
-    ) -> Table:
-        """A row per group and cut-off, with each metric's own formula applied to the running sums."""
+    ) -> tuple[Ledger, Columns, str]:
+        """Each metric's own formula, to apply to the running sums that the named term lists."""
         ledger = Ledger()
         sample = self.sample(ledger, y_score)
         columns = [(one.column, self.formula(one, ledger, y_score)) for one in specs]
-        groups, name = self.gather(sample, sample.score("y_score"), specs, thresholds, start=start)
-        return groups.explode(name).unnest(name), [("threshold", pl.col(THRESHOLD)), *columns]
+        key = self.counts(sample, sample.score("y_score"), specs, thresholds, start=start)
+        return ledger, [("threshold", pl.col(THRESHOLD)), *columns], key
 
 
 def check_thresholds(thresholds: Iterable[float] | float | None, descending: bool) -> tuple[float, ...] | None:
@@ -124,26 +128,27 @@ def cutoff_metrics(metrics: Metrics | None, table: str) -> list[Metric]:
 
 
 def cutoffs(
-    scored: Scored, y_score: Models, thresholds: Iterable[float] | float | None, metrics: Metrics | None
-) -> pl.LazyFrame:
+    data: Grouped, y_score: Models, thresholds: Iterable[float] | float | None, metrics: Metrics | None, **shared: Any
+) -> Plan:
+    scored = Scored(data, **shared)
     specs = cutoff_metrics(metrics, "cutoffs")
     with naming("cutoffs"):
         given = check_thresholds(thresholds, not scored.lower_is_positive)
-    return per_model(scored.data, lambda y_score: scored.at_cutoffs(y_score, specs, given), y_score=y_score)
+    return per_model(scored.data, lambda y_score: Draft.of(*scored.at_cutoffs(y_score, specs, given)), y_score=y_score)
 
 
-def roc_curve(scored: Scored, y_score: Models) -> pl.LazyFrame:
-    return _curve(scored, y_score, "fpr", "tpr", lambda tpr: tpr)
+def roc_curve(data: Grouped, y_score: Models, **shared: Any) -> Plan:
+    return _curve(Scored(data, **shared), y_score, "fpr", "tpr", lambda tpr: tpr)
 
 
-def pr_curve(scored: Scored, y_score: Models) -> pl.LazyFrame:
+def pr_curve(data: Grouped, y_score: Models, **shared: Any) -> Plan:
     # Precision is undefined only at the start, where nothing is flagged.
-    return _curve(scored, y_score, "recall", "precision", lambda precision: precision.fill_null(1.0))
+    return _curve(Scored(data, **shared), y_score, "recall", "precision", lambda precision: precision.fill_null(1.0))
 
 
-def _curve(scored: Scored, y_score: Models, x: str, y: str, height: Callable[[pl.Expr], pl.Expr]) -> pl.LazyFrame:
-    def table(y_score: IntoColumn) -> Table:
-        frame, (threshold, across, (_, up)) = scored.at_cutoffs(y_score, [built_in(x), built_in(y)], start=True)
-        return frame, [threshold, across, (y, height(up))]
+def _curve(scored: Scored, y_score: Models, x: str, y: str, height: Callable[[pl.Expr], pl.Expr]) -> Plan:
+    def table(y_score: IntoColumn) -> Draft:
+        ledger, (threshold, across, (_, up)), key = scored.at_cutoffs(y_score, [built_in(x), built_in(y)], start=True)
+        return Draft.of(ledger, [threshold, across, (y, height(up))], key)
 
     return per_model(scored.data, table, y_score=y_score)

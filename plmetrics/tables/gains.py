@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from plmetrics.core import options
 from plmetrics.core.callback import as_lists, per_group, sortable
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import naming
+from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import positive
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
@@ -23,8 +25,8 @@ from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.threads import in_batches
 from plmetrics.metrics.ranking import captured
 from plmetrics.tables.cutoffs import Scored
-from plmetrics.tables.models import Models, Table, per_model
-from plmetrics.tables.two_classes import gather_two_classes
+from plmetrics.tables.plans import Draft, Models, Plan, per_model
+from plmetrics.tables.two_classes import require_positives
 
 MAX_BINS = 1000
 _FIELDS = ("bin", "share", "min_score", "max_score", "rows", "positives", "capture", "all_positives")
@@ -80,17 +82,17 @@ class Gains(Term):
         return np.maximum.accumulate(found, axis=1)
 
 
-def gains(scored: Scored, y_score: Models, bins: int) -> pl.LazyFrame:
-    data = scored.data
+def gains(data: Grouped, y_score: Models, bins: int, **shared: Any) -> Plan:
+    scored = Scored(data, **shared)
     label, descending = scored.checked()
     with naming(data.table):
         bins = options.whole("bins", bins, 1, MAX_BINS)
 
-    def table(y_score: IntoColumn) -> Table:
+    def table(y_score: IntoColumn) -> Draft:
         ledger = Ledger()
         sample = scored.sample(ledger, y_score)
         term = Gains(sample.rows, positive(sample, "y_true", label), sample.exact("y_score"), descending, bins)
-        name = ledger.name(term)
+        key = ledger.key(term, "gains")
         number, share, low, high, rows, positives, capture, everyone = (pl.col(f"__{field}") for field in _FIELDS)
         columns = {
             "bin": number.cast(pl.Int64),
@@ -104,6 +106,7 @@ def gains(scored: Scored, y_score: Models, bins: int) -> pl.LazyFrame:
             "cumulative_capture": capture,
             "cumulative_lift": capture / share,
         }
-        return gather_two_classes(data, sample, label).explode(name).unnest(name), list(columns.items())
+        require_positives(sample, label)
+        return Draft.of(ledger, list(columns.items()), key)
 
     return per_model(data, table, y_score=y_score)

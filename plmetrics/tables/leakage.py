@@ -18,9 +18,8 @@ from plmetrics.splits.inputs import PART, PART_NAMES, is_text, part, present, to
 _PART, _ORDER, _ROW = pl.col("part"), pl.col("order"), pl.col("row")
 
 
-def leakage(
-    frame: pl.LazyFrame, split: Any, *, id: By, time: IntoColumn | None, columns: By, examples: int
-) -> pl.LazyFrame:
+def leakage(data: Grouped, split: Any, *, id: By, time: IntoColumn | None, columns: By, examples: int) -> pl.LazyFrame:
+    frame = data.frame
     with naming("leakage"):
         examples = options.whole("examples", examples, 0, 2**31)
         if isinstance(split, list | tuple | pl.Series) or split is None:

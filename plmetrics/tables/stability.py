@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -15,6 +15,7 @@ from plmetrics.core.groups import By, Grouped
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
 from plmetrics.core.sources import as_frame
+from plmetrics.core.terms import Adding
 from plmetrics.core.time import slice_start
 from plmetrics.drift import segment_keys
 from plmetrics.drift.binning import Binning, BinOptions
@@ -24,6 +25,7 @@ from plmetrics.drift.fitting import find_segments, fit, number_segments, with_se
 from plmetrics.drift.reference import Reference, baseline_of
 from plmetrics.drift.scales import column_scale, common_scale
 from plmetrics.inference.settings import WeightKind
+from plmetrics.tables.plans import Gathered, Plan, Sums
 from plmetrics.tables.stability_finish import Finish
 
 Against: TypeAlias = Reference | pl.DataFrame | pl.LazyFrame | pl.Expr | Literal["first", "previous"]
@@ -111,28 +113,35 @@ def reference(data: Grouped, columns: By, weight: IntoColumn | None, given: BinO
     return Reference(Baseline(tuple(data.names.values()), segments, profiles, weight is not None))
 
 
+def stability(data: Grouped, **options: Any) -> Plan:
+    return Comparison(data, **options).plan(Finish.summary)
+
+
+def stability_bins(data: Grouped, **options: Any) -> Plan:
+    return Comparison(data, **options).plan(Finish.bins)
+
+
 class Comparison:
     """A frame against any kind of reference. All that can be checked without reading data is checked here."""
 
     def __init__(
         self,
         data: Grouped,
-        by: By,
         columns: By,
-        against: Any,
+        reference: Any,
         weight: IntoColumn | None,
         epsilon: float,
-        given: BinOptions,
         weight_kind: WeightKind = "sampling",
+        **bins: Any,
     ) -> None:
-        self.data = data
+        self.data, given = data, BinOptions(**bins)
         self.side = side = Side(data, columns, weight)
-        self.source = None if isinstance(against, Reference) else _source(side, by, against, weight)
+        self.source = None if isinstance(reference, Reference) else _source(side, reference, weight)
         with naming(data.table):
             self.epsilon = check_epsilon(epsilon)
             self.frequency = options.one_of("weight_kind", weight_kind, get_args(WeightKind)) == "frequency"
             if self.source is None:
-                baseline = baseline_of(against)
+                baseline = baseline_of(reference)
                 self.frozen = _frozen(side, baseline, given)
                 self.keys, self.segments = _saved_keys(data, baseline), baseline.segments
                 dtypes = self.segments.dtypes[:-1]
@@ -144,16 +153,29 @@ class Comparison:
             for (key, dtype), other in zip(side.key_dtypes(self.keys).items(), dtypes, strict=True):
                 segment_keys.check_match(data.names[key], other, dtype)
 
-    def plan(self, table: Table, *, eager: bool) -> pl.LazyFrame:
-        """The table. Quantiles need the reference's rows first, so that work is deferred, unless `eager`."""
-        schema = self._schema(table)
-        outputs = [name for name in schema if name not in self.data.keys]
-        self.data.check_names(outputs)
-        if self.source is None and len(self.side.columns) <= COLUMNS_A_PASS:
-            (result,) = self._passes(table)
-        else:
-            result = self._run(table).lazy() if eager else pl.defer(lambda: self._run(table), schema=schema)
-        return self.data.finish(result, [(name, pl.col(name)) for name in outputs])
+    def plan(self, table: Table) -> Plan:
+        """Quantiles need the reference's rows first, so that work is deferred, unless the table is eager."""
+        data, schema = self.data, self._schema(table)
+        outputs = [name for name in schema if name not in data.keys]
+        data.check_names(outputs)
+        frozen = list(self._passes()) if self.source is None else []
+
+        def finish(gathered: Sequence[Gathered]) -> pl.LazyFrame:
+            known = [(profiles, one.frame) for (profiles, _), one in zip(frozen, gathered, strict=True)]
+
+            def run() -> pl.DataFrame:
+                parts = [collect(table(self._finish(profiles), counts)) for profiles, counts in known or self._passes()]
+                return pl.concat(parts).sort(data.keys, maintain_order=True) if data.keys else pl.concat(parts)
+
+            if len(known) == 1:
+                result = table(self._finish(known[0][0]), known[0][1])
+            else:
+                result = run().lazy() if data.eager else pl.defer(run, schema=schema)
+            return data.finish(result, [(name, pl.col(name)) for name in outputs])
+
+        adding: dict[str, Adding] = dict.fromkeys(BIN_COUNTS, "sum")
+        cells, names = (SEGMENT, "column", "bin", "level"), {name: [name] for name in BIN_COUNTS}
+        return Plan(data, {repr(list(own)): Sums(counts, cells, adding, names) for own, counts in frozen}, finish)
 
     def _schema(self, table: Table) -> pl.Schema:
         blank = {"": Profile("number", 64, pl.DataFrame(schema=BINS))}
@@ -168,12 +190,8 @@ class Comparison:
     def _finish(self, profiles: Mapping[str, Profile]) -> Finish:
         return Finish(self.data.keys, profiles, self.epsilon, bool(self.side.weights.source), self.frequency)
 
-    def _run(self, table: Table) -> pl.DataFrame:
-        result = pl.concat([collect(plan) for plan in self._passes(table)])
-        return result.sort(self.data.keys, maintain_order=True) if self.data.keys else result
-
-    def _passes(self, table: Table) -> Iterator[pl.LazyFrame]:
-        """The table of each few columns. Unless the reference is a saved one, this reads it."""
+    def _passes(self) -> Iterator[tuple[dict[str, Profile], pl.LazyFrame]]:
+        """The profiles and bin counts of each few columns. Unless the reference is a saved one, this reads it."""
         side, source = self.side, self.source
         segments = self.segments if source is None else source.segments()
         served = segment_keys.matched(
@@ -188,9 +206,7 @@ class Comparison:
                 for name in names[start : start + COLUMNS_A_PASS]
             }
             pairs = [(side.columns[name], profile) for name, profile in profiles.items()]
-            counts = bin_counts(rows, self.data.keys, pairs, side.weights, lone=lone)
-            counts = self.data.summed(counts, (SEGMENT, "column", "bin", "level"), dict.fromkeys(BIN_COUNTS, "sum"))
-            yield table(self._finish(profiles), counts)
+            yield profiles, bin_counts(rows, self.data.keys, pairs, side.weights, lone=lone)
 
 
 def _frozen(side: Side, baseline: Baseline, given: BinOptions) -> dict[str, Profile]:
@@ -212,7 +228,7 @@ def _saved_keys(data: Grouped, baseline: Baseline) -> list[str]:
     return [keys[name] for name in baseline.by]
 
 
-def _source(side: Side, by: By, against: Any, weight: IntoColumn | None) -> Source:
+def _source(side: Side, against: Any, weight: IntoColumn | None) -> Source:
     data = side.data
     if isinstance(against, str):
         if against not in ("first", "previous"):
@@ -232,10 +248,10 @@ def _source(side: Side, by: By, against: Any, weight: IntoColumn | None) -> Sour
                 "Pass a condition that picks the reference rows, such as pl.col('ts') < launch.",
             )
         return Source(side, data.frame.filter(period.expr), data.segments, data.segments)
-    return _other_frame(side, by, against, weight)
+    return _other_frame(side, against, weight)
 
 
-def _other_frame(side: Side, by: By, against: Any, weight: IntoColumn | None) -> Source:
+def _other_frame(side: Side, against: Any, weight: IntoColumn | None) -> Source:
     data = side.data
     try:
         frame = as_frame(against).lazy()
@@ -253,9 +269,7 @@ def _other_frame(side: Side, by: By, against: Any, weight: IntoColumn | None) ->
         return name if name in known else None
 
     shared = {
-        key: found
-        for key, pair in zip(data.segments, data.expand("by", by), strict=True)
-        if (found := there(*pair)) is not None
+        key: found for key, pair in zip(data.segments, data.by, strict=True) if (found := there(*pair)) is not None
     }
     columns = [source if (found := there(name, source)) is None else found for name, source in side.sources.items()]
     needs = [weight] if isinstance(weight, str) else weight.meta.root_names() if isinstance(weight, pl.Expr) else []

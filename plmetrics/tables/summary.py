@@ -23,14 +23,15 @@ from plmetrics.inference.settings import Uncertainty
 from plmetrics.metrics.base.averages import check_average
 from plmetrics.metrics.base.class_scores import Scoring
 from plmetrics.metrics.base.predictions import Threshold
-from plmetrics.tables.models import ClassModels, Models, Table, per_model
-from plmetrics.tables.two_classes import gather_two_classes
+from plmetrics.tables.plans import ClassModels, Draft, Models, Plan, per_model
+from plmetrics.tables.two_classes import require_positives
 
 BINARY_COUNTED = ("accuracy", "precision", "recall", "f1", "mcc")
 BINARY_RANKED = ("roc_auc", "average_precision")
 MULTICLASS = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "mcc", "cohen_kappa")
 MULTICLASS_SCORED = ("roc_auc", "average_precision")
 REGRESSION = ("mse", "rmse", "mae", "r2", "bias")
+_LEAVE_OUT, _OR_DROP = f"Leave it out of {opt('metrics')}", f", or drop {opt('ci')}."
 
 
 def expressions(data: Grouped, exprs: Iterable[Any], named: Mapping[str, pl.Expr]) -> pl.LazyFrame:
@@ -76,7 +77,7 @@ def binary(
     baseline: bool,
     uncertainty: Uncertainty | None,
     weight: IntoColumn | None,
-) -> pl.LazyFrame:
+) -> Plan:
     if y_score is None and y_pred is None:
         raise WrongType(f"binary: pass {arg('y_score')}, or predicted labels as {opt('y_pred')}.")
     if y_pred is not None and threshold is not None:
@@ -94,7 +95,7 @@ def binary(
         if options.switch("lower_is_positive", lower_is_positive) and y_score is None:
             raise WrongValue(f"{opt('lower_is_positive')} applies to scores, so it needs {arg('y_score')}.")
 
-    def table(y_score: IntoColumn | None, y_pred: IntoColumn | None, threshold: Threshold) -> Table:
+    def table(y_score: IntoColumn | None, y_pred: IntoColumn | None, threshold: Threshold) -> Draft:
         if _has_classes(data, y_score):
             raise WrongType(
                 f"binary: several scores mean K classes, which {tab('multiclass')} takes.",
@@ -106,9 +107,10 @@ def binary(
         values = metric_columns(data, ledger, specs, calls, baseline, uncertainty)
         per_row = threshold if isinstance(threshold, str | pl.Expr) else None
         sample = data.sample(ledger, y_true=y_true, y_score=y_score, y_pred=y_pred, threshold=per_row, weight=weight)
-        positives = ("n_positive", row_count(sample, positive(sample, "y_true", label)))
+        positives = ("n_positive", sample.count("n_positive", positive(sample, "y_true", label)))
         columns = [*sizes(sample, positives), *values]
-        return gather_two_classes(data, sample, label, specs), columns
+        require_positives(sample, label, specs)
+        return Draft.of(ledger, columns)
 
     return per_model(data, table, y_score=y_score, y_pred=y_pred, threshold=threshold)
 
@@ -150,7 +152,7 @@ def multiclass(
     baseline: bool,
     uncertainty: Uncertainty | None,
     weight: IntoColumn | None,
-) -> pl.LazyFrame:
+) -> Plan:
     if y_pred is None and y_score is None:
         raise WrongType(
             f"multiclass: pass predicted labels as {arg('y_pred')}, or a score for each class as {opt('y_score')}."
@@ -170,7 +172,7 @@ def multiclass(
         shared = {"average": None if "pos_label" in metric.options else average, "zero_division": zero_division}
         return spec.call(metric, y_true, y_score if scored else y_pred, weight=weight, labels=classes, **shared)
 
-    def table(y_pred: object, y_score: object) -> Table:
+    def table(y_pred: object, y_score: object) -> Draft:
         if y_score is None and _has_classes(data, y_pred, "y_pred"):
             y_pred, y_score = None, y_pred
         if y_score is not None and not _has_classes(data, y_score):
@@ -185,7 +187,7 @@ def multiclass(
         values = metric_columns(
             data, ledger, specs, [call(metric, y_pred, y_score) for metric in specs], baseline, uncertainty
         )
-        return data.gather(ledger), [*counted, *values]
+        return Draft.of(ledger, [*counted, *values])
 
     return per_model(data, table, takes_classes=True, y_pred=y_pred, y_score=y_score)
 
@@ -219,19 +221,19 @@ def regression(
     baseline: bool,
     uncertainty: Uncertainty | None,
     weight: IntoColumn | None,
-) -> pl.LazyFrame:
+) -> Plan:
     specs = spec.chosen(map(spec.built_in, REGRESSION) if metrics is None else metrics, ("regression",), "regression")
 
-    def table(y_pred: IntoColumn) -> Table:
+    def table(y_pred: IntoColumn) -> Draft:
         ledger = Ledger()
         values = metric_columns(
             data, ledger, specs, [spec.call(m, y_true, y_pred, weight=weight) for m in specs], baseline, uncertainty
         )
         sample = data.sample(ledger, y_true=y_true, y_pred=y_pred, weight=weight)
         target = sample.finite("y_true")
-        deviation = ratio(sample.spread(target), sample.total).sqrt()
-        columns = [*sizes(sample), ("target_mean", sample.mean(target)), ("target_std", deviation), *values]
-        return data.gather(ledger), columns
+        deviation = ratio(sample.spread("target", target), sample.total).sqrt()
+        columns = [*sizes(sample), ("target_mean", sample.mean("target", target)), ("target_std", deviation), *values]
+        return Draft.of(ledger, columns)
 
     return per_model(data, table, y_pred=y_pred)
 
@@ -248,28 +250,25 @@ def metric_columns(
         options.switch("baseline", baseline)
     columns = []
     for metric, call in zip(specs, calls, strict=True):
-        value = data.evaluate(call, ledger)
-        data.check_mergeable(ledger, metric.name, f"Leave it out of {opt('metrics')}.")
-        columns += [(metric.column, value), *data.bounds(metric.column, value, ledger)]
+        name = metric.column
+        with ledger.asking(name, metric.name, _LEAVE_OUT + "."):
+            value = ledger.values[name] = data.evaluate(call, ledger)
+        columns.append((name, value))
         if uncertainty is not None:
-            error = measure(data, ledger, metric.definition, [call], uncertainty)
-            columns += bound_columns(metric.column, ledger.derive(error.interval(value)))
-            data.check_mergeable(
-                ledger, f"the interval of {metric.name}", f"Leave it out of {opt('metrics')}, or drop {opt('ci')}."
-            )
+            with ledger.asking(f"{name}.interval", f"the interval of {metric.name}", _LEAVE_OUT + _OR_DROP):
+                error = measure(data, ledger, metric.definition, [call], uncertainty)
+            columns += bound_columns(name, ledger.derive(error.interval(value)))
         if baseline:
-            columns.append((f"{metric.column}_baseline", data.evaluate(call, ledger, trivial=True)))
-            data.check_mergeable(ledger, f"the baseline of {metric.name}", f"Leave {opt('baseline')} out.")
+            with ledger.asking(f"{name}.baseline", f"the baseline of {metric.name}", f"Leave {opt('baseline')} out."):
+                columns.append((f"{name}_baseline", data.evaluate(call, ledger, trivial=True)))
     return columns
-
-
-def row_count(sample: Sample, among: pl.Expr | None = None) -> pl.Expr:
-    """The rows used, unweighted."""
-    rows = Rows(sample.rows.used)
-    return sample.read(Sum(rows if among is None else rows.among(among)))
 
 
 def sizes(sample: Sample, *more: tuple[str, pl.Expr]) -> list[tuple[str, pl.Expr]]:
     """The columns that say how much data a row of a summary rests on."""
-    columns = [("n", row_count(sample)), ("n_missing", sample.read(Sum(Rows(~sample.complete)))), *more]
+    columns = [
+        ("n", sample.count("n")),
+        ("n_missing", sample.read(Sum(Rows(~sample.complete), name="n_missing"))),
+        *more,
+    ]
     return columns if sample.rows.weight is None else [*columns, ("weight_sum", sample.total)]

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 import polars as pl
 
 from plmetrics.core.errors import arg
-from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Label, check_pos_label, equals, is_text, label_column
 from plmetrics.core.plan import raise_if
 from plmetrics.core.sample import Sample
@@ -15,25 +14,27 @@ from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Seen
 
 
-def absent_label_check(sample: Sample, pos_label: Label) -> pl.Expr:
-    """A filter for the gathered terms. It raises if `pos_label` is absent among two or more labels."""
-    columns = [label_column(sample, role) for role in ("y_true", "y_pred") if role in sample.columns]
-    found = [sample.read(Seen(sample.rows.among(equals(sample, column, pos_label)))) for column in columns]
+def require_positives(sample: Sample, pos_label: Label | None, specs: Iterable[Metric] = ()) -> None:
+    """Raise if the table's `pos_label`, or one that `specs` have of their own, is absent among two or more labels."""
+    own = [check_pos_label(one.options.get("pos_label")) for one in specs]
+    for label in dict.fromkeys([pos_label, *own]):
+        if label is not None:
+            with sample.ledger.asking(f"pos_label={label!r}"):
+                sample.ledger.checks.append(_absent(sample, label))
+
+
+def _absent(sample: Sample, label: Label) -> pl.Expr:
+    columns = {role: label_column(sample, role) for role in ("y_true", "y_pred") if role in sample.columns}
+    found = [
+        sample.read(Seen(sample.rows.among(equals(sample, column, label)), name=f"seen_in_{role}"))
+        for role, column in columns.items()
+    ]
+    truth = columns["y_true"]
     # Hashes are cheaper to compare than text. A number's would differ with its width, from one state to the next.
-    code = columns[0].expr.hash() if is_text(columns[0].dtype) else columns[0].expr.cast(pl.Float64)
-    several = sample.min(code).min() != sample.max(code).max()
+    code = truth.expr.hash() if is_text(truth.dtype) else truth.expr.cast(pl.Float64)
+    several = sample.min("label", code).min() != sample.max("label", code).max()
     cause = (
-        f"{sample.metric}: {arg('pos_label')} {pos_label!r} occurs nowhere in {columns[0].title}, which has two or "
-        "more other labels."
+        f"{sample.metric}: {arg('pos_label')} {label!r} occurs nowhere in {truth.title}, which has two or more other "
+        "labels."
     )
     return raise_if(several & ~pl.any_horizontal(found).any(), cause, "Check its spelling and letter case.")
-
-
-def gather_two_classes(
-    data: Grouped, sample: Sample, pos_label: Label | None, specs: Iterable[Metric] = ()
-) -> pl.LazyFrame:
-    """The gathered terms, with the table's `pos_label` checked, and those that `specs` have of their own."""
-    own = [check_pos_label(one.options.get("pos_label")) for one in specs]
-    checks = [absent_label_check(sample, label) for label in dict.fromkeys([pos_label, *own]) if label is not None]
-    gathered = data.gather(sample.ledger)
-    return gathered.filter(pl.all_horizontal(checks)) if checks else gathered

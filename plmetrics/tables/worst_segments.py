@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,7 @@ from plmetrics.core import spec
 from plmetrics.core.callback import Computed, as_lists
 from plmetrics.core.columns import as_expression
 from plmetrics.core.errors import WrongType, WrongValue, naming, opt
-from plmetrics.core.groups import By, Grouped
+from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import raise_if
 from plmetrics.core.spec import Metric
@@ -25,9 +26,9 @@ from plmetrics.inference.reweighing import Layout, Reweighed
 from plmetrics.inference.settings import Uncertainty
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.metrics.base.predictions import Threshold
-from plmetrics.tables.any_task import TASKS, Target
+from plmetrics.tables.any_task import TASKS, Target, required
 from plmetrics.tables.summary import sizes
-from plmetrics.tables.two_classes import gather_two_classes
+from plmetrics.tables.two_classes import require_positives
 
 MAX_SEGMENTS = 10_000
 """The rest is computed anew for each segment, so the work is segments × rows."""
@@ -67,17 +68,16 @@ def _without_each(sample: Reweighed, count: int) -> Array:
 
 
 def worst_segments(
-    target: Target,
-    whole: Grouped,
-    by: By,
-    output: object,
+    data: Grouped,
+    y_pred: object,
     metric: str | Metric,
     threshold: Threshold,
     p_adjust: Adjustment,
-    settings: Uncertainty,
+    uncertainty: Uncertainty | None,
+    **shared: Any,
 ) -> pl.LazyFrame:
-    """`whole` is the same frame and time slices, without the segments."""
-    data = target.data
+    target, whole = Target.of(data, **shared), data.without_segments()
+    uncertainty = required(data, uncertainty)
     if isinstance(metric, list | tuple):
         raise WrongType(f"{data.table}: metric takes one metric, not a list.", "Make one call for each.")
     (chosen,) = spec.chosen([metric], TASKS, data.table)
@@ -87,34 +87,41 @@ def worst_segments(
             raise WrongValue(f"{opt('by')} is empty.", "Name the columns whose values are the segments.")
         if definition.direction is None:
             raise WrongValue(f"{chosen.name} has no better or worse direction.", "Choose a metric that has one.")
+        if chosen.grows:
+            # Any small segment would look worse than the rest, or better.
+            raise WrongValue(f"{chosen.name} is {chosen.grows}, which grows with the rows.", "Use a rate or a mean.")
         p_adjusted = adjusted(pl.col("p_value"), p_adjust)
-        keys = [as_expression("by", source).alias(str(i)) for i, (_, source) in enumerate(data.expand("by", by))]
+        keys = [as_expression("by", source).alias(str(i)) for i, (_, source) in enumerate(data.by)]
     code = pl.struct(keys).hash()
-    call = target.call(chosen, output, threshold)
-    level = replace(settings, level=0.95)
+    call = target.call(chosen, y_pred, threshold)
+    level = replace(uncertainty, level=0.95)
 
     ledger = Ledger()
     value = data.evaluate(call, ledger)
     error = measure(data, ledger, definition, [call], level)
-    _refuse_totals(Estimand.of(data, ledger, definition, [call], level), data.table)
     interval = ledger.derive(error.interval(value))
     sample = data.sample(ledger, **call.given())
     columns = dict(sizes(sample)[:2]) | {
-        _CODE: ledger.read(Extreme(Rows(sample.complete | ~sample.complete), data.column("by", code).expr, True)),
-        "size": ledger.read(Sum(sample.rows if settings.frequency else Rows(sample.rows.used))).cast(pl.Float64),
+        _CODE: ledger.read(
+            Extreme(Rows(sample.complete | ~sample.complete), data.column("by", code).expr, True), _CODE
+        ),
+        "size": ledger.read(Sum(sample.rows if uncertainty.frequency else Rows(sample.rows.used)), "size").cast(
+            pl.Float64
+        ),
         "value": value.cast(pl.Float64),
         "own_low": interval.struct.field("low"),
         "own_high": interval.struct.field("high"),
         "se": error.fields["se"].fill_nan(None),
         "df": error.fields["df"],
     }
-    segments = gather_two_classes(data, sample, target.pos_label, [chosen]).select(*data.keys, **columns)
+    require_positives(sample, target.pos_label, [chosen])
+    segments = data.gather(ledger).select(*data.keys, **columns)
 
     ledger = Ledger()
     whole.evaluate(call, ledger)
     overall = measure(whole, ledger, definition, [call], level).fields["se"]
     estimand = Estimand.of(whole, ledger, definition, [call], level)
-    rest = ledger.read(Rest(Rows(estimand.rows.used), Layout(estimand, whole.column("by", code).expr)))
+    rest = ledger.read(Rest(Rows(estimand.rows.used), Layout(estimand, whole.column("by", code).expr)), "rest")
     slices = [] if data.time is None else [data.time]
     others = whole.gather(ledger).select(*(pl.col(whole.keys).alias(key) for key in slices), overall=overall, rest=rest)
     others = others.explode("rest").unnest("rest")
@@ -132,23 +139,15 @@ def worst_segments(
     table = table.with_columns(total=in_slice(size.sum()), elsewhere=in_slice(weighed.sum()) - weighed)
     given |= {"total": pl.col("total"), "elsewhere": pl.col("elsewhere")}
     outputs = ("low", "high", "p_value", "evidence")
-    test = numerically(lambda arrays: _test(arrays, definition.direction, settings.level), given, outputs)
+    test = numerically(lambda arrays: _test(arrays, definition.direction, uncertainty.level), given, outputs)
     table = (
         table.with_columns(test=test, delta=pl.col("value") - pl.col("rest"), metric=pl.lit(chosen.column))
         .unnest("test")
         .with_columns(p_adjusted=p_adjusted)
-        .with_columns(worse=pl.col("p_adjusted") < 1 - settings.level)
+        .with_columns(worse=pl.col("p_adjusted") < 1 - uncertainty.level)
         .sort(pl.col("evidence").round_sig_figs(10), descending=True, nulls_last=True, maintain_order=True)
     )
     return data.finish(table, [(name, pl.col(name)) for name in COLUMNS])
-
-
-def _refuse_totals(estimand: Estimand, table: str) -> None:
-    """Any small segment would look worse than the rest, or better."""
-    if kind := estimand.growth():
-        raise WrongValue(
-            f"{table}: {estimand.definition.name} is {kind}, which grows with the rows.", "Use a rate or a mean."
-        )
 
 
 def _test(given: dict[str, Array], direction: str | None, level: float) -> Sequence[Array]:

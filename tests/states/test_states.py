@@ -282,7 +282,7 @@ def test_a_damaged_foreign_or_newer_file_is_refused(tmp_path):
         path.write_bytes(good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :])
         with pytest.raises(ValueError, match="damaged"):
             pm.State.load(path)
-    path.write_bytes(good.replace(b'{"version": 1,', b'{"version": 2,'))
+    path.write_bytes(good.replace(b'{"version": 2,', b'{"version": 3,'))
     with pytest.raises(ValueError, match="Upgrade"):
         pm.State.load(path)
     log().write_parquet(path)

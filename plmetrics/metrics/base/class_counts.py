@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
-from plmetrics.core.callback import Computed, as_lists, weights
+from plmetrics.core.callback import Tabulated, as_lists, weights
 from plmetrics.core.labels import Label, label_series
 from plmetrics.core.plan import bound
-from plmetrics.core.terms import Rows, Sum
+from plmetrics.core.terms import Inputs
 from plmetrics.kernels.classes import class_counts
-from plmetrics.kernels.groups import Groups
+from plmetrics.kernels.groups import Array, Groups
 
 CELLS = {"tp": (True, True), "fp": (False, True), "fn": (True, False), "tn": (False, False)}
 """Each count's actual and predicted class."""
@@ -51,7 +51,7 @@ class Counts:
 
 
 @dataclass(frozen=True, eq=False)
-class ClassCounts(Computed):
+class ClassCounts(Tabulated):
     """A list of each class's `label`, `tp`, `fp`, `fn` and `tn`.
 
     It holds the declared `labels` in their order or, with none, the group's own in ascending order.
@@ -61,17 +61,6 @@ class ClassCounts(Computed):
     predicted: pl.Expr
     dtype: pl.DataType
     labels: tuple[Label, ...] | None = None
-
-    @property
-    def keys(self) -> Sequence[pl.Expr]:
-        return self.actual, self.predicted
-
-    def partial(self) -> pl.Expr:
-        return Sum(self.rows).aggregate()
-
-    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
-        cells = Rows(pieces > 0, pieces.cast(pl.Float64))
-        return ClassCounts(cells, keys[0], keys[1], self.dtype, self.labels).aggregate()
 
     def columns(self) -> dict[str, pl.Expr]:
         return {"actual": self.actual, "predicted": self.predicted}
@@ -98,6 +87,11 @@ class ClassCounts(Computed):
         # Arrow has no 128-bit integers and forgets an Enum's levels, so those cross as text.
         portable = label.cast(pl.String) if isinstance(self.dtype, pl.Enum | pl.Int128 | pl.UInt128) else label
         return as_lists(listed, {"label": portable, **counts}).cast(self.result)
+
+    def support(self, inputs: Inputs, class_sizes: Callable[[pl.Series], Array]) -> float:
+        # An average over classes is as noisy as if each class had their harmonic mean size.
+        sizes = class_sizes(inputs["actual"])
+        return float(len(sizes) ** 2 / (1 / sizes).sum())
 
 
 EACH_CLASS = Counts(bound)

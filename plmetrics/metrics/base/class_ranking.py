@@ -2,41 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
 import polars as pl
 
-from plmetrics.core.callback import Computed, as_lists, weights
+from plmetrics.core.callback import as_lists, weights
 from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.plan import bound, ratio, undefined_as_null
 from plmetrics.core.sample import Sample
+from plmetrics.core.terms import Inputs
 from plmetrics.kernels.class_rankings import Scheme, rankings
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ranking import near_one, steps
 from plmetrics.kernels.threads import in_batches
 from plmetrics.metrics.base.class_scores import ClassScores
-from plmetrics.metrics.base.ranked import Ranked, RankFormula, read_ranked
+from plmetrics.metrics.base.ranked import RANKING, Ranked, RankFormula, Ranking, read_ranked
 
 MAX_PAIRED_CLASSES = 100
 """One against one sorts every ordered pair of classes."""
 
 
 @dataclass(frozen=True, eq=False)
-class RankedClasses(Computed):
+class RankedClasses(Ranking):
     """A list with each ranking's `positives` and `negatives`, and the value of each formula on it."""
 
     position: pl.Expr
     scores: pl.Expr
     scheme: Scheme
-    descending: bool
-    formulas: list[RankFormula] = field(default_factory=list, compare=False)
+
+    own_keys = (RANKING,)
+    sizes = ("positives", "negatives")
+
+    def two_class_rows(self, rows: pl.DataFrame) -> pl.DataFrame:
+        each = rankings(self.scheme, rows["position"].to_numpy(), rows["scores"].to_numpy())
+        kept = rows.drop("position", "scores")
+        return pl.concat(
+            kept[taken].with_columns(pl.lit(i, pl.Int32).alias(RANKING), score=score, positive=positive)
+            for i, (taken, score, positive) in enumerate(each)
+        )
+
+    def support(self, inputs: Inputs, class_sizes: Callable[[pl.Series], Array]) -> float:
+        return float(class_sizes(inputs["position"]).min())
 
     @property
     def fields(self) -> list[str]:
-        return ["positives", "negatives", *map(str, range(len(self.formulas)))]
+        return [*self.sizes, *map(str, range(len(self.formulas)))]
 
     def columns(self) -> dict[str, pl.Expr]:
         return {"position": self.position, "scores": self.scores}
@@ -80,7 +93,7 @@ def over_classes(
     scores = classes.scores
     if sample.trivial:
         scores = pl.lit([0.0] * classes.count, pl.Array(pl.Float64, classes.count))
-    term = RankedClasses(sample.rows, classes.position, scores, scheme, descending)
+    term = RankedClasses(sample.rows, classes.position, scores, scheme, descending=descending, name="ranked")
     if native:
         results, value = _natively(sample, term, classes.count, formula), bound("value")
     else:
@@ -99,15 +112,17 @@ def _natively(sample: Sample, term: RankedClasses, count: int, formula: RankForm
     """The same list, from a native term for each ranking."""
     sides = [(term.position == k, term.scores.arr.get(k)) for k in range(count)]
 
-    def result(j: int, among: pl.Expr, pooled: tuple[tuple[pl.Expr, pl.Expr], ...] = ()) -> pl.Expr:
-        value = read_ranked(
-            sample.ledger, Ranked(sample.rows.among(among), *sides[j], term.descending, True, pooled=pooled), formula
-        )
-        positives = sample.total if pooled else sample.sum(among=sides[j][0])
-        return pl.struct(positives=positives, negatives=sample.sum(among=among & ~sides[j][0]), value=value)
+    def result(j: int, among: pl.Expr, *other: int, pooled: tuple[tuple[pl.Expr, pl.Expr], ...] = ()) -> pl.Expr:
+        which = " ".join(map(str, (j, *other)))
+        rows = sample.rows.among(among)
+        ranked = Ranked(rows, *sides[j], True, pooled, descending=term.descending, name=f"ranked {which}")
+        value = read_ranked(sample.ledger, ranked, formula)
+        positives = sample.total if pooled else sample.sum(f"positives {which}", among=sides[j][0])
+        negatives = sample.sum(f"negatives {which}", among=among & ~sides[j][0])
+        return pl.struct(positives=positives, negatives=negatives, value=value)
 
     if term.scheme == "micro":
-        return pl.concat_list(result(0, pl.lit(True), tuple(sides[1:])))
+        return pl.concat_list(result(0, pl.lit(True), pooled=tuple(sides[1:])))
     if term.scheme == "ovr":
         return pl.concat_list(result(j, pl.lit(True)) for j in range(count))
-    return pl.concat_list(result(j, sides[j][0] | sides[k][0]) for j, k in permutations(range(count), 2))
+    return pl.concat_list(result(j, sides[j][0] | sides[k][0], k) for j, k in permutations(range(count), 2))

@@ -12,8 +12,8 @@ import polars as pl
 
 from plmetrics.core.callback import as_array, as_lists, per_group
 from plmetrics.core.columns import Column
-from plmetrics.core.plan import bin_index, record
-from plmetrics.core.terms import Outcome, Rows, Sum, Term, identity
+from plmetrics.core.plan import bin_index
+from plmetrics.core.terms import Outcome, Piece, Rows, Sum, Term, identity
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.running import running_totals
 from plmetrics.kernels.threads import in_batches
@@ -31,14 +31,14 @@ class CutoffCounts(Term):
 
     score: Column
     descending: bool
-    names: Sequence[str]
-    outcomes: Sequence[Outcome]
+    outcomes: dict[str, Outcome]
+    """By their keys in the ledger."""
     thresholds: tuple[float, ...] | None = None
     start: bool = False
 
     @property
-    def keys(self) -> Sequence[pl.Expr] | None:
-        return None if self.thresholds is None else [self._bin()]
+    def keys(self) -> Mapping[str, pl.Expr] | None:
+        return None if self.thresholds is None else {"bin": self._bin()}
 
     def _edges(self) -> pl.Series:
         """The thresholds as the scores meet them. Two may become one in a narrow float."""
@@ -58,15 +58,17 @@ class CutoffCounts(Term):
     @cached_property
     def _amounts(self) -> tuple[dict[str, Sum], list[int]]:
         """The distinct amounts, and which is each outcome's. TP and FN, for one, are two sides of the same."""
-        distinct = {identity(outcome.unsided()): outcome.unsided() for outcome in self.outcomes}
-        places = [list(distinct).index(identity(outcome.unsided())) for outcome in self.outcomes]
+        distinct = {identity(outcome.unsided()): outcome.unsided() for outcome in self.outcomes.values()}
+        places = [list(distinct).index(identity(outcome.unsided())) for outcome in self.outcomes.values()]
         return {str(i): amount for i, amount in enumerate(distinct.values())}, places
 
-    def partial(self) -> pl.Expr:
-        return record({name: amount.aggregate() for name, amount in self._amounts[0].items()})
+    def pieces(self) -> Sequence[Piece]:
+        amounts, places = self._amounts
+        owners = [[key for key, place in zip(self.outcomes, places, strict=True) if place == int(i)] for i in amounts]
+        return [Piece(one.aggregate(), name=one.name, of=of) for one, of in zip(amounts.values(), owners, strict=True)]
 
-    def merge(self, pieces: pl.Expr, keys: Sequence[pl.Expr]) -> pl.Expr:
-        columns = {name: pieces.struct.field(name) for name in self._amounts[0]}
+    def merge(self, pieces: Sequence[pl.Expr], keys: Sequence[pl.Expr]) -> pl.Expr:
+        columns = dict(zip(self._amounts[0], pieces, strict=True))
         return per_group(self._at_thresholds, Rows(keys[0].is_not_null()), {"bin": keys[0], **columns}, self._result)
 
     def aggregate(self) -> pl.Expr:
@@ -78,18 +80,18 @@ class CutoffCounts(Term):
 
     @property
     def _result(self) -> pl.DataType:
-        totals = {n: pl.Int64 if o.counts else pl.Float64 for n, o in zip(self.names, self.outcomes, strict=True)}
+        totals = {n: pl.Int64 if o.counts else pl.Float64 for n, o in self.outcomes.items()}
         return pl.List(pl.Struct({THRESHOLD: pl.Float64, **totals}))
 
     def _at_scores(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
         amounts, places = self._amounts
-        sides = [(place, outcome.flagged) for place, outcome in zip(places, self.outcomes, strict=True)]
+        sides = [(place, outcome.flagged) for place, outcome in zip(places, self.outcomes.values(), strict=True)]
         kernel = partial(running_totals, sides=sides, descending=self.descending, start=self.start)
         arrays = [as_array(columns[name]) for name in ("score", *amounts)]
         lengths, thresholds, *totals = in_batches(kernel, groups, *arrays)
         return as_lists(
             Groups.of_lengths(lengths),
-            {THRESHOLD: thresholds, **dict(zip(self.names, totals, strict=True))},
+            {THRESHOLD: thresholds, **dict(zip(self.outcomes, totals, strict=True))},
         )
 
     def _at_thresholds(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
@@ -98,7 +100,7 @@ class CutoffCounts(Term):
         places = edges.search_sorted(given).to_numpy().astype(np.intp)
         cell = groups.ids(), columns["bin"].to_numpy()
         out: dict[str, Array] = {THRESHOLD: np.tile(np.array(self.thresholds, dtype=np.float64), len(groups))}
-        for name, outcome, amount in zip(self.names, self.outcomes, self._amounts[1], strict=True):
+        for (name, outcome), amount in zip(self.outcomes.items(), self._amounts[1], strict=True):
             bins = np.zeros((len(groups), len(edges) + 1), dtype=np.int64 if outcome.counts else np.float64)
             np.add.at(bins, cell, columns[str(amount)].to_numpy())
             if outcome.flagged == self.descending:

@@ -97,7 +97,9 @@ class Predictions:
     def flagged(self) -> pl.Expr:
         def majority(rows: Sample) -> pl.Expr:
             # Rounding in sums of weights must not decide a tie.
-            return rows.sum(among=self.positive) > rows.sum(among=~self.positive) * (1 + 1e-12)
+            return rows.sum("positives", among=self.positive) > rows.sum("negatives", among=~self.positive) * (
+                1 + 1e-12
+            )
 
         return self.sample.prediction(self._flagged(), majority)
 
@@ -118,7 +120,8 @@ class Predictions:
         """The count of a cell (`"tp"`, say), or the sum of `value` over its rows."""
         actual, flagged = CELLS[cell]
         rows = self.sample.rows.among(self.positive if actual else ~self.positive)
-        return self.sample.read(Outcome(rows, value, flag=self.flagged, flagged=flagged, actual=actual))
+        name = cell if value is None else f"{cell}_value"
+        return self.sample.read(Outcome(rows, value, flag=self.flagged, flagged=flagged, actual=actual, name=name))
 
     @cached_property
     def counts(self) -> Counts:
@@ -131,7 +134,7 @@ class Predictions:
         actual, predicted = alike(self.sample, self.decision.labels)
 
         def majority(rows: Sample) -> pl.Expr:
-            sizes = rows.read(ClassCounts(rows.rows, actual.expr, actual.expr, actual.dtype))
+            sizes = rows.read(ClassCounts(rows.rows, actual.expr, actual.expr, actual.dtype, name="class_sizes"))
             return sizes.list.agg(
                 bound("label").sort_by(bound("tp").round_sig_figs(12), descending=True, maintain_order=True).first()
             )
@@ -143,18 +146,18 @@ class Predictions:
         """The weight of the rows that are predicted correctly."""
         if self.binary:
             return self.counts.tp + self.counts.tn
-        return self.sample.sum(among=self.pair[0].expr == self.pair[1].expr)
+        return self.sample.sum("right", among=self.pair[0].expr == self.pair[1].expr)
 
     @property
     def wrong(self) -> pl.Expr:
         if self.binary:
             return self.counts.fp + self.counts.fn
-        return self.sample.sum(among=self.pair[0].expr != self.pair[1].expr)
+        return self.sample.sum("wrong", among=self.pair[0].expr != self.pair[1].expr)
 
     def class_list(self) -> pl.Expr:
         actual, predicted = self.pair
         term = ClassCounts(self.sample.rows, actual.expr, predicted.expr, actual.dtype, self.decision.labels)
-        return self.sample.read(term)
+        return self.sample.ledger.read(term, "class_counts")
 
     def over_classes(self, value: Callable[[Counts], pl.Expr]) -> pl.Expr:
         """The sum over the classes of `value` of each one's counts. Nulls add nothing."""

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from abc import ABC
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from plmetrics.core.callback import Computed, as_array, sortable, weights
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import bound, record, undefined_as_null
 from plmetrics.core.sample import Sample
-from plmetrics.core.terms import Sum
+from plmetrics.core.terms import Inputs, Reweigh, Sum
+from plmetrics.kernels import resampling
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ranking import Steps, near_one, steps
 from plmetrics.kernels.threads import in_batches
@@ -21,17 +24,54 @@ Route: TypeAlias = Literal["auto", "numpy", "native"]
 RankFormula: TypeAlias = Callable[[Steps], Any]
 
 
+RANKING = "ranking"
+"""A further key of a state's scores: which of the rankings of K classes a row is in."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ranking(Computed, ABC):
+    """Formulas over the rows in score order. A state holds the scores' counts on a grid, in place of pieces."""
+
+    descending: bool
+    formulas: list[RankFormula] = field(default_factory=list, compare=False)
+
+    own_keys: ClassVar[tuple[str, ...]] = ()
+    sizes: ClassVar[tuple[str, ...]] = ()
+    """The totals that its value holds beside the formulas'."""
+
+    @property
+    def merges(self) -> bool:
+        return True
+
+    def two_class_rows(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Rows with this term's `columns`, as rows with its `own_keys`, a `score` and `positive`."""
+        return rows
+
+    def too_long(self, rows: pl.LazyFrame) -> pl.Expr | None:
+        """Which scores a Float64 would round, if their dtype allows any."""
+        return None
+
+
 @dataclass(frozen=True, eq=False)
-class Ranked(Computed):
+class Ranked(Ranking):
     """A struct with the value of each formula. Two identical callbacks would sort twice."""
 
     positive: pl.Expr
     score: pl.Expr
-    descending: bool
     native: bool
-    formulas: list[RankFormula] = field(default_factory=list, compare=False)
     pooled: tuple[tuple[pl.Expr, pl.Expr], ...] = ()
     """Further pairs of `positive` and `score` that each row adds to the ranking, on the native route."""
+
+    threadsafe = True
+
+    @property
+    def merges(self) -> bool:
+        return not self.pooled
+
+    def too_long(self, rows: pl.LazyFrame) -> pl.Expr | None:
+        if (dtype := rows.select(self.score).collect_schema().dtypes()[0]).is_float():
+            return None
+        return self.score.to_physical().cast(pl.Float64).abs() >= (1e15 if dtype.is_decimal() else 2.0**53)
 
     def columns(self) -> dict[str, pl.Expr]:
         return {"score": self.score, "positive": self.positive}
@@ -52,6 +92,21 @@ class Ranked(Computed):
         positive = as_array(columns["positive"].fill_null(False))
         values = in_batches(finish, groups, sortable(columns["score"]), positive, weights(columns))
         return pl.DataFrame({str(i): value for i, value in enumerate(values)}).to_struct()
+
+    def reweighed(self, inputs: Inputs) -> Reweigh:
+        used, weight = as_array(inputs["used"]), weights(inputs)
+        weight = weight if used.all() else used * (1.0 if weight is None else weight)
+        positive = as_array(inputs["positive"].fill_null(False))
+        ranking = resampling.Ranking(sortable(inputs["score"]), positive, weight, descending=self.descending)
+
+        def finished(times: Array) -> Array:
+            curve = ranking.steps(times)
+            return np.column_stack([formula(curve) for formula in self.formulas])
+
+        return finished
+
+    def support(self, inputs: Inputs, class_sizes: Callable[[pl.Series], Array]) -> float:
+        return float(class_sizes(inputs["positive"]).min())
 
     def _natively(self) -> pl.Expr:
         def listed(positive: pl.Expr, score: pl.Expr) -> pl.Expr:
@@ -102,4 +157,4 @@ def read_ranked(ledger: Ledger, term: Ranked, formula: RankFormula) -> pl.Expr:
     """The formula's value, from the sort that the ledger already has for these rows, if any."""
     shared = ledger.shared(term)
     shared.formulas.append(formula)
-    return undefined_as_null(ledger.read(shared).struct.field(str(len(shared.formulas) - 1)))
+    return undefined_as_null(ledger.read(shared, term.name).struct.field(str(len(shared.formulas) - 1)))

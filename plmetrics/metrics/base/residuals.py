@@ -34,8 +34,8 @@ class Errors(Sample):
 
     def _centre(self, rows: Sample) -> pl.Expr:
         if self._quantile is None:
-            return rows.mean(self.observed)
-        return rows.read(Ordered(rows.rows, Quantile(self._quantile), (self.observed,)))
+            return rows.mean("observed", self.observed)
+        return rows.read(Ordered(rows.rows, Quantile(self._quantile), (self.observed,), name="quantile"))
 
     def at_quantile(self, quantile: float) -> Errors:
         """The same errors, for a loss that this quantile minimises."""
@@ -46,5 +46,5 @@ class Errors(Sample):
         """|residual|, whose trivial prediction is the median."""
         return self.at_quantile(0.5).residual.abs()
 
-    def ordered(self, statistic: Callable[..., Array], *values: pl.Expr) -> pl.Expr:
-        return self.read(Ordered(self.rows, statistic, values))
+    def ordered(self, name: str, statistic: Callable[..., Array], *values: pl.Expr) -> pl.Expr:
+        return self.read(Ordered(self.rows, statistic, values, name=name))

@@ -1,18 +1,27 @@
-"""`df.eval` methods that show a model bin by bin."""
+"""Tables that show what is wrong with a model or its test set."""
 
 from __future__ import annotations
 
-from plmetrics.core.columns import IntoColumn
-from plmetrics.core.groups import By, Every
-from plmetrics.core.labels import Label
-from plmetrics.metrics.base.unit_bins import Strategy
-from plmetrics.namespace.base import Base, Frame
-from plmetrics.tables import diagnostics
-from plmetrics.tables.binned import Binned
-from plmetrics.tables.models import Models
+from typing import TYPE_CHECKING, Any
+
+from plmetrics.tables.catalogue.entry import Frame, Rows, table
+
+if TYPE_CHECKING:
+    from plmetrics.core.columns import IntoColumn
+    from plmetrics.core.groups import By, Every
+    from plmetrics.core.labels import Label
+    from plmetrics.metrics.base.unit_bins import Strategy
+    from plmetrics.tables.plans import Models
 
 
-class Diagnostics(Base[Frame]):
+class Diagnostics(Rows[Frame]):
+    @table(
+        "diagnostics.calibration",
+        tasks=["binary"],
+        chart="calibration",
+        index=["bin"],
+        columns=["n", "predicted_mean", "observed_rate"],
+    )
     def calibration(
         self,
         y_true: IntoColumn,
@@ -49,9 +58,14 @@ class Diagnostics(Base[Frame]):
         >>> df.eval.calibration("y", "s", bins=2).select("high", "predicted_mean", "observed_rate").rows()
         [(0.5, 0.25, 0.0), (1.0, 0.75, 0.5)]
         """
-        binned = Binned.of(self._grouped("calibration", by, time, every), bins, strategy)
-        return self._result(diagnostics.calibration(binned, y_true, y_score, pos_label, weight))
 
+    @table(
+        "diagnostics.score_distribution",
+        tasks=["binary"],
+        chart="score_distribution",
+        index=["bin"],
+        columns=["low", "high", "n", "share_of_positives", "share_of_negatives"],
+    )
     def score_distribution(
         self,
         y_true: IntoColumn,
@@ -83,9 +97,15 @@ class Diagnostics(Base[Frame]):
         >>> df.eval.score_distribution("y", "s", bins=2).select("low", "high", "share_of_positives").rows()
         [(300.0, 500.0, 0.5), (500.0, 700.0, 0.5)]
         """
-        binned = Binned.of(self._grouped("score_distribution", by, time, every), bins, strategy)
-        return self._result(diagnostics.score_distribution(binned, y_true, y_score, pos_label, weight))
 
+    @table(
+        "diagnostics.residuals",
+        tasks=["regression"],
+        roles={"feature": "key"},
+        chart="residuals",
+        index=["bin", "level"],
+        columns=["n", "observed_mean", "predicted_mean", "residual_mean", "residual_std"],
+    )
     def residuals(
         self,
         y_true: IntoColumn,
@@ -120,5 +140,32 @@ class Diagnostics(Base[Frame]):
         >>> df.eval.residuals("y", "p", bins=2).select("low", "high", "residual_mean", "residual_std").rows()
         [(1.0, 2.0, 0.0, 0.0), (3.0, 4.0, 3.0, 1.0)]
         """
-        binned = Binned.of(self._grouped("residuals", by, time, every), bins, strategy)
-        return self._result(diagnostics.residuals(binned, y_true, y_pred, feature, weight))
+
+    @table("leakage.leakage", roles={"split": "key", "id": "key"}, index=["part", "check"])
+    def leakage(
+        self, split: Any, *, id: By = None, time: IntoColumn | None = None, columns: By = None, examples: int = 3
+    ) -> Frame:
+        """Count the held-out rows that share an id with training, repeat a row of it, or do not come after it.
+
+        There is a row for each held-out part and check: `part`, `check`, `n`, `n_leaked`, `share`,
+        `example_rows` (row numbers from 0) and, with `id`, `example_ids`. A clean check has `n_leaked` 0.
+
+        Parameters
+        ----------
+        split
+            A split or its column, as for `pm.folds`. Or the test frame, if this is the training frame.
+        id
+            Checks `shared_id`: the id is also in an earlier part (train, then validation) or in another fold.
+        time
+            Checks `before_training_end`: the time is at or before the last time in training.
+        columns
+            What `duplicate_row` compares, in the same way as ids. By default all columns but `split` and `id`.
+        examples
+            How many rows and ids to list.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"part": ["train", "test", "test"], "customer": [7, 7, 8], "x": [1, 2, 3]})
+        >>> df.eval.leakage("part", id="customer").select("check", "n_leaked", "example_ids").rows()
+        [('shared_id', 1, [7]), ('duplicate_row', 0, [])]
+        """

@@ -1,21 +1,25 @@
-"""`df.eval` methods with a row per class or cell."""
+"""Tables with a row per class or cell."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from plmetrics.core.columns import IntoColumn
-from plmetrics.core.groups import By, Every
-from plmetrics.core.labels import Label
-from plmetrics.core.spec import Metrics
-from plmetrics.inference.settings import Method, Uncertainty, WeightKind
-from plmetrics.metrics.base.predictions import Threshold
-from plmetrics.namespace.base import Base, Frame
-from plmetrics.tables import confusion
-from plmetrics.tables.models import Models
+from plmetrics.tables.catalogue.entry import Frame, Rows, table
+
+if TYPE_CHECKING:
+    from plmetrics.core.columns import IntoColumn
+    from plmetrics.core.groups import By, Every
+    from plmetrics.core.labels import Label
+    from plmetrics.core.spec import Metrics
+    from plmetrics.inference.settings import Method, WeightKind
+    from plmetrics.metrics.base.predictions import Threshold
+    from plmetrics.tables.confusion import Normalize
+    from plmetrics.tables.plans import Models
 
 
-class Classes(Base[Frame]):
+class Classes(Rows[Frame]):
+    @table("per_class.per_class", tasks=["multiclass"], merges=True, chart="overview", index=["label"])
     def per_class(
         self,
         y_true: IntoColumn,
@@ -54,26 +58,22 @@ class Classes(Base[Frame]):
         >>> df.eval.per_class("y", "p", metrics=["precision", "recall"]).rows()
         [('a', 2, 1.0, 0.5), ('b', 1, 0.5, 1.0)]
         """
-        data = self._grouped("per_class", by, time, every)
-        plan = confusion.per_class(
-            data,
-            y_true,
-            y_pred,
-            labels=labels,
-            metrics=metrics,
-            zero_division=zero_division,
-            uncertainty=Uncertainty.if_asked(ci, ci_method, resamples, seed, weight_kind, cluster),
-            weight=weight,
-        )
-        return self._result(plan)
 
+    @table(
+        "confusion.confusion_matrix",
+        tasks=["binary", "multiclass"],
+        merges=True,
+        chart="confusion",
+        index=["actual", "predicted"],
+        columns=["count"],
+    )
     def confusion_matrix(
         self,
         y_true: IntoColumn,
         y_pred: Models,
         *,
         labels: Iterable[Label] | None = None,
-        normalize: confusion.Normalize = None,
+        normalize: Normalize = None,
         wide: bool = False,
         threshold: Threshold = None,
         pos_label: Label | None = None,
@@ -104,17 +104,3 @@ class Classes(Base[Frame]):
         >>> df.eval.confusion_matrix("y", "p", wide=True).to_dicts()
         [{'actual': 'a', 'a': 1, 'b': 1}, {'actual': 'b', 'a': 0, 'b': 1}]
         """
-        plan = confusion.confusion_matrix(
-            self._grouped("confusion_matrix", by, time, every),
-            y_true,
-            y_pred,
-            labels=labels,
-            normalize=normalize,
-            threshold=threshold,
-            pos_label=pos_label,
-            lower_is_positive=lower_is_positive,
-            wide=wide,
-            weight=weight,
-            eager=self._eager,
-        )
-        return self._result(plan)

@@ -1,25 +1,31 @@
-"""`df.eval` methods that test a difference."""
+"""Tables that test a difference."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
 
-from plmetrics.core.columns import IntoColumn
-from plmetrics.core.errors import naming
-from plmetrics.core.groups import By, Every
-from plmetrics.core.labels import Label
-from plmetrics.core.spec import Metric, Metrics
-from plmetrics.inference.multiple import Adjustment
-from plmetrics.inference.settings import Method, Uncertainty, WeightKind
-from plmetrics.metrics.base.predictions import Threshold
-from plmetrics.namespace.base import Base, Frame
-from plmetrics.tables.any_task import Target
-from plmetrics.tables.comparison import Output, compare
-from plmetrics.tables.worst_segments import worst_segments
+from plmetrics.tables.catalogue.entry import ANY_TASK, Frame, Rows, table
+
+if TYPE_CHECKING:
+    from plmetrics.core.columns import IntoColumn
+    from plmetrics.core.groups import By, Every
+    from plmetrics.core.labels import Label
+    from plmetrics.core.spec import Metric, Metrics
+    from plmetrics.inference.multiple import Adjustment
+    from plmetrics.inference.settings import Method, WeightKind
+    from plmetrics.metrics.base.predictions import Threshold
+    from plmetrics.tables.comparison import Output
 
 
-class Comparisons(Base[Frame]):
+class Comparisons(Rows[Frame]):
+    @table(
+        "comparison.compare",
+        tasks=ANY_TASK,
+        roles={"baseline": "prediction", "challengers": "prediction"},
+        chart="overview",
+        index=["metric"],
+    )
     def compare(
         self,
         y_true: IntoColumn,
@@ -73,12 +79,8 @@ class Comparisons(Base[Frame]):
         >>> df.eval.compare("y", "old", "new", metrics="accuracy").select("delta", "p_value", "method").row(0)
         (0.75, 0.03125, 'mcnemar')
         """
-        with naming("compare"):
-            settings = Uncertainty.of(ci, ci_method, resamples, seed, weight_kind, cluster)
-        data = self._grouped("compare", by, time, every)
-        target = Target.of(data, y_true, pos_label, labels, average, lower_is_positive, weight)
-        return self._result(compare(target, baseline, challengers, metrics, threshold, p_adjust, settings))
 
+    @table("worst_segments.worst_segments", tasks=ANY_TASK, chart="segments")
     def worst_segments(
         self,
         y_true: IntoColumn,
@@ -126,10 +128,3 @@ class Comparisons(Base[Frame]):
         >>> df.eval.worst_segments("y", "p", by="g", metric="accuracy").select("g", "value", "worse").rows()
         [('b', 0.7, True), ('c', 0.5, False), ('a', 0.95, False)]
         """
-        with naming("worst_segments"):
-            settings = Uncertainty.of(ci, ci_method, resamples, seed, weight_kind, cluster)
-        # The keys are read twice.
-        by = list(by) if isinstance(by, Iterator) else by
-        data, whole = (self._grouped("worst_segments", keys, time, every) for keys in (by, None))
-        target = Target.of(data, y_true, pos_label, labels, average, lower_is_positive, weight)
-        return self._result(worst_segments(target, whole, by, y_pred, metric, threshold, p_adjust, settings))

@@ -1,64 +1,34 @@
-"""`df.eval` methods on stability."""
+"""Tables of stability."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from plmetrics.core.columns import IntoColumn
-from plmetrics.core.groups import By, Every
-from plmetrics.drift.binning import DEFAULT_BINS, DEFAULT_LEVELS, BinOptions, PerColumn
-from plmetrics.drift.bins import EPSILON
-from plmetrics.drift.reference import Reference
-from plmetrics.inference.settings import WeightKind
-from plmetrics.namespace.base import Base, Frame
-from plmetrics.tables import stability as tables
-from plmetrics.tables.stability import Against
-from plmetrics.tables.stability_finish import Finish
+from plmetrics.tables.catalogue.entry import Frame, Rows, table
+
+if TYPE_CHECKING:
+    from plmetrics.core.columns import IntoColumn
+    from plmetrics.core.groups import By, Every
+    from plmetrics.drift.binning import PerColumn
+    from plmetrics.inference.settings import WeightKind
+    from plmetrics.tables.stability import Against
 
 
-class Drift(Base[Frame]):
-    def reference(
-        self,
-        columns: IntoColumn | Sequence[IntoColumn],
-        *,
-        bins: int = DEFAULT_BINS,
-        edges: PerColumn = None,
-        special: PerColumn = None,
-        max_levels: int = DEFAULT_LEVELS,
-        by: By = None,
-        weight: IntoColumn | None = None,
-    ) -> Reference:
-        """Freeze the bins and shares of some columns. This reads the data now, even from a lazy frame.
-
-        Parameters
-        ----------
-        columns
-            Names, expressions or selectors.
-        bins
-            Numbers and times are cut at their quantiles k / bins.
-        edges
-            Ascending edges to cut at instead: a list, or a mapping from column to list.
-        special
-            Values that each get a bin of their own, such as -999: a list, or a mapping from column to list.
-        max_levels
-            If a text column has more levels than this, the commonest keep their bins and the rest share one.
-        by
-            Give each segment its own bins and shares.
-
-        Examples
-        --------
-        >>> pl.DataFrame({"g": ["a", "a", "b"], "x": [1, 2, 3]}).eval.reference("x", by="g")
-        Reference(columns=['x'], by=['g'], n=3)
-        """
-        data = self._grouped("reference", by)
-        return tables.reference(data, columns, weight, BinOptions(bins, edges, special, max_levels))
-
+class Drift(Rows[Frame]):
+    @table(
+        "stability.stability",
+        merges=True,
+        chart="stability",
+        index=["column"],
+        columns=["n_reference", "stability_index"],
+    )
     def stability(
         self,
         columns: IntoColumn | Sequence[IntoColumn],
         *,
         reference: Against,
-        epsilon: float = EPSILON,
+        epsilon: float = 1e-4,
         bins: int | None = None,
         edges: PerColumn = None,
         special: PerColumn = None,
@@ -94,17 +64,20 @@ class Drift(Base[Frame]):
         >>> df.eval.stability("x", reference="first", time="week").select("week", "band").rows()
         [(1, 'ok'), (2, 'act')]
         """
-        data = self._grouped("stability", by, time, every)
-        given = BinOptions(bins, edges, special, max_levels)
-        comparison = tables.Comparison(data, by, columns, reference, weight, epsilon, given, weight_kind)
-        return self._result(comparison.plan(Finish.summary, eager=self._eager))
 
+    @table(
+        "stability.stability_bins",
+        merges=True,
+        chart="stability_bins",
+        index=["column", "bin"],
+        columns=["share", "share_reference", "contribution"],
+    )
     def stability_bins(
         self,
         columns: IntoColumn | Sequence[IntoColumn],
         *,
         reference: Against,
-        epsilon: float = EPSILON,
+        epsilon: float = 1e-4,
         bins: int | None = None,
         edges: PerColumn = None,
         special: PerColumn = None,
@@ -125,7 +98,3 @@ class Drift(Base[Frame]):
         >>> new.eval.stability_bins("x", reference=old, bins=2).select("bin", "share", "share_reference").rows()
         [('(-inf, 2.5]', 0.25, 0.5), ('(2.5, inf)', 0.75, 0.5)]
         """
-        data = self._grouped("stability_bins", by, time, every)
-        given = BinOptions(bins, edges, special, max_levels)
-        comparison = tables.Comparison(data, by, columns, reference, weight, epsilon, given)
-        return self._result(comparison.plan(Finish.bins, eager=self._eager))

@@ -1,42 +1,26 @@
-"""`df.eval` methods with a row per group."""
+"""Tables with a row per group."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import polars as pl
+from plmetrics.tables.catalogue.entry import Frame, Rows, table
 
-from plmetrics.core.columns import IntoColumn
-from plmetrics.core.groups import By, Every
-from plmetrics.core.labels import Label
-from plmetrics.core.spec import Metrics
-from plmetrics.inference.settings import Method, Uncertainty, WeightKind
-from plmetrics.metrics.base.predictions import Threshold
-from plmetrics.namespace.base import Base, Frame
-from plmetrics.tables import summary
-from plmetrics.tables.models import ClassModels, Models
+if TYPE_CHECKING:
+    import polars as pl
+
+    from plmetrics.core.columns import IntoColumn
+    from plmetrics.core.groups import By, Every
+    from plmetrics.core.labels import Label
+    from plmetrics.core.spec import Metrics
+    from plmetrics.inference.settings import Method, WeightKind
+    from plmetrics.metrics.base.predictions import Threshold
+    from plmetrics.tables.plans import ClassModels, Models
 
 
-class Summaries(Base[Frame]):
-    def metrics(
-        self,
-        *exprs: pl.Expr | Iterable[pl.Expr],
-        by: By = None,
-        time: IntoColumn | None = None,
-        every: Every = None,
-        **named: pl.Expr,
-    ) -> Frame:
-        """Any aggregate expressions, per group and time slice.
-
-        Examples
-        --------
-        >>> df = pl.DataFrame({"g": ["a", "a", "b"], "y": [1, 0, 1], "s": [0.9, 0.2, 0.4]})
-        >>> df.eval.metrics(pm.roc_auc("y", "s"), rows=pl.len(), by="g").rows()
-        [('a', 1.0, 2), ('b', None, 1)]
-        """
-        return self._result(summary.expressions(self._grouped("metrics", by, time, every), exprs, named))
-
+class Summaries(Rows[Frame]):
+    @table("summary.binary", tasks=["binary"], merges=True, chart="overview")
     def binary(
         self,
         y_true: IntoColumn,
@@ -85,21 +69,8 @@ class Summaries(Base[Frame]):
         >>> df.eval.binary("y", "s", metrics=["recall", "roc_auc"]).row(0, named=True)
         {'n': 3, 'n_missing': 1, 'n_positive': 2, 'recall': 0.5, 'roc_auc': 0.75}
         """
-        plan = summary.binary(
-            self._grouped("binary", by, time, every),
-            y_true,
-            y_score,
-            y_pred=y_pred,
-            threshold=threshold,
-            pos_label=pos_label,
-            lower_is_positive=lower_is_positive,
-            metrics=metrics,
-            baseline=baseline,
-            uncertainty=Uncertainty.if_asked(ci, ci_method, resamples, seed, weight_kind, cluster),
-            weight=weight,
-        )
-        return self._result(plan)
 
+    @table("summary.multiclass", tasks=["multiclass"], merges=True, chart="overview")
     def multiclass(
         self,
         y_true: IntoColumn,
@@ -145,21 +116,8 @@ class Summaries(Base[Frame]):
         >>> df.eval.multiclass("y", "p", metrics=["accuracy"]).row(0, named=True)
         {'n': 4, 'n_missing': 0, 'accuracy': 0.75}
         """
-        plan = summary.multiclass(
-            self._grouped("multiclass", by, time, every),
-            y_true,
-            y_pred,
-            y_score=y_score,
-            labels=labels,
-            average=average,
-            zero_division=zero_division,
-            metrics=metrics,
-            baseline=baseline,
-            uncertainty=Uncertainty.if_asked(ci, ci_method, resamples, seed, weight_kind, cluster),
-            weight=weight,
-        )
-        return self._result(plan)
 
+    @table("summary.regression", tasks=["regression"], merges=True, chart="overview")
     def regression(
         self,
         y_true: IntoColumn,
@@ -196,15 +154,21 @@ class Summaries(Base[Frame]):
         >>> pl.DataFrame({"y": [1, 5], "p": [2, 3]}).eval.regression("y", "p", metrics=["mae"]).row(0)
         (2, 0, 3.0, 2.0, 1.5)
         """
-        data = self._grouped("regression", by, time, every)
-        return self._result(
-            summary.regression(
-                data,
-                y_true,
-                y_pred,
-                metrics=metrics,
-                baseline=baseline,
-                uncertainty=Uncertainty.if_asked(ci, ci_method, resamples, seed, weight_kind, cluster),
-                weight=weight,
-            )
-        )
+
+    @table("summary.expressions")
+    def metrics(
+        self,
+        *exprs: pl.Expr | Iterable[pl.Expr],
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        **named: pl.Expr,
+    ) -> Frame:
+        """Any aggregate expressions, per group and time slice.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"g": ["a", "a", "b"], "y": [1, 0, 1], "s": [0.9, 0.2, 0.4]})
+        >>> df.eval.metrics(pm.roc_auc("y", "s"), rows=pl.len(), by="g").rows()
+        [('a', 1.0, 2), ('b', None, 1)]
+        """

@@ -1,0 +1,157 @@
+"""A table's entry in the catalogue. It loads without Polars, so that `--help` can read it and stay quick."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cast, get_args
+
+from plmetrics.core.errors import WrongType, naming
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from plmetrics.tables.plans import Plan
+
+Frame = TypeVar("Frame", "pl.DataFrame", "pl.LazyFrame")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+Task: TypeAlias = Literal["binary", "multiclass", "regression"]
+Role: TypeAlias = Literal["truth", "prediction", "number", "key", "condition"]
+"""What an argument's columns hold. A row that lacks a truth, a prediction or a number is left out of the table."""
+
+ANY_TASK: tuple[Task, ...] = get_args(Task)
+TABLES: dict[str, Table] = {}
+
+_USUAL_ROLES: dict[str, Role] = {
+    "y_true": "truth",
+    "y_pred": "prediction",
+    "y_score": "number",
+    "weight": "number",
+    "threshold": "number",
+    "by": "key",
+    "time": "key",
+    "cluster": "key",
+    "columns": "key",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """All that is known of a table. `table` describes the fields."""
+
+    name: str
+    signature: inspect.Signature
+    doc: str
+    planner: str
+    roles: Mapping[str, Role]
+    tasks: tuple[Task, ...]
+    merges: bool
+    chart: str | None
+    index: tuple[str, ...]
+    columns: tuple[str, ...]
+
+    def bind(self, inputs: Sequence[Any], options: Mapping[str, Any]) -> inspect.BoundArguments:
+        known = self.signature.parameters
+        with naming(self.name):
+            if not any(one.kind is one.VAR_KEYWORD for one in known.values()):
+                for name in options.keys() - known.keys():
+                    from plmetrics.core.options import nearest
+
+                    raise WrongType(f"there is no option {name!r}.", nearest(name, known))
+            return self.signature.bind(*inputs, **options)
+
+    def plan(self, rows: pl.LazyFrame, options: Mapping[str, Any], *inputs: Any, eager: bool = False) -> Plan:
+        """What the table needs of these rows, and how it is finished. This reads none of them."""
+        from plmetrics.tables.plans import planned
+
+        bound = self.bind(inputs, options)
+        bound.apply_defaults()
+        module, _, function = self.planner.rpartition(".")
+        planner = getattr(importlib.import_module(f"plmetrics.tables.{module}"), function)
+        return planned(self.name, planner, rows, bound.arguments, eager=eager)
+
+    def named(self, options: Mapping[str, Any], *roles: Role) -> list[str]:
+        """The columns that these arguments name, in any of the roles."""
+        given = (options.get(name) for role in roles for name, own in self.roles.items() if own == role)
+        return list(dict.fromkeys(name for value in given for name in names_in(value)))
+
+    def inputs(self, options: Mapping[str, Any]) -> list[str]:
+        """The columns in which a missing value leaves a row out."""
+        return self.named(options, "truth", "prediction", "number")
+
+
+def names_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from names_in(item)
+
+
+class Rows(Generic[Frame]):
+    """The frame that tables are made of. An eager one gives eager tables."""
+
+    def __init__(self, frame: Any) -> None:
+        import polars as pl
+
+        from plmetrics.core.sources import as_frame
+
+        source = as_frame(frame)
+        self._eager = isinstance(source, pl.DataFrame)
+        # Even for a DataFrame: the streaming engine groups several times faster.
+        self._frame = source.lazy()
+
+    def _result(self, plan: pl.LazyFrame) -> Frame:
+        from plmetrics.core.plan import collect
+
+        return cast(Frame, collect(plan) if self._eager else plan)
+
+
+def table(
+    planner: str,
+    *,
+    tasks: Sequence[Task] = (),
+    roles: Mapping[str, Role] | None = None,
+    merges: bool = False,
+    chart: str | None = None,
+    index: Sequence[str] = (),
+    columns: Sequence[str] = (),
+) -> Callable[[Method], Method]:
+    """Enter a table in the catalogue. The method gives its name, signature and docstring, and needs no body.
+
+    Parameters
+    ----------
+    planner
+        The function that plans it, as "module.function" in `plmetrics.tables`. See `plans.planned`.
+    tasks
+        The kinds of model that it judges. Empty if it reads no labels.
+    roles
+        The arguments that name columns, beyond the usual ones such as `y_true` and `by`.
+    merges
+        Whether it can be finished from states.
+    chart
+        The function of `pm.plot` that draws it, or "overview" for a panel for each metric.
+    index
+        The columns that tell a group's rows apart.
+    columns
+        The columns that its chart reads, and knows it by.
+    """
+
+    def enter(declared: Method) -> Method:
+        name, signature = declared.__name__, inspect.signature(declared)
+        signature = signature.replace(parameters=list(signature.parameters.values())[1:])
+        named = {one: role for one, role in {**_USUAL_ROLES, **(roles or {})}.items() if one in signature.parameters}
+        facts = named, tuple(tasks), merges, chart, tuple(index), tuple(columns)
+        entry = TABLES[name] = Table(name, signature, inspect.getdoc(declared) or "", planner, *facts)
+
+        @functools.wraps(declared)
+        def method(self: Rows[Any], /, *inputs: Any, **options: Any) -> Any:
+            return self._result(entry.plan(self._frame, options, *inputs, eager=self._eager).at_once())
+
+        return cast(Method, method)
+
+    return enter

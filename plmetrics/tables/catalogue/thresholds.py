@@ -1,0 +1,194 @@
+"""Tables that move the threshold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from plmetrics.tables.catalogue.entry import Frame, Rows, table
+
+if TYPE_CHECKING:
+    from plmetrics.core.columns import IntoColumn
+    from plmetrics.core.groups import By, Every
+    from plmetrics.core.labels import Label
+    from plmetrics.core.spec import Metric, Metrics
+    from plmetrics.tables.plans import Models
+
+
+class Thresholds(Rows[Frame]):
+    @table(
+        "cutoffs.cutoffs",
+        tasks=["binary"],
+        merges=True,
+        chart="cutoffs",
+        index=["threshold"],
+        columns=["tp", "fp", "fn", "tn"],
+    )
+    def cutoffs(
+        self,
+        y_true: IntoColumn,
+        y_score: Models,
+        *,
+        thresholds: Iterable[float] | float | None = None,
+        metrics: Metrics | None = None,
+        pos_label: Label | None = None,
+        lower_is_positive: bool = False,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """A row per threshold, strictest first: `threshold tp fp fn tn tpr fpr precision`, then `metrics`.
+
+        Parameters
+        ----------
+        y_true, y_score
+            Actual labels, and scores.
+        thresholds
+            The cut-offs, which lets the plan stream. By default, every distinct score of the group.
+        metrics
+            Any further count metrics, profit included. By default F1 and accuracy.
+        pos_label, lower_is_positive
+            As for `binary`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [1, 0, 1], "s": [0.9, 0.6, 0.4]})
+        >>> df.eval.cutoffs("y", "s", thresholds=[0.25, 0.75]).select("threshold", "tp", "fp").rows()
+        [(0.75, 1, 0), (0.25, 2, 1)]
+        """
+
+    @table("cutoffs.roc_curve", tasks=["binary"], chart="roc", index=["threshold"], columns=["fpr", "tpr"])
+    def roc_curve(
+        self,
+        y_true: IntoColumn,
+        y_score: Models,
+        *,
+        pos_label: Label | None = None,
+        lower_is_positive: bool = False,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """`threshold`, `fpr` and `tpr` at every distinct score, after a start at an infinite threshold.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"y": [1, 0], "s": [0.9, 0.6]}).eval.roc_curve("y", "s").rows()
+        [(inf, 0.0, 0.0), (0.9, 0.0, 1.0), (0.6, 1.0, 1.0)]
+        """
+
+    @table("cutoffs.pr_curve", tasks=["binary"], chart="pr", index=["threshold"], columns=["recall", "precision"])
+    def pr_curve(
+        self,
+        y_true: IntoColumn,
+        y_score: Models,
+        *,
+        pos_label: Label | None = None,
+        lower_is_positive: bool = False,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """`threshold`, `recall` and `precision` at every distinct score, after a start with precision 1.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"y": [1, 0], "s": [0.9, 0.6]}).eval.pr_curve("y", "s").rows()
+        [(inf, 0.0, 1.0), (0.9, 1.0, 1.0), (0.6, 1.0, 0.5)]
+        """
+
+    @table("best_cutoff.best_cutoff", tasks=["binary"], roles={"choose_on": "condition", "report_on": "condition"})
+    def best_cutoff(
+        self,
+        y_true: IntoColumn,
+        y_score: Models,
+        metric: str | Metric,
+        *,
+        at_least: Mapping[str, float] | None = None,
+        at_most: Mapping[str, float] | None = None,
+        choose_on: IntoColumn | None = None,
+        report_on: IntoColumn | None = None,
+        metrics: Metrics | None = None,
+        pos_label: Label | None = None,
+        lower_is_positive: bool = False,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """Each group's best threshold: `threshold alerts tp fp fn tn tpr fpr precision`, the metrics, `reason`.
+
+        The candidates are the group's distinct scores, and an infinite threshold, which flags no finite
+        score. Of those that tie but for rounding, the one with the fewest mistakes (FP + FN) wins, and
+        then the strictest. Where none qualifies, the row is null but for `reason`.
+
+        Parameters
+        ----------
+        y_true, y_score
+            Actual labels, and scores.
+        metric
+            The count metric to optimise, such as `"f1"` or `pm.metric("profit", ...)`. It is maximised or
+            minimised, whichever is better for it.
+        at_least, at_most
+            Constraints, as `{name: bound}`. A name is a count metric, an alias from `metrics`, or
+            `"alerts"`: the rows flagged, or their weight. An undefined value meets no constraint.
+        choose_on, report_on
+            Two conditions. The threshold is chosen, and the constraints are met, on the rows of the
+            first. The other columns describe the rows of the second.
+        metrics
+            Further count metrics to report.
+        pos_label, lower_is_positive
+            As for `binary`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [1, 1, 0, 1], "s": [0.9, 0.7, 0.6, 0.4]})
+        >>> best = df.eval.best_cutoff("y", "s", "recall", at_least={"precision": 0.9})
+        >>> best.select("threshold", "alerts", "precision").row(0)
+        (0.7, 2, 1.0)
+        """
+
+    @table(
+        "gains.gains",
+        tasks=["binary"],
+        chart="gains",
+        index=["bin"],
+        columns=["rows", "cumulative_share", "cumulative_capture", "cumulative_lift"],
+    )
+    def gains(
+        self,
+        y_true: IntoColumn,
+        y_score: Models,
+        *,
+        bins: int = 10,
+        pos_label: Label | None = None,
+        lower_is_positive: bool = False,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """A row for each equal share of the rows, most positive scores first, with its lift and capture.
+
+        The columns are `bin min_score max_score rows positives positive_rate lift cumulative_share
+        cumulative_capture cumulative_lift`. A row or a tie that spans an edge is shared in proportion,
+        so `rows` and `positives` may be fractions. With a weight, they are sums of it.
+
+        Parameters
+        ----------
+        y_true, y_score
+            Actual labels, and scores.
+        bins
+            The number of shares, at most 1,000.
+        pos_label, lower_is_positive
+            As for `binary`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [1, 1, 0, 0], "s": [0.9, 0.6, 0.6, 0.1]})
+        >>> df.eval.gains("y", "s", bins=2).select("bin", "positives", "lift", "cumulative_capture").rows()
+        [(1, 1.5, 1.5, 0.75), (2, 0.5, 0.5, 1.0)]
+        """
