@@ -1,152 +1,84 @@
-"""Every public name. `plmetrics` loads this on first use."""
+"""Every public name. `plmetrics` loads this on first use. Repeating a name tells type checkers that it is public."""
 
-import plmetrics.plot as plot
-from plmetrics.batch.run import FilesResult, evaluate_files
-from plmetrics.core.spec import metric
-from plmetrics.drift.reference import Reference
-from plmetrics.files.scan import scan
-from plmetrics.metrics.agreement import accuracy, balanced_accuracy, cohen_kappa, error_rate, mcc
-from plmetrics.metrics.calibration import calibration_error
-from plmetrics.metrics.clustering import adjusted_rand, normalized_mutual_info, v_measure
-from plmetrics.metrics.counts import (
-    confusion_counts,
-    false_negatives,
-    false_positives,
-    true_negatives,
-    true_positives,
-)
-from plmetrics.metrics.curves import auc
-from plmetrics.metrics.custom import define_metric
-from plmetrics.metrics.drift import stability_band, stability_index
-from plmetrics.metrics.money import detection_cost, profit
-from plmetrics.metrics.probability import brier, log_loss
-from plmetrics.metrics.ranking import (
-    average_precision,
-    gini,
-    ks,
-    lift_at,
-    pr_auc_trapezoid,
-    recall_at_fpr,
-    recall_at_precision,
-    roc_auc,
-    roc_grade,
-)
-from plmetrics.metrics.rates import (
-    f1,
-    fbeta,
-    fnr,
-    fpr,
-    npv,
-    precision,
-    recall,
-    specificity,
-    tnr,
-    tpr,
-    youden_j,
-)
-from plmetrics.metrics.regression import (
-    bias,
-    mae,
-    mape,
-    max_error,
-    median_absolute_error,
-    median_squared_error,
-    mse,
-    pearson,
-    pinball,
-    r2,
-    residual,
-    residual_standard_error,
-    rmse,
-    smape,
-    spearman,
-    sse,
-    wape,
-)
-from plmetrics.monitor.verdict import Verdict
-from plmetrics.namespace import Eval
-from plmetrics.query import sql
-from plmetrics.reports.check import check
-from plmetrics.reports.one_off import report
-from plmetrics.splits import cv, folds, holdout, kfold, leave_one_out, out_of_time
-from plmetrics.states.state import State
+import typing as _typing
 
-__all__ = [
-    "Eval",
-    "FilesResult",
-    "Reference",
-    "State",
-    "Verdict",
-    "accuracy",
-    "adjusted_rand",
-    "auc",
-    "average_precision",
-    "balanced_accuracy",
-    "bias",
-    "brier",
-    "calibration_error",
-    "check",
-    "cohen_kappa",
-    "confusion_counts",
-    "cv",
-    "define_metric",
-    "detection_cost",
-    "error_rate",
-    "evaluate_files",
-    "f1",
-    "false_negatives",
-    "false_positives",
-    "fbeta",
-    "fnr",
-    "folds",
-    "fpr",
-    "gini",
-    "holdout",
-    "kfold",
-    "ks",
-    "leave_one_out",
-    "lift_at",
-    "log_loss",
-    "mae",
-    "mape",
-    "max_error",
-    "mcc",
-    "median_absolute_error",
-    "median_squared_error",
-    "metric",
-    "mse",
-    "normalized_mutual_info",
-    "npv",
-    "out_of_time",
-    "pearson",
-    "pinball",
-    "plot",
-    "pr_auc_trapezoid",
-    "precision",
-    "profit",
-    "r2",
-    "recall",
-    "recall_at_fpr",
-    "recall_at_precision",
-    "report",
-    "residual",
-    "residual_standard_error",
-    "rmse",
-    "roc_auc",
-    "roc_grade",
-    "scan",
-    "smape",
-    "spearman",
-    "specificity",
-    "sql",
-    "sse",
-    "stability_band",
-    "stability_index",
-    "tnr",
-    "tpr",
-    "true_negatives",
-    "true_positives",
-    "v_measure",
-    "wape",
-    "youden_j",
-]
+from plmetrics import plot as plot
+from plmetrics.batch.run import FilesResult as FilesResult
+from plmetrics.batch.run import evaluate_files as evaluate_files
+from plmetrics.core.spec import metric as metric
+from plmetrics.drift.reference import Reference as Reference
+from plmetrics.files.scan import scan as scan
+from plmetrics.metrics.agreement import accuracy as accuracy
+from plmetrics.metrics.agreement import balanced_accuracy as balanced_accuracy
+from plmetrics.metrics.agreement import cohen_kappa as cohen_kappa
+from plmetrics.metrics.agreement import error_rate as error_rate
+from plmetrics.metrics.agreement import mcc as mcc
+from plmetrics.metrics.calibration import calibration_error as calibration_error
+from plmetrics.metrics.clustering import adjusted_rand as adjusted_rand
+from plmetrics.metrics.clustering import normalized_mutual_info as normalized_mutual_info
+from plmetrics.metrics.clustering import v_measure as v_measure
+from plmetrics.metrics.counts import confusion_counts as confusion_counts
+from plmetrics.metrics.counts import false_negatives as false_negatives
+from plmetrics.metrics.counts import false_positives as false_positives
+from plmetrics.metrics.counts import true_negatives as true_negatives
+from plmetrics.metrics.counts import true_positives as true_positives
+from plmetrics.metrics.curves import auc as auc
+from plmetrics.metrics.custom import define_metric as define_metric
+from plmetrics.metrics.drift import stability_band as stability_band
+from plmetrics.metrics.drift import stability_index as stability_index
+from plmetrics.metrics.money import detection_cost as detection_cost
+from plmetrics.metrics.money import profit as profit
+from plmetrics.metrics.probability import brier as brier
+from plmetrics.metrics.probability import log_loss as log_loss
+from plmetrics.metrics.ranking import average_precision as average_precision
+from plmetrics.metrics.ranking import gini as gini
+from plmetrics.metrics.ranking import ks as ks
+from plmetrics.metrics.ranking import lift_at as lift_at
+from plmetrics.metrics.ranking import pr_auc_trapezoid as pr_auc_trapezoid
+from plmetrics.metrics.ranking import recall_at_fpr as recall_at_fpr
+from plmetrics.metrics.ranking import recall_at_precision as recall_at_precision
+from plmetrics.metrics.ranking import roc_auc as roc_auc
+from plmetrics.metrics.ranking import roc_grade as roc_grade
+from plmetrics.metrics.rates import f1 as f1
+from plmetrics.metrics.rates import fbeta as fbeta
+from plmetrics.metrics.rates import fnr as fnr
+from plmetrics.metrics.rates import fpr as fpr
+from plmetrics.metrics.rates import npv as npv
+from plmetrics.metrics.rates import precision as precision
+from plmetrics.metrics.rates import recall as recall
+from plmetrics.metrics.rates import specificity as specificity
+from plmetrics.metrics.rates import tnr as tnr
+from plmetrics.metrics.rates import tpr as tpr
+from plmetrics.metrics.rates import youden_j as youden_j
+from plmetrics.metrics.regression import bias as bias
+from plmetrics.metrics.regression import mae as mae
+from plmetrics.metrics.regression import mape as mape
+from plmetrics.metrics.regression import max_error as max_error
+from plmetrics.metrics.regression import median_absolute_error as median_absolute_error
+from plmetrics.metrics.regression import median_squared_error as median_squared_error
+from plmetrics.metrics.regression import mse as mse
+from plmetrics.metrics.regression import pearson as pearson
+from plmetrics.metrics.regression import pinball as pinball
+from plmetrics.metrics.regression import r2 as r2
+from plmetrics.metrics.regression import residual as residual
+from plmetrics.metrics.regression import residual_standard_error as residual_standard_error
+from plmetrics.metrics.regression import rmse as rmse
+from plmetrics.metrics.regression import smape as smape
+from plmetrics.metrics.regression import spearman as spearman
+from plmetrics.metrics.regression import sse as sse
+from plmetrics.metrics.regression import wape as wape
+from plmetrics.monitor.verdict import Verdict as Verdict
+from plmetrics.namespace import Eval as Eval
+from plmetrics.query import sql as sql
+from plmetrics.reports.check import check as check
+from plmetrics.reports.one_off import report as report
+from plmetrics.splits import cv as cv
+from plmetrics.splits import folds as folds
+from plmetrics.splits import holdout as holdout
+from plmetrics.splits import kfold as kfold
+from plmetrics.splits import leave_one_out as leave_one_out
+from plmetrics.splits import out_of_time as out_of_time
+from plmetrics.states.state import State as State
+
+if not _typing.TYPE_CHECKING:
+    __all__ = [name for name in dir() if not name.startswith("_")]

@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 
 import plmetrics as pm
+from plmetrics.core.options import interval
 from plmetrics.core.registry import REGISTRY
 
 ENGINES = ["in-memory", "streaming"]
@@ -83,6 +84,21 @@ def _rows(rng, size):
     )
 
 
+def _usual(metric):
+    """The log's columns that a metric usually reads, and the domain that it declares for each, if any."""
+    columns = INPUTS[metric.task]
+    return columns, [metric.domain.get(role) for role in metric.arguments[: len(columns)]]
+
+
+def _inside(value, span):
+    """The values, moved into an interval with their ties. 0 becomes its closed end."""
+    low, high, closed = interval("domain", span)
+    if math.isinf(low):
+        return value if math.isinf(high) else high - value.abs() - 0.125 * (closed in ("none", "left"))
+    size = value.abs() + 0.125 * (closed in ("none", "right"))
+    return low + (size if math.isinf(high) else (high - low) * size / (size + 1))
+
+
 @cache
 def log():
     """Two ordinary groups, then groups in which something is undefined. Each group has its own day."""
@@ -103,7 +119,9 @@ def log():
         rows.with_columns(group=pl.lit(name), day=date(2024, 1, 1) + timedelta(i))
         for i, (name, rows) in enumerate(groups.items())
     ]
+    narrowed = {pair for metric in REGISTRY.values() for pair in zip(*_usual(metric), strict=True) if pair[1]}
     return pl.concat(parts, how="vertical_relaxed").with_columns(
+        *(_inside(pl.col(name), span).alias(f"{name} in {span}") for name, span in sorted(narrowed)),
         animal=pl.col("grade").replace_strict(ANIMALS),
         sighted=pl.col("graded").replace_strict(ANIMALS),
         happened=pl.col("label") == 1,
@@ -171,13 +189,14 @@ SETTINGS = {
 def uses(name, thorough=False):
     """A use for each route through the metric, and with `thorough` for each setting too.
 
-    They follow from its task and the names of its options, so a new metric needs nothing here.
+    They follow from its task, its domain and the names of its options, so a new metric needs nothing here.
     """
     definition = REGISTRY[name]
     takes = definition.options
     required = [o for o in takes if definition.signature.parameters[o].default is inspect.Parameter.empty]
     base = {o: MONEY[o] for o in takes if o in MONEY} | {o: REQUIRED[o] for o in required if o not in MONEY}
-    usual, grades, animals = INPUTS[definition.task], ("grade", "graded"), ("animal", "sighted")
+    usual = tuple(f"{name} in {span}" if span else name for name, span in zip(*_usual(definition), strict=True))
+    grades, animals = ("grade", "graded"), ("animal", "sighted")
     ways, more = [(usual, {})], [(usual, {o: value}) for o in takes for value in SETTINGS.get(o, ())]
     if "threshold" in takes:
         ways += [(("label", "score"), {"threshold": "cut"})]

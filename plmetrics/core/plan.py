@@ -13,7 +13,7 @@ from plmetrics.core.errors import Message, WrongValue
 
 _MARK = "plmetrics found wrong input"
 _REMEMBERED = 10_000
-_RAISED = re.compile(re.escape(_MARK) + r': (.*?)"[\],]', re.DOTALL)
+_RAISED = re.compile(re.escape(_MARK) + r': (.*?) *"[\],]', re.DOTALL)
 _guards: OrderedDict[str, tuple[str, str]] = OrderedDict()
 """The cause and cure behind the latest guards' texts, since only text comes back from a plan."""
 
@@ -54,28 +54,23 @@ def raise_if(bad: pl.Expr, cause: str, cure: str) -> pl.Expr:
 
     Polars has no raise expression, so this is a cast that fails. The result has to be used.
     """
-    return _raise(pl.when(bad).then(_text(cause, cure)))
+    return raise_one_of(pl.when(bad).then(pl.lit(0, pl.UInt8)), [(cause, cure)])
 
 
 def raise_one_of(position: pl.Expr, messages: Sequence[tuple[str, str]]) -> pl.Expr:
-    """True where `position` is null, and otherwise an error with that message."""
-    text = pl.lit(None, pl.Binary)
-    for i, message in enumerate(messages):
-        text = pl.when(position == i).then(_text(*message)).otherwise(text)
-    return _raise(text)
+    """True where `position` is null, and otherwise an error with that cause and cure."""
+    # Polars prints the failed expression twice, but leaves out an Enum's levels. Those must all differ.
+    levels = pl.Enum(_text(*message) + " " * messages[:i].count(message) for i, message in enumerate(messages))
+    code = position.cast(pl.Series(dtype=levels).to_physical().dtype)
+    return code.cat.to(levels).cast(pl.String).cast(pl.Int8).is_null()
 
 
-def _text(cause: str, cure: str) -> pl.Expr:
+def _text(cause: str, cure: str) -> str:
     message = Message(f"{cause} {cure}")
     _guards[message] = cause, cure
     if len(_guards) > _REMEMBERED:
         _guards.popitem(last=False)
-    # As bytes, the messages of the guards that passed stay out of the expression that Polars prints.
-    return pl.lit(f"{_MARK}: {message}".encode())
-
-
-def _raise(text: pl.Expr) -> pl.Expr:
-    return text.cast(pl.String).cast(pl.Int8).is_null()
+    return f"{_MARK}: {message}"
 
 
 def undefined_as_null(value: pl.Expr) -> pl.Expr:

@@ -119,7 +119,9 @@ class Definition:
     grows: Growth | Callable[[Mapping[str, Any]], Growth] = None
     """Whether it grows with the rows, so that groups of different sizes cannot be compared. It may hang on options."""
     domain: Mapping[str, str] = field(default_factory=dict)
-    """The values that an input may have, such as `"(0, inf)"`, where its family would take more."""
+    """The interval that a numeric input must lie in, such as `"(0, inf)"`, where its family would take more."""
+    family_domain: Mapping[str, str] = field(default_factory=dict)
+    """The same for all its family, which checks that itself."""
     reads: tuple[str, ...] = ()
     """The parameters of a user's formula, in order."""
 
@@ -217,11 +219,12 @@ class Family(Generic[P]):
     """Metrics that share a signature and differ in a formula.
 
     `build(formula, *inputs, **options)` checks the shared options. A formula's keyword-only parameters
-    are the metric's own further options, each with a check.
+    are the metric's own further options, each with a check. `domain` is the interval of each numeric input.
     """
 
-    def __init__(self, task: Task, build: Callable[Concatenate[Callable[[Any], Any], P], Call]) -> None:
+    def __init__(self, task: Task, build: Callable[Concatenate[Callable[[Any], Any], P], Call], **domain: str) -> None:
         self.task: Task = task
+        self.domain = domain
         self.build: Callable[..., Call] = build
         self.shared = list(inspect.signature(build).parameters.values())[1:]
 
@@ -251,7 +254,8 @@ class Family(Generic[P]):
 
         signature = inspect.Signature(sorted(own + self.shared, key=lambda p: p.kind))
         doc = _with_parameters(inspect.getdoc(formula) or "", inspect.getdoc(self.build) or "")
-        return Definition(formula.__name__, self.task, direction, bounds, build, signature, doc, formula.__module__)
+        described = signature, doc, formula.__module__
+        return Definition(formula.__name__, self.task, direction, bounds, build, *described, family_domain=self.domain)
 
 
 def _with_parameters(doc: str, shared: str) -> str:

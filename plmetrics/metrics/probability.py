@@ -102,7 +102,7 @@ def _probability(
     return Call({"y_true": y_true, "y_score": y_score, "weight": weight, "where": where}, value)
 
 
-probability = Family("probability", _probability)
+probability = Family("probability", _probability, y_score="[0, 1]")
 
 
 @probability("lower", NON_NEGATIVE, checks={"eps": partial(options.number, low=0, high=0.5)})

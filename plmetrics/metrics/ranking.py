@@ -87,7 +87,7 @@ def _ranking(
     return Call({"y_true": y_true, "y_score": y_score, "weight": weight, "where": where}, value)
 
 
-ranking = Family("ranking", _ranking)
+ranking = Family("ranking", _ranking, y_score="[-inf, inf]")
 
 
 def _share(c: Steps, part: Any, whole: Any) -> Any:

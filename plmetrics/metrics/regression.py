@@ -37,7 +37,7 @@ def _regression(
     return Call(inputs, lambda sample: undefined_as_null(formula(Errors(sample))))
 
 
-regression = Family("regression", _regression)
+regression = Family("regression", _regression, y_true="(-inf, inf)", y_pred="(-inf, inf)")
 
 
 def _relative(e: Errors, size: pl.Expr) -> pl.Expr:

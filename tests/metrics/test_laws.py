@@ -4,12 +4,14 @@ import math
 from datetime import timedelta
 from functools import cache
 
+import numpy as np
 import polars as pl
 import pytest
 from oracles import EXACT, LIBRARIES, expected
 from support import ENGINES, assert_same, log, uses
 
 import plmetrics as pm
+from plmetrics.core.options import interval
 from plmetrics.core.registry import REGISTRY, ROW_WISE
 
 every_metric = pytest.mark.parametrize("name", REGISTRY)
@@ -178,3 +180,48 @@ def test_the_scale_of_the_weights_does_not_overflow(name):
     parts = frame.partition_by("group", as_dict=True).items()
     wanted = {(key, str(use)): expected(EXACT, use, rows, "weight") for (key,), rows in parts for use in uses(name)}
     assert_same(by_group(frame, expressions(name, weight="weight")), wanted)
+
+
+def domains(name):
+    """The metric's first use, and each of its columns that has a domain."""
+    metric, use = REGISTRY[name], uses(name)[0]
+    spans = {**metric.family_domain, **metric.domain}
+    return use, {
+        column: spans[role] for role, column in zip(metric.arguments, use.inputs, strict=False) if role in spans
+    }
+
+
+with_a_domain = pytest.mark.parametrize("name", [name for name in REGISTRY if domains(name)[1]])
+
+
+@with_a_domain
+def test_equals_its_definition_across_its_domain(name):
+    (use, spans), rng, rows = domains(name), np.random.default_rng(0), groups()["ordinary 1"]
+    for column, span in spans.items():
+        low, high, closed = interval("domain", span)
+        ends = [end for end, side in ((low, "left"), (high, "right")) if closed in (side, "both")]
+        inside = np.linspace(max(low, min(high, 0) - 64), min(high, max(low, 0) + 64), 33)[1:-1]
+        rows = rows.with_columns(pl.Series(column, [*ends, *rng.choice(inside, rows.height - len(ends))]))
+    assert_same(rows.select(use.expr()).row(0, named=True), {str(use): expected(EXACT, use, rows, None)})
+
+
+@with_a_domain
+def test_a_value_outside_its_domain_is_refused(name):
+    use, spans = domains(name)
+    for column, span in spans.items():
+        low, high, closed = interval("domain", span)
+        outside = []
+        for end, away, side in ((low, -math.inf, "left"), (high, math.inf, "right")):
+            outside += [end] if closed not in (side, "both") else [math.nextafter(end, away)] * (end != away)
+        for value in (*outside, math.nan):
+            with pytest.raises(ValueError) as caught:
+                log().with_columns(pl.lit(value).alias(column)).eval.metrics(use.expr())
+            assert caught.value.column == column
+
+
+@every_metric
+def test_it_is_declared_a_total_if_it_doubles_with_the_rows(name):
+    use, rows = uses(name)[0], groups()["ordinary 1"].with_columns(once=1e6, twice=2e6)
+    once, twice = (rows.select(use.expr(weight=weight)).item() for weight in ("once", "twice"))
+    once, twice = (sum(value.values()) if isinstance(value, dict) else value for value in (once, twice))
+    assert twice == pytest.approx(once * (2 if REGISTRY[name].grows == "a total" else 1), rel=1e-5)
