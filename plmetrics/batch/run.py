@@ -22,7 +22,6 @@ from plmetrics.batch.tasks import Job, Stamp
 from plmetrics.core.errors import Message, WrongType, WrongValue, arg, col, opt
 from plmetrics.core.options import nearest, switch
 from plmetrics.files.finding import Location, Source, find, is_url
-from plmetrics.files.late_labels import LateLabels
 from plmetrics.files.log import Log
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.problems import FileError, MissingFileError
@@ -133,9 +132,7 @@ def evaluate_files(
     if label_file is not None:
         if "y_true" not in request.options:
             raise WrongValue(f"{table} reads no labels.", f"Leave {opt('label_file')} out.")
-        task = table if table in ("regression", "multiclass", "per_class") else "binary"
-        ids, truth = (on,) if isinstance(on, str) else tuple(on), request.options["y_true"]
-        labels = LateLabels(_paths(label_file), ids, truth, unlabelled, task, request.options.get("pos_label"))
+        labels = request.late_labels(_paths(label_file), (on,) if isinstance(on, str) else tuple(on), unlabelled)
     elif on or unlabelled:
         raise WrongValue(
             f"{opt('on')} and {opt('unlabelled')} describe late labels.", f"Name their file in {opt('label_file')}."

@@ -26,7 +26,7 @@ def _evaluate(
     how = parsing.batch(batch)
     options["metrics"] = parsing.metrics(options.get("metrics"))
     request = parsing.request(table, *groups, **options)
-    log = parsing.log(files, rows, reading, parsing.late_labels(late, request, task))
+    log = parsing.log(files, rows, reading, parsing.late_labels(late, request))
 
     def job(progress: printing.Progress) -> tables.Answer:
         return tables.evaluate(log, request, how, progress)

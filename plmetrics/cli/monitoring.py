@@ -30,15 +30,13 @@ def check(
     from plmetrics.core.saving import replacing
     from plmetrics.files import writing
     from plmetrics.present.verdicts import show_verdict
-    from plmetrics.reports.check import check as run
-    from plmetrics.reports.check import refuse_replacing_inputs
+    from plmetrics.reports.check import checked
 
     kind = output.kind
     if output.output is not None:
         writing.check_destination(output.output, kind=kind)
-        refuse_replacing_inputs(rules, output.output, plugin or ())
     with printing.progress():
-        verdict = run(rules, report=report, as_of=as_of, plugins=plugin or ())
+        verdict = checked(rules, report, as_of, plugin or (), output.output)
     if output.output is not None and output.output.lower().endswith(".json"):
         with replacing(output.output) as file:
             file.write(verdict.to_json().encode())
@@ -77,7 +75,7 @@ def init(
       plmetrics init log.parquet --truth label --score p --by segment
     """
     from plmetrics.cli import parsing, printing
-    from plmetrics.reports.check import write_starter
+    from plmetrics.monitor.starter import write_starter
 
     given = {**vars(groups), "truth": truth, "score": parsing.items(score), "task": task, "pos_label": pos_label}
     given["by"] = parsing.items(groups.by)

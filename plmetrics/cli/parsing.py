@@ -128,16 +128,12 @@ def batch(given: flags.Batch) -> Batch:
     return Batch(given.state_dir, given.workers, given.scheduler, plugins(given.plugin), given.skip_bad_files)
 
 
-def late_labels(late: flags.Late, request: Request, task: str) -> LateLabels | None:
+def late_labels(late: flags.Late, request: Request) -> LateLabels | None:
     if not late.labels:
         if late.on or late.unlabelled:
             raise WrongValue("--on and --unlabelled describe a label file.", "Name it with --labels FILE.")
         return None
-    options = request.options
-    unlabelled: Any = late.unlabelled
-    return LateLabels(
-        tuple(late.labels), tuple(items(late.on)), options["y_true"], unlabelled, task, options.get("pos_label")
-    )
+    return request.late_labels(tuple(late.labels), tuple(items(late.on)), late.unlabelled)
 
 
 def request(table: str, *groups: Any, **options: Any) -> Request:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from plmetrics.cli import flags as f
 from plmetrics.cli.app import command
+from plmetrics.tables.catalogue.entry import ANY_TASK
 
 
 @command
@@ -35,10 +36,10 @@ def report(
       plmetrics report log.parquet --truth label --score p --by segment
     """
     from plmetrics.cli import parsing, printing
-    from plmetrics.reports.one_off import Asked, from_files
+    from plmetrics.reports.one_off import write_report
 
     request = parsing.request(
-        "binary",
+        task if task in ANY_TASK else "binary",
         positive,
         groups,
         y_true=truth,
@@ -47,8 +48,7 @@ def report(
         threshold=parsing.threshold(threshold),
         labels=parsing.items(classes) or None,
     )
-    asked = Asked.of(request.options, task, ci, title)
-    log = parsing.log(files, rows, reading, parsing.late_labels(late, request, task or "binary"))
+    log = parsing.log(files, rows, reading, parsing.late_labels(late, request))
     with printing.progress():
-        notes = from_files(log, output, asked)
+        notes = write_report(log, output, request.options, task, ci, title)
     printing.tell([*notes, f"Wrote {output}."])

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import polars as pl
 
 from plmetrics.core.columns import named
-from plmetrics.core.errors import WrongValue, opt
+from plmetrics.core.errors import Message, WrongValue, col, opt
 from plmetrics.core.labels import Label, is_text
 from plmetrics.core.options import one_of
 from plmetrics.files.names import label_in, required, spelled
@@ -36,8 +36,11 @@ class LateLabels:
             raise WrongValue(
                 "A label file needs the id column that it shares with the log.", f"Pass {opt('on', 'id')}."
             )
-        if self.unlabelled == "negative" and self.task != "binary":
-            raise WrongValue(f"A {self.task} table has no negative class.", f"Pass {opt('unlabelled', 'missing')}.")
+        self.check_task(self.task)
+
+    def check_task(self, task: str) -> None:
+        if self.unlabelled == "negative" and task != "binary":
+            raise WrongValue(f"A {task} table has no negative class.", f"Pass {opt('unlabelled', 'missing')}.")
 
     @property
     def place(self) -> str:
@@ -96,7 +99,7 @@ class LabelTable:
                     f"{place} has no label {positive!r}, but it has {alike!r}.", f"Correct {opt('pos_label')}."
                 )
             if self.spec.unlabelled == "negative":
-                self.notes.append(f"{place} lists no positive label. Check it, and pos_label=.")
+                self.notes.append(Message(f"{place} lists no positive label. Check it, and {opt('pos_label')}."))
 
     def _keys(self, log: pl.LazyFrame, place: str) -> tuple[list[pl.Expr], list[pl.Expr]]:
         """The ids of both sides, in one dtype."""
@@ -109,7 +112,7 @@ class LabelTable:
             if kinds[0] != kinds[1] and all(isinstance(kind, pl.Date | pl.Datetime) for kind in kinds):
                 if len({getattr(kind, "time_zone", None) is None for kind in kinds}) > 1:
                     raise WrongValue(
-                        f"{name!r} has a time zone in only one of {place} and {self.spec.place}.",
+                        f"{col(name)} has a time zone in only one of {place} and {self.spec.place}.",
                         "Write the times alike.",
                     )
                 ours, theirs = (_as_instant(key, kind) for key, kind in zip((ours, theirs), kinds, strict=True))
@@ -125,7 +128,8 @@ class LabelTable:
             bits = next((bits for dtype, bits in _EXACT_BITS.items() if kind == dtype), None)
             if bits and (ids.cast(pl.Float64, strict=False).abs() > 2.0**bits).any():
                 raise WrongValue(
-                    f"{file} holds {name!r} as floats, which round ids this long, so rows could get the wrong label.",
+                    f"{file} holds {col(name)} as floats, which round ids this long, so rows could get the "
+                    "wrong label.",
                     "Save the ids as integers or text.",
                 )
 
@@ -154,7 +158,7 @@ class LabelTable:
             words = log.select(text).filter(earlier.is_not_null() & earlier.cast(pl.Float64, strict=False).is_null())
             if (word := words.head(1).collect()).height:
                 raise WrongValue(
-                    f"{column!r} holds text in {place}, such as {word.item()!r}, but not in {self.spec.place}.",
+                    f"{col(column)} holds text in {place}, such as {word.item()!r}, but not in {self.spec.place}.",
                     f"Spell the labels alike, or for a file of ids alone, pass {opt('pos_label')}.",
                 )
             return pl.coalesce(late, text.cast(pl.Float64).cast(dtype)), dtype
@@ -162,7 +166,7 @@ class LabelTable:
             if self.rows[_LABEL].has_nulls() and self.rows[_LABEL].null_count() == self.rows.height:
                 return earlier, kind
             raise WrongValue(
-                f"{self.spec.truth!r} holds text in {self.spec.place}, but {kind} in {place}.",
+                f"{col(self.spec.truth)} holds text in {self.spec.place}, but {kind} in {place}.",
                 "Spell the labels alike.",
             )
         if is_text(kind):

@@ -11,6 +11,7 @@ import polars as pl
 from plmetrics.core.errors import WrongValue, col, opt
 from plmetrics.core.labels import is_text
 from plmetrics.core.spec import Metric
+from plmetrics.files.late_labels import LateLabels
 from plmetrics.files.log import Log
 from plmetrics.files.names import label_in
 from plmetrics.tables.catalogue.entry import TABLES, Table, names_in
@@ -56,6 +57,17 @@ class Request:
             numbers += entry.named(self.options, "prediction")
         time = self.options.get("time") if self.options.get("every") else None
         return log.reads(*self.columns(), numbers=numbers, time=time)
+
+    def late_labels(self, source: tuple[str, ...], on: tuple[str, ...], unlabelled: Any) -> LateLabels:
+        """A label file for this table. If that serves several tasks, the options say which this is."""
+        tasks, given = self.entry.tasks, self.options
+        if unlabelled == "negative" and "binary" in tasks:
+            tasks = ("binary",)
+        elif "regression" in tasks and {one.definition.task for one in self._metrics()} == {"regression"}:
+            tasks = ("regression",)
+        elif "multiclass" in tasks and (given.get("average") or len(given.get("labels") or ()) > 2):
+            tasks = ("multiclass",)
+        return LateLabels(source, on, given["y_true"], unlabelled, tasks[0], given.get("pos_label"))
 
     def _of_labels(self) -> bool:
         tasks = {one.definition.task for one in self._metrics()}

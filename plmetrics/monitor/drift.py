@@ -3,128 +3,186 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from plmetrics.core.columns import Column, named, nan_as_null
-from plmetrics.core.errors import WrongValue
+from plmetrics.core.columns import named, nan_as_null
+from plmetrics.core.errors import WrongValue, col
 from plmetrics.core.options import nearest
 from plmetrics.core.plan import collect
 from plmetrics.drift.reference import Reference
-from plmetrics.metrics.base.predictions import is_flagged
-from plmetrics.monitor.config import PREDICTED, Monitor, Rule
-from plmetrics.monitor.findings import Estimate, Finding, too_few
-from plmetrics.monitor.scope import Scope, by_segment, private
-from plmetrics.monitor.timeline import Slice, keys
-from plmetrics.monitor.wording import Segment
+from plmetrics.files.log import Log
+from plmetrics.monitor.charts import SLICE, Chart, Recent, in_segment
+from plmetrics.monitor.rule import Charts, Estimate, Finding, Rule, groupings, worst_columns
+from plmetrics.monitor.scope import Monitor, Scope, Slice, by_segment, private
+from plmetrics.monitor.sections import Section
+from plmetrics.monitor.wording import Segment, bin_name, short
 from plmetrics.namespace import Eval
+from plmetrics.tables.catalogue import TABLES
+from plmetrics.tables.plans import Gathered, Sums
 
+PREDICTED = "predicted class"
+"""The name under which the predicted classes are watched like a column."""
 COLUMNS_A_PASS = 8
 BINS_SHOWN = 3
 
 
-def with_predicted(monitor: Monitor, rows: pl.LazyFrame) -> pl.LazyFrame:
-    """The rows with the column `PREDICTED`, if a rule watches it."""
-    if not any(PREDICTED in rule.columns for rule in monitor.rules):
-        return rows
-    model, schema = monitor.model, rows.collect_schema()
-    output = model.get("y_pred") or model["y_score"]
-    if isinstance(output, list) or schema[output].is_nested():
-        scores = pl.concat_list(map(named, output)) if isinstance(output, list) else named(output)
-        scores = (
-            pl.concat_list(scores.struct.unnest())
-            if not isinstance(output, list) and schema[output] == pl.Struct
-            else scores.cast(pl.List(pl.Float64))
-        )
-        names = model.get("labels") or (output if isinstance(output, list) else None)
-        best = pl.when(~scores.list.contains(None)).then(scores.list.arg_max())
-        value = best.replace_strict(dict(enumerate(map(str, names))), return_dtype=pl.String) if names else best
-    elif "y_pred" in model:
-        value = (
-            named(output).cast(pl.Int64) if schema[output].is_float() or schema[output] == pl.Boolean else named(output)
-        )
-    else:
-        cut, score = model.get("threshold"), nan_as_null(output, schema)
-        if cut is None and collect(rows.select(((score < 0) | (score > 1)).any())).item():
+class StabilityIndex(Rule):
+    """A column has moved from the reference."""
+
+    measure, key, keys = "stability_index", "max", ("columns", "predicted_class")
+    needs_reference, bounds = True, (0, math.inf)
+
+    def read(self, section: Section) -> None:
+        if self.model.task == "regression":
+            section.refuse("predicted_class", self.metric)
+        if section.get("predicted_class", bool) and self.model.outputs:
+            self.columns += (PREDICTED,)
+        else:
+            super().read(section)
+
+    def check(self, monitor: Monitor) -> None:
+        """Saved bins can judge only the groups that they were made for."""
+        super().check(monitor)
+        if monitor.reference is None or (saved := monitor.reference.saved) is None:
+            return
+        if self.require_segments and (absent := [name for name in monitor.by if name not in saved.by]):
             raise WrongValue(
-                f"The scores in {output!r} are not probabilities, so predicted_class needs a threshold in [data]."
+                f"the rule {self.name!r} has require_segments, but the saved reference has no bins for each "
+                f"{col(absent[0])}.",
+                "Save it again, grouped by that.",
             )
-        edge = named(cut) if isinstance(cut, str) else pl.lit(0.5 if cut is None else cut)
-        flagged = is_flagged(Column(score, schema[output], output), edge, model.get("lower_is_positive", False))
-        value = pl.when(flagged).then(pl.lit("positive")).when(~flagged).then(pl.lit("negative"))
-    return rows.with_columns(value.cast(pl.String).alias(PREDICTED))
+        if saved.by and not self.by_segment:
+            raise WrongValue(
+                f"the rule {self.name!r} has by_segment = false, but the saved reference has bins only for each "
+                f"{col(saved.by[0])}.",
+                "Save it again without groups.",
+            )
+        if not saved.n:
+            raise WrongValue("The saved reference is empty.", "Make it again from some rows.")
+        if absent := [name for name in saved.by if name not in monitor.by]:
+            raise WrongValue(f"The saved reference has bins for each {col(absent[0])}.", "Add that to by in [data].")
+
+    def reading(self, log: Log) -> Log:
+        return log.reads(*(name for name in self.columns if name != PREDICTED))
+
+    @staticmethod
+    def findings(scope: Scope, rules: Sequence[StabilityIndex], judged: Slice | None) -> Iterator[Finding]:
+        monitor, period = scope.monitor, scope.monitor.reference
+        assert period is not None
+        if (saved := period.saved) and monitor.by:
+            groups = f"for each {' and '.join(saved.by)}" if saved.by else "for all rows together"
+            scope.notes.append(f"The saved reference has bins {groups}, so stability is judged only so.")
+        if judged is None:
+            return
+        columns = list(dict.fromkeys(name for rule in rules for name in rule.columns))
+        _check_bin_options(period.bins, columns)
+        rows = _watched(monitor, scope.timeline.rows_of(judged), columns)
+        earlier = None if saved or scope.reference is None else _watched(monitor, scope.reference, columns)
+        for start in range(0, len(columns), COLUMNS_A_PASS):
+            some = columns[start : start + COLUMNS_A_PASS]
+            now = scope.held(rows, [*some, *monitor.model.only("weight").values()])
+            then = None if earlier is None else scope.held(earlier, now.columns)
+            for by in [tuple(saved.by)] if saved else groupings(scope, rules):
+                indices, bins = _tables(now, some, saved or _fitted(monitor, then, some, by), by, monitor)
+                for rule, column in [(one, name) for one in rules for name in one.columns if name in some]:
+                    for blank in rule.blanks(scope, by, judged, column):
+                        key = (*blank.key, column)
+                        yield rule.test(blank, indices.get(key, {}), bins.get(key, ()), scope.level)
+
+    def test(self, blank: Finding, row: Mapping[str, Any], bins: Sequence[Mapping[str, Any]], level: float) -> Finding:
+        n, earlier, index = row.get("n", 0), row.get("n_reference", 0), row.get("stability_index")
+        found = replace(blank, n=n, n_reference=earlier, value=index)
+        if (reason := self.too_few(n) or self.too_few(earlier, where="the reference")) or index is None or not bins:
+            return found.unjudged(reason or "its rows have no weight")
+        if len(bins) == 1 and bins[0]["bin"] == "missing":
+            return found.unjudged("it is missing in every row of both the slice and the reference")
+        low, high = _index_bounds(index, row["expected_index"], len(bins) - 1, level)
+        # In thin bins the index has a heavier tail than that, so the test of any change at all must agree.
+        low = low if (row["p_value"] or 0) < (1 - level) / 2 else 0.0
+        moved = sorted((one for one in bins if one["contribution"]), key=lambda one: -one["contribution"])[:BINS_SHOWN]
+        return replace(found, interval=(low, high), bins=moved).judged(Estimate(index, low, high), level)
+
+    def title(self) -> str:
+        return f"{self.metric}{' of the predicted classes' * (self.columns == (PREDICTED,))} is at most {self.limit:g}"
+
+    def sentence(self, found: Finding, value: str, tested: str) -> str:
+        moved = "; ".join(
+            f"{bin_name(one['bin'])}, from {one['share_reference']:.1%} to {one['share']:.1%}" for one in found.bins
+        )
+        more = f" The bins that moved most: {moved}." if moved and found.failed else ""
+        return super().sentence(found, value, tested) + more
+
+    @staticmethod
+    def charts(scope: Scope, found: Sequence[Finding], recent: Recent | None) -> Iterator[Charts]:
+        monitor, timeline = scope.monitor, scope.timeline
+        worst, rest = worst_columns(one for one in found if one.tested)
+        lines, shares = [], []
+        for one in worst:
+            assert one.column is not None and monitor.reference is not None
+            columns, name = [one.column], short(one.column)
+
+            def own(rows: Any, segment: Any = one.segment, columns: Any = columns) -> pl.LazyFrame:
+                return in_segment(_watched(monitor, rows, columns), segment)
+
+            frozen = monitor.reference.saved or _fitted(monitor, own(scope.reference), columns, ())
+            shared: dict[str, Any] = {"reference": frozen, "by": list(frozen.by), **monitor.model.only("weight")}
+            if recent is not None:
+                table = collect(Eval(own(recent.rows)).stability(columns, time=recent.start, **shared)).drop(frozen.by)
+                caption = f"How far each slice is from the reference. The rule's limit is {one.rule.limit:g}."
+                lines.append(Chart(one.titled(f"Stability of {name}"), caption, "stability", table, time=SLICE))
+            bins = collect(Eval(own(timeline.rows_of(timeline.latest))).stability_bins(columns, **shared))
+            when = f"the slice from {one.slice}" if one.slice else "the log"
+            caption = f"Each bin's share of the rows, in the reference and in {when}."
+            title = one.titled(f"Bins of {name}", marked=False)
+            shares.append(Chart(title, caption, "stability_bins", bins.drop(frozen.by), width=240, height=None))
+        yield "Stability", [*lines, *shares], rest
 
 
-def missing(scope: Scope, rules: Sequence[Rule], judged: Slice) -> Iterator[Finding]:
-    from scipy import special
+class MissingShare(Rule):
+    """Too much of a column is null or NaN."""
 
-    rows, tail = scope.timeline.rows_of(judged), (1 - scope.level) / 2
-    schema = rows.collect_schema()
-    columns = list(dict.fromkeys(name for rule in rules for name in rule.columns))
-    absent = [nan_as_null(name, schema).null_count() for name in columns]
-    counts = [pl.len().alias("n"), *(value.alias(str(i)) for i, value in enumerate(absent))]
-    for by in scope.groupings(rules):
-        groups = [key.alias(f"__by{i}") for i, key in enumerate(keys(by, schema))]
-        table = by_segment(collect(rows.group_by(groups).agg(counts) if by else rows.select(counts)), len(by))
-        for rule, column in [(one, name) for one in rules for name in one.columns]:
-            for segment, blank in scope.blanks(rule, by, judged, column):
-                n, k = (table.get(segment, {}).get(name, 0) for name in ("n", str(columns.index(column))))
-                found = replace(blank, n=n, value=k / n if n else None)
-                if reason := too_few(rule, n, None, "rows", "the slice"):
-                    yield found.unjudged(reason)
-                    continue
-                # Clopper and Pearson's bounds, since a normal tail is far too thin for a few missing values.
-                low = float(special.betaincinv(k, n - k + 1, tail)) if k else 0.0
-                high = float(special.betaincinv(k + 1, n - k, 1 - tail)) if k < n else 1.0
-                yield replace(found, interval=(low, high)).judged(Estimate(k / n, low, high), scope.level)
+    measure, key, keys = "missing_share", "max", ("columns",)
+    heading, bounds = "Missing values", (0, 1)
+
+    def aggregate(self, column: str, schema: pl.Schema) -> pl.Expr:
+        return (nan_as_null(column, schema).null_count() / pl.len()).fill_nan(None)
+
+    def estimate(self, value: float, n: int, level: float) -> Estimate:
+        """Clopper and Pearson's bounds, since a normal tail is far too thin for a few missing values."""
+        from scipy import special
+
+        k, tail = round(value * n), (1 - level) / 2
+        low = float(special.betaincinv(k, n - k + 1, tail)) if k else 0.0
+        return Estimate(value, low, float(special.betaincinv(k + 1, n - k, 1 - tail)) if k < n else 1.0)
 
 
-def stability(scope: Scope, rules: Sequence[Rule], judged: Slice) -> Iterator[Finding]:
-    monitor, period = scope.monitor, scope.monitor.reference
-    assert period is not None
-    rows = with_predicted(monitor, scope.timeline.rows_of(judged))
-    earlier = None if period.saved or scope.reference is None else with_predicted(monitor, scope.reference)
-    weight = monitor.model.get("weight")
-    columns = list(dict.fromkeys(name for rule in rules for name in rule.columns))
-    _check_bin_options(period.bins or {}, columns)
-    for start in range(0, len(columns), COLUMNS_A_PASS):
-        some = columns[start : start + COLUMNS_A_PASS]
-        now = scope.held(rows, [*some, *filter(None, [weight])])
-        then = None if earlier is None else scope.held(earlier, now.columns)
-        for by in [tuple(period.saved.by)] if period.saved else scope.groupings(rules):
-            frozen = period.saved or fitted(monitor, then, some, by)
-            indices, bins = _tables(now, some, frozen, by, monitor)
-            for rule, column in [(one, name) for one in rules for name in one.columns if name in some]:
-                asked = replace(rule, by_segment=True) if period.saved else rule
-                for segment, blank in scope.blanks(asked, by, judged, column):
-                    key = (*segment, column)
-                    yield _stable(replace(blank, rule=rule), indices.get(key), bins.get(key), scope.level)
+def _watched(monitor: Monitor, rows: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
+    """The rows with the column `PREDICTED`, if it is among these."""
+    if PREDICTED not in columns:
+        return rows
+    return rows.with_columns(monitor.model.predicted(rows, labelled=False).cast(pl.String).alias(PREDICTED))
 
 
 def _check_bin_options(given: Mapping[str, Any], columns: Sequence[str]) -> None:
     for key, value in given.items():
         for name in value.keys() - set(columns) if isinstance(value, dict) else ():
             raise WrongValue(
-                f"[reference]: {key} names {name!r}, which no stability rule watches.", nearest(name, columns)
+                f"[reference]: {key} names {col(name)}, which no stability rule watches.", nearest(name, columns)
             )
 
 
-def fitted(
-    monitor: Monitor, rows: pl.DataFrame | pl.LazyFrame | None, columns: Sequence[str], by: Sequence[str]
-) -> Reference:
+def _fitted(monitor: Monitor, rows: Any, columns: Sequence[str], by: Sequence[str]) -> Reference:
     """The bins of these columns in the reference's rows."""
     assert monitor.reference is not None
-    given: dict[str, Any] = {
-        key: ({name: own for name, own in value.items() if name in columns} or None)
-        if isinstance(value, dict)
-        else value
-        for key, value in (monitor.reference.bins or {}).items()
-    }
-    return Eval(rows).reference(columns, by=private(by), weight=monitor.model.get("weight"), **given)
+    given: dict[str, Any] = {**monitor.reference.bins, **monitor.model.only("weight")}
+    for key, value in given.items():
+        if isinstance(value, dict):
+            given[key] = {name: own for name, own in value.items() if name in columns} or None
+    return Eval(rows).reference(columns, by=private(by, rows.collect_schema()), **given)
 
 
 def _tables(
@@ -132,34 +190,15 @@ def _tables(
 ) -> tuple[Mapping[Segment, Any], Mapping[Segment, Any]]:
     """The index, and the bins, by segment and column."""
     groups = [named(name).alias(own) for name, own in zip(by, frozen.by, strict=True)]
-    shared: dict[str, Any] = {"reference": frozen, "by": groups, "weight": monitor.model.get("weight")}
-    indices = Eval(rows).stability(columns, weight_kind=monitor.model.get("weight_kind", "sampling"), **shared)
-    bins = defaultdict(list)
-    table = Eval(rows).stability_bins(columns, **shared).filter((pl.col("n") > 0) | (pl.col("n_reference") > 0))
-    for row in table.select(
-        *map(named, frozen.by), "column", pl.struct("bin", "share_reference", "share", "contribution")
-    ).iter_rows():
-        bins[row[:-1]].append(row[-1])
-    return by_segment(indices, len(by) + 1), bins
-
-
-def _stable(
-    blank: Finding, row: Mapping[str, Any] | None, bins: Sequence[Mapping[str, Any]] | None, level: float
-) -> Finding:
-    row, rule = row or {}, blank.rule
-    found = replace(blank, n=row.get("n", 0), n_reference=row.get("n_reference", 0), value=row.get("stability_index"))
-    reason = too_few(rule, found.n, None, "rows", "the slice") or too_few(
-        rule, row["n_reference"], None, "rows", "the reference"
-    )
-    if reason or found.value is None or not bins:
-        return found.unjudged(reason or "its rows have no weight")
-    if len(bins) == 1 and bins[0]["bin"] == "missing":
-        return found.unjudged("it is missing in every row of both the slice and the reference")
-    low, high = _index_bounds(found.value, row["expected_index"], len(bins) - 1, level)
-    # In thin bins the index has a heavier tail than that, so the test of any change at all must agree.
-    low = low if (row["p_value"] or 0) < (1 - level) / 2 else 0.0
-    moved = sorted((one for one in bins if one["contribution"]), key=lambda one: -one["contribution"])[:BINS_SHOWN]
-    return replace(found, interval=(low, high), bins=moved).judged(Estimate(found.value, low, high), level)
+    shared = {"columns": columns, "reference": frozen, "by": groups, **monitor.model.only("weight")}
+    index = TABLES["stability"].plan(rows.lazy(), shared | monitor.model.only("weight_kind"))
+    # Both tables are finished from the same bin counts.
+    counts = [Gathered(collect(need.plan).lazy()) for need in index.needs.values() if isinstance(need, Sums)]
+    table = TABLES["stability_bins"].plan(rows.lazy(), shared).finish(counts)
+    table = table.filter((pl.col("n") > 0) | (pl.col("n_reference") > 0))
+    bins = pl.struct("bin", "share_reference", "share", "contribution")
+    listed = collect(table.group_by(*map(named, frozen.by), "column").agg(__bins=bins))
+    return by_segment(collect(index.finish(counts)), len(by) + 1), {row[:-1]: row[-1] for row in listed.iter_rows()}
 
 
 def _index_bounds(index: float, expected: float | None, df: int, level: float) -> tuple[float, float]:

@@ -5,122 +5,108 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 import polars as pl
 
 from plmetrics.core.columns import named
-from plmetrics.core.errors import WrongValue
+from plmetrics.core.errors import Problem, WrongValue, col, spelled
+from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
 from plmetrics.files.finding import find, is_url
-from plmetrics.monitor import drift, performance
-from plmetrics.monitor.config import MISSING, STABILITY, Moment, Monitor
-from plmetrics.monitor.cures import errors_in_keys, in_keys
-from plmetrics.monitor.findings import Finding
-from plmetrics.monitor.scope import Scope
-from plmetrics.monitor.timeline import Clock, Slice, Timeline, sizes
-from plmetrics.monitor.verdict import Verdict
+from plmetrics.files.log import Log
+from plmetrics.monitor.rule import Finding, Rule, Status, grouped
+from plmetrics.monitor.rule_file import KEYS
+from plmetrics.monitor.scope import Clock, Moment, Monitor, Scope, Timeline, sizes
 
 T = TypeVar("T")
-_MOSTLY_LABELLED = 0.9
 
 
-def on_files(monitor: Monitor, job: Callable[[pl.LazyFrame, pl.LazyFrame | None], T], notes: list[str]) -> T:
-    """`job` of the log's rows, and of the reference's own files if it has any."""
+def on_log(
+    monitor: Monitor, rules: Sequence[Rule], as_of: Moment | None, job: Callable[[Scope], T]
+) -> tuple[T, list[str]]:
+    """`job` of the log's rows and the reference's, and the notes on their files."""
+    period, notes = monitor.reference, list[str]()
+
+    def reading(log: Log, rules: Sequence[Rule], time: str | None) -> Log:
+        for rule in rules:
+            log = rule.reading(log)
+        return monitor.model.request(y_true=None, cluster=None, by=monitor.by).reading(log).reads(time=time)
 
     def with_log(rows: pl.LazyFrame) -> T:
-        if monitor.reference is None or not monitor.reference.files:
-            return job(rows, None)
-        return monitor.reference_reading().run(lambda other: job(rows, other), notes)
+        if period is None or not period.files:
+            return job(_scope(monitor, rules, rows, None, as_of))
+        # The reference's own files need only what is compared.
+        compared, own = [rule for rule in rules if rule.needs_reference], replace(monitor.log, labels=None)
+        own = reading(replace(own, source=period.files), compared, monitor.time if period.dated else None)
+        return own.run(lambda other: job(_scope(monitor, rules, rows, other, as_of)), notes)
 
-    with errors_in_keys():
-        result = monitor.reading().run(with_log, notes)
-    notes[:] = map(in_keys, notes)
-    return result
+    try:
+        return reading(monitor.log, rules, monitor.time).run(with_log, notes), [spelled(note, KEYS) for note in notes]
+    except Problem as error:
+        # The caller gives as_of, so its own words hold for that.
+        error.spell(error.spelling if error.option == "as_of" else KEYS)
+        raise
 
 
-def scope_of(monitor: Monitor, rows: pl.LazyFrame, other: pl.LazyFrame | None, as_of: Moment | None) -> Scope:
+def _scope(
+    monitor: Monitor, rules: Sequence[Rule], rows: pl.LazyFrame, other: pl.LazyFrame | None, as_of: Moment | None
+) -> Scope:
     schema = rows.collect_schema()
     if nested := [name for name in monitor.by if schema[name].is_nested()]:
-        raise WrongValue(f"by names {nested[0]!r}, which holds {schema[nested[0]]}. A segment needs one value a row.")
+        cause = f"by names {col(nested[0])}, which holds {schema[nested[0]]}."
+        raise WrongValue(cause, "A segment needs one value a row.")
     reference = _reference_rows(monitor, rows, other)
     segments = [] if reference is None else list(sizes(reference, monitor.by))
     if reference is not None and not segments:
         raise WrongValue("The reference is empty.", "Check its until, from or path, and any where, against the log.")
     timeline = Timeline(monitor, rows, as_of)
     tests = 0
-    for rule in (rule for rule in monitor.rules if not rule.point):
-        judged = timeline.mature if rule.spec else timeline.latest
-        large = (
-            [n for n in judged.sizes.values() if n >= rule.min_rows]
-            if judged and monitor.by and rule.by_segment
-            else []
-        )
-        tests += (1 + len(large)) * (len(rule.columns) or 1)
+    for rule in (rule for rule in rules if not rule.point):
+        judged = rule.slice_in(timeline) if monitor.by and rule.by_segment else None
+        large = sum(n >= rule.min_rows for n in judged.sizes.values()) if judged else 0
+        tests += (1 + large) * (len(rule.columns) or 1)
+    if monitor.time and not monitor.every and timeline.latest and all(timeline.latest.n < r.min_rows for r in rules):
+        timeline.notes.append(f"Each distinct {monitor.time} is a slice. For longer ones, add every to [data].")
     # Bonferroni's correction holds however the tests overlap, and gives each an interval that matches its verdict.
-    return Scope(monitor, timeline, reference, timeline.expected(segments), 1 - monitor.false_alarms / max(tests, 1))
+    level = 1 - monitor.false_alarms / max(tests, 1)
+    return Scope(monitor, timeline, reference, timeline.expected(segments), level, timeline.notes)
 
 
 def _reference_rows(monitor: Monitor, rows: pl.LazyFrame, other: pl.LazyFrame | None) -> pl.LazyFrame | None:
     if (period := monitor.reference) is None or (other is None and period.until is None):
         return None
     if other is not None:
-        schema = rows.collect_schema()
         # Each file is typed on its own, so a key may be a number in one and text in the other.
-        rows = other.with_columns(named(name).cast(_plain(schema[name]), strict=False) for name in monitor.by)
-    if monitor.time is None or (period.start is None and period.until is None):
+        types = {name: pl.String if is_text(dtype) else dtype for name, dtype in rows.collect_schema().items()}
+        rows = other.with_columns(named(name).cast(types[name], strict=False) for name in monitor.by)
+    if monitor.time is None or not period.dated:
         return rows
     return rows.filter(Clock(monitor.time, rows.collect_schema()).within(period.start, period.until))
 
 
-def _plain(dtype: pl.DataType) -> pl.DataType:
-    return pl.String() if isinstance(dtype, pl.Enum | pl.Categorical) else dtype
+def judge(scope: Scope, rules: Sequence[Rule]) -> tuple[list[Finding], str | None]:
+    """The findings, worst first, and any doubt of the log that keeps them from being a pass."""
+    timeline, found = scope.timeline, list[Finding]()
+    for family in grouped(rules, lambda rule: (rule.findings, rule.needs_labels)):
+        judged = family[0].slice_in(timeline)
+        found += family[0].findings(scope, family, judged)
+        if judged is None:
+            reason = "the log has no rows to judge after the reference"
+            if timeline.latest:
+                reason = f"no slice is older than the label delay of {scope.monitor.label_delay}"
+            found += [Finding(rule, column=name, reason=reason) for rule in family for name in rule.columns or [None]]
+    place, order = {rule: i for i, rule in enumerate(rules)}, get_args(Status)
+    found.sort(key=lambda one: (order.index(one.status), not one.blocks, place[one.rule], -one.excess))
+    return found, " ".join(filter(None, [timeline.stale, _overlap(scope, rules)])) or None
 
 
-def judge(scope: Scope) -> Verdict:
-    monitor, timeline = scope.monitor, scope.timeline
-    notes = [*timeline.notes, *_on_saved(monitor)]
-    found: list[Finding] = []
-    if rules := [rule for rule in monitor.rules if rule.spec]:
-        found += performance.findings(scope, rules)
-        notes += _on_unlabelled(found, timeline.mature)
-        if (challengers := monitor.challengers()) and set(challengers) <= set(monitor.outputs):
-            notes.append("The challenger is the champion's own column, so it cannot be worse.")
-        if timeline.mature is not None and timeline.mature is not timeline.latest:
-            notes.append(f"Labels take {monitor.label_delay}, so performance is judged as of {timeline.mature.label}.")
-    for metric, judged in ((STABILITY, drift.stability), (MISSING, drift.missing)):
-        rules = [rule for rule in monitor.rules if rule.metric == metric]
-        if rules and timeline.latest is not None:
-            found += judged(scope, rules, timeline.latest)
-        else:
-            found += [
-                Finding(rule, None, None, name).unjudged(performance.NO_SLICE)
-                for rule in rules
-                for name in rule.columns
-            ]
-    order = {id(rule): i for i, rule in enumerate(monitor.rules)}
-    doubt = " ".join(filter(None, [timeline.stale, _overlap(scope)]))
-    return Verdict(sorted(found, key=lambda one: order[id(one.rule)]), notes, doubt or None, scope.level)
-
-
-def _on_unlabelled(found: Sequence[Finding], judged: Slice | None) -> list[str]:
-    """The labels that come first are seldom a fair sample."""
-    used, total = max(one.n for one in found), sum(judged.sizes.values()) if judged else 0
-    if not 0 < used < _MOSTLY_LABELLED * total:
-        return []
-    return [
-        f"Performance is judged on {used:,} of the slice's {total:,} rows. The others lack a label or a prediction. "
-        "If their labels are yet to come, set label_delay."
-    ]
-
-
-def _overlap(scope: Scope) -> str | None:
+def _overlap(scope: Scope, rules: Sequence[Rule]) -> str | None:
     """A slice that is compared with itself would pass whatever it held."""
     monitor, timeline, period = scope.monitor, scope.timeline, scope.monitor.reference
     if period is None or not period.files:
         return None
-    compared = [rule for rule in monitor.rules if rule.kind == "max_drop" or rule.metric == STABILITY]
-    judged = [one for rule in compared if (one := timeline.mature if rule.spec else timeline.latest)]
+    judged = [one for rule in rules if rule.needs_reference and (one := rule.slice_in(timeline))]
     if not judged or not (shared := sorted(_files(period.files) & _files(monitor.log.source))):
         return None
 
@@ -131,11 +117,8 @@ def _overlap(scope: Scope) -> str | None:
         inside = pl.any_horizontal(clock.spans(one) for one in judged) & clock.within(period.start, period.until)
         return bool(collect(rows.select(inside.any())).item())
 
-    if (
-        not replace(monitor.log, source=tuple(shared), labels=None, where=None)
-        .reads(time=monitor.time)
-        .run(holds_judged, [])
-    ):
+    log = replace(monitor.log, source=tuple(shared), labels=None, where=None)
+    if not log.reads(time=monitor.time).run(holds_judged, []):
         return None
     return "The reference holds rows of the slice that is judged. End it earlier with until, or name other files."
 
@@ -143,16 +126,3 @@ def _overlap(scope: Scope) -> str | None:
 def _files(paths: Sequence[str]) -> set[str]:
     local = [path for path in paths if path != "-" and not is_url(path)]
     return {*filter(is_url, paths), *(str(Path(found.path).resolve()) for found in (find(local) if local else ()))}
-
-
-def _on_saved(monitor: Monitor) -> list[str]:
-    """Saved bins can judge only the groups that they were made for. Segments differ from the whole by nature."""
-    saved = monitor.reference.saved if monitor.reference else None
-    if saved is None or not any(rule.metric == STABILITY for rule in monitor.rules):
-        return []
-    if not saved.n:
-        raise WrongValue("The saved reference is empty.", "Make it again from some rows.")
-    if absent := [name for name in saved.by if name not in monitor.by]:
-        raise WrongValue(f"The saved reference has bins for each {absent[0]!r}.", "Add that to by in [data].")
-    groups = f"for each {' and '.join(saved.by)}" if saved.by else "for all rows together"
-    return [f"The saved reference has bins {groups}, so stability is judged only so."] if monitor.by else []

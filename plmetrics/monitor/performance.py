@@ -4,84 +4,295 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 
+from plmetrics.core import spec
 from plmetrics.core.columns import named
 from plmetrics.core.errors import WrongValue
-from plmetrics.files.request import Request
-from plmetrics.monitor.config import Monitor, Rule
-from plmetrics.monitor.findings import Estimate, Finding, too_few
-from plmetrics.monitor.scope import Scope, by_segment, private
-from plmetrics.monitor.wording import Segment, short
+from plmetrics.core.plan import collect
+from plmetrics.core.registry import REGISTRY
+from plmetrics.files.log import Log
+from plmetrics.files.model import Model
+from plmetrics.monitor import charts as drawing
+from plmetrics.monitor.charts import RESAMPLES, SEGMENTS, SLICE, Chart, Recent
+from plmetrics.monitor.rule import Charts, Estimate, Finding, Rule, Status, grouped, groupings
+from plmetrics.monitor.scope import Monitor, Scope, Slice, by_segment, private
+from plmetrics.monitor.sections import Section
+from plmetrics.monitor.wording import Segment, counted, number, short
 from plmetrics.namespace import Eval
-from plmetrics.tables.catalogue.entry import names_in
 
+RULES_DRAWN = 4
+WORST_SEGMENTS = 2
+LEVEL = 0.95
+_MOSTLY_LABELLED = 0.9
 _USABLE = "labelled rows with a prediction"
-RESAMPLES = 400
-"""At a corrected level the bootstrap serves for its standard error, which needs few."""
+_UNDEFINED = "it is undefined on the rows of the slice"
+_TASKS: dict[str, Any] = {
+    "binary": ("classification", "ranking", "probability"),
+    "multiclass": ("classification", "ranking", "probability", "clustering"),
+    "regression": ("regression",),
+}
 
 
-def findings(scope: Scope, rules: Sequence[Rule]) -> Iterator[Finding]:
-    monitor, judged = scope.monitor, scope.timeline.mature
-    columns = [*monitor.request().columns(), *monitor.challengers()]
-    drops = [rule for rule in rules if rule.kind == "max_drop"]
-    for rule in drops:
-        _refuse_totals(rule, scope.timeline.rows)
-    # With no slice to judge, the tables still run on no rows, so that a wrong rule is an error.
-    rows = scope.held(scope.timeline.rows_of(judged) if judged else scope.timeline.rows.clear(), columns)
-    earlier = scope.held(scope.reference, columns) if drops and scope.reference is not None else None
-    for by in scope.groupings(rules):
-        now = _Side(scope, rows, by, [rule for rule in rules if rule.kind != "margin"])
-        then = None if earlier is None else _Side(scope, earlier, by, drops)
-        for rule in rules:
-            pairs = _compared(scope, rows, by, rule) if rule.challenger else {}
-            classes = _classes(monitor, rows, by, rule) if rule.challenger else now.classes
-            for segment, blank in scope.blanks(rule, by, judged) if judged else ():
-                if rule.challenger:
-                    yield _challenged(blank, pairs.get(segment), classes.get(segment), scope.level)
-                else:
-                    yield _limited(blank, segment, now, then if rule.kind == "max_drop" else None, scope.level)
-    if judged is None:
-        reason = (
-            f"no slice is older than the label delay of {monitor.label_delay}" if scope.timeline.latest else NO_SLICE
-        )
-        yield from (Finding(rule, None, None).unjudged(reason) for rule in rules)
+class Performance(Rule):
+    """A limit on any metric of the model, in the latest slice whose labels are due."""
 
+    keys, needs_labels = ("options", "min_per_class", "challenger"), True
+    of_champion: ClassVar[bool] = True
+    """Whether it judges the model's own summary, which its charts show."""
 
-NO_SLICE = "the log has no rows to judge after the reference"
+    @classmethod
+    def fits(cls, section: Section) -> bool:
+        return cls.of_champion != bool(section.names("challenger"))
 
+    def read(self, section: Section) -> None:
+        task = self.model.task
+        if "y_true" not in self.model.options or not self.model.outputs:
+            raise WrongValue(f"{section.title} ({self.metric}) needs truth, and score or pred, in [data].")
+        given = spec.metric(self.metric, **section.get("options", dict, default={}))
+        (self.spec,) = spec.chosen([given], _TASKS[task], f"{section.title}: a {task} task")
+        low, high = self.spec.definition.bounds
+        self.bounds, self.direction = (0, high - low) if self.tests_gap else (low, high), self.spec.definition.direction
+        self.min_per_class = section.count("min_per_class", 10)
 
-def _model(monitor: Monitor, rows: pl.DataFrame) -> dict[str, Any]:
-    return Request(monitor.task, monitor.model).fitted(rows.schema)
+    def reading(self, log: Log) -> Log:
+        return self.model.request(metrics=[self.spec]).reading(log)
 
-
-class _Side:
-    """The metrics of the slice or of the reference, per group."""
-
-    def __init__(self, scope: Scope, rows: pl.DataFrame, by: Sequence[str], rules: Sequence[Rule]) -> None:
-        self.rules, self.table = list(rules), {}
-        if rules:
-            metrics = [replace(rule.spec, alias=f"m{i}") for i, rule in enumerate(rules) if rule.spec]
-            summary = getattr(Eval(rows), scope.monitor.task)
-            found = summary(
-                **_model(scope.monitor, rows), metrics=metrics, by=private(by), ci=scope.level, resamples=RESAMPLES
+    @staticmethod
+    def findings(scope: Scope, rules: Sequence[Performance], judged: Slice | None) -> Iterator[Finding]:
+        columns = [name for rule in rules for name in rule.reading(Log(())).columns]
+        compared, found = [rule for rule in rules if rule.needs_reference], list[Finding]()
+        # With no slice to judge, the tables still run on no rows, so that a wrong rule is an error.
+        rows = scope.held(scope.timeline.rows_of(judged), columns)
+        earlier = scope.held(scope.reference, columns) if compared and scope.reference is not None else None
+        for by in groupings(scope, rules):
+            now = Side(scope, rows, by, [rule for rule in rules if rule.of_champion])
+            then = None if earlier is None else Side(scope, earlier, by, compared)
+            for rule in rules:
+                found += rule.test(rule.blanks(scope, by, judged, None), now, then)
+        # The labels that come first are seldom a fair sample.
+        if judged and 0 < (used := max(one.n for one in found)) < _MOSTLY_LABELLED * judged.n:
+            scope.notes.append(
+                f"Performance is judged on {used:,} of the slice's {judged.n:,} rows. The others lack a label or a "
+                "prediction. If their labels are yet to come, set label_delay."
             )
-            self.table = by_segment(found, len(by))
-        self.classes = _classes(scope.monitor, rows, by) if rules else {}
+        if judged and judged is not scope.timeline.latest:
+            delay = scope.monitor.label_delay
+            scope.notes.append(f"Labels take {delay}, so performance is judged as of {judged.label}.")
+        yield from found
 
-    def n(self, segment: Segment) -> int:
-        return int(self.table.get(segment, {}).get("n", 0))
+    def test(self, blanks: Iterable[Finding], now: Side, then: Side | None) -> Iterator[Finding]:
+        """Judge each group, from the slice and the reference."""
+        for blank in blanks:
+            found, value = now.filled(blank)
+            if (reason := self.lacks(found.n, now.classes.get(blank.key))) or value is None:
+                yield found.unjudged(reason or _UNDEFINED)
+            else:
+                yield found.judged(value, now.scope.level)
 
-    def estimate(self, segment: Segment, rule: Rule) -> Estimate | None:
-        name, row = f"m{self.rules.index(rule)}", self.table.get(segment, {})
-        return _estimate(row.get(name), row.get(f"{name}_low"), row.get(f"{name}_high"))
+    def lacks(self, n: int, classes: Counter[str] | None, what: str = _USABLE, where: str = "the slice") -> str | None:
+        """Why these rows, or those of their rarest class, are below its minimum, if they are."""
+        if (reason := self.too_few(n, what, where)) or not classes:
+            return reason
+        least, name = min((count, name) for name, count in classes.items())
+        needed = self.min_per_class
+        return f"{where} has {counted(least, name)}, and needs {needed:,} of each class" if least < needed else None
+
+    def reach(self, bad: Estimate) -> float:
+        return bad.value - bad.low
+
+    def measured(self, column: str | None) -> str:
+        return self.metric
+
+    def subject(self, column: str | None) -> str:
+        return self.metric
+
+    def caption(self) -> str:
+        """What its chart over time says of it."""
+        return f"The {'floor' if self.sign < 0 else 'ceiling'} is {self.limit:g}."
+
+    @staticmethod
+    def charts(scope: Scope, found: Sequence[Any], recent: Recent | None) -> Iterator[Charts]:
+        """The worst few rules: over time, in their worst segments and overall, and by segment."""
+        rules = grouped(found, lambda one: one.rule)
+        shown, tables = rules[:RULES_DRAWN], dict[str, pl.DataFrame]()
+        specs = [replace(own[0].rule.spec, alias=f"m{i}") for i, own in enumerate(shown)]
+
+        def over_time(one: Finding, chosen: Sequence[spec.Metric]) -> pl.DataFrame:
+            assert recent is not None
+            if (key := repr((one.segment, chosen))) not in tables:
+                rows = drawing.in_segment(recent.rows, one.segment)
+                model, count = scope.monitor.model.fitted(rows.collect_schema()), collect(rows.select(pl.len())).item()
+                tables[key] = drawing.summary(model, rows, chosen, LEVEL, count, time=recent.start)
+            return tables[key]
+
+        for i, own in enumerate(shown):
+            rule, charts = own[0].rule, []
+            segments = [one for one in own if one.segment is not None and one.tested]
+            worst = [one for one in segments if one.failed][:WORST_SEGMENTS] or segments[:1]
+            for one in [*worst, *(one for one in own if one.segment is None)] if recent else ():
+                table = over_time(one, specs if one.segment is None else [specs[i]])
+                charts += rule.line(one, drawing.one_metric(table, f"m{i}", rule.metric, SLICE))
+            charts[1:1] = _by_segment(segments, scope.level)
+            more = len(rules) - RULES_DRAWN if own is shown[-1] else 0
+            rest = f"Only the worst {RULES_DRAWN} performance rules have charts; {more:,} more have none." * (more > 0)
+            yield f"Performance: {rule.name}", charts, rest
+
+    def line(self, one: Finding, table: pl.DataFrame) -> Iterator[Chart]:
+        band = f"Each slice, at {LEVEL:.0%} confidence."
+        if f"{self.metric}_low" not in table.columns:
+            band = "It has no band, which would be slow to compute on these rows."
+        level = one.reference if self.needs_reference and math.isfinite(one.reference or 0) else None
+        title, caption = one.titled(self.metric, marked=self.of_champion), f"{band} {self.caption()}".strip()
+        if table[self.metric].is_finite().any():
+            yield Chart(title, caption, "over_time", table, self.metric, time=SLICE, reference=level)
 
 
-def _estimate(value: float | None, low: float | None, high: float | None) -> Estimate | None:
+class Drop(Performance):
+    """The metric is worse than in the reference."""
+
+    key, needs_reference, tests_gap = "max_drop", True, True
+
+    @classmethod
+    def fits(cls, section: Section) -> bool:
+        return super().fits(section) and bool(REGISTRY[section.get("metric", str)].direction)
+
+    def check(self, monitor: Monitor) -> None:
+        super().check(monitor)
+        if kind := self.spec.grows:
+            cause = f"{self.metric} is {kind}, which grows with the rows, so max_drop cannot apply."
+            raise WrongValue(cause, "Use min or max.")
+        if monitor.reference and monitor.reference.saved and monitor.reference.until is None:
+            raise WrongValue(
+                f"the rule {self.name!r} needs reference rows, and a saved reference has only bins.", "Add until."
+            )
+
+    def test(self, blanks: Iterable[Finding], now: Side, then: Side | None) -> Iterator[Finding]:
+        assert then is not None
+        for blank in blanks:
+            (found, value), (before, reference) = now.filled(blank), then.filled(blank)
+            found = replace(found, n_reference=before.n, reference=before.value)
+            own, earlier = now.classes.get(blank.key), then.classes.get(blank.key)
+            # A class that only the reference has counts as none in the slice.
+            own = own and Counter({**dict.fromkeys(earlier or (), 0), **own})
+            reason = self.lacks(found.n, own) or self.lacks(before.n, earlier, where="the reference")
+            if reason or value is None:
+                yield found.unjudged(reason or _UNDEFINED)
+            elif reference is None or math.isinf(reference.value):
+                yield found.unjudged(f"it is {'infinite' if reference else 'undefined'} on the rows of the reference")
+            else:
+                value = _widened(value, reference, before.n / found.n) if math.isfinite(value.value) else value
+                gap = value.worse_upwards(self.direction).minus(reference.worse_upwards(self.direction))
+                yield found.judged(gap, now.scope.level)
+
+    def title(self) -> str:
+        return f"{self.metric} worsens by at most {self.limit:g}"
+
+    def sentence(self, found: Finding, value: str, tested: str) -> str:
+        change = f"{self.metric} went from {number(found.reference or 0)} to {value}"
+        if found.failed:
+            return f"{change}: worse by {tested}, where {self.limit:g} is allowed."
+        seen = f" A drop of {number(found.detectable or 0)} would likely have shown."
+        seen *= not self.point and found.detectable is not None
+        return f"{change}, which is within the {'limit' if found.excess <= 0 else 'noise'}.{seen}"
+
+    def caption(self) -> str:
+        return ""
+
+
+class Floor(Performance):
+    key, sign = "min", -1
+
+
+class Ceiling(Performance):
+    key = "max"
+
+
+class Challenger(Performance):
+    """A second model is worse than the first. To pass, it must be shown not to be."""
+
+    key, tests_gap, of_champion = "margin", True, False
+
+    def read(self, section: Section) -> None:
+        super().read(section)
+        self.challenger = list(section.names("challenger"))
+        if self.direction not in ("higher", "lower"):
+            raise WrongValue(
+                f"{section.title}: a challenger needs a metric that is better if higher or lower, unlike {self.metric}."
+            )
+
+    def reading(self, log: Log) -> Log:
+        return super().reading(log).reads(*self.challenger)
+
+    def test(self, blanks: Iterable[Finding], now: Side, then: Side | None) -> Iterator[Finding]:
+        given, level = dict(now.model.options), now.scope.level
+        score, pred = given.pop("y_score", None), given.pop("y_pred", None)
+        if set(self.challenger) <= {*self.model.outputs, pred}:
+            now.scope.notes.append("The challenger is the champion's own column, so it cannot be worse.")
+        if self.model.task == "multiclass":
+            given.setdefault("average", "macro")
+        given["baseline"] = (score or pred) if self.spec.definition.arguments[-1] == "y_score" else (pred or score)
+        given["challengers"] = {"challenger": self.challenger if self.challenger[1:] else self.challenger[0]}
+        table = Eval(now.rows).compare(
+            **given, by=now.keys, metrics=self.spec, ci=level, resamples=RESAMPLES, p_adjust=None
+        )
+        pairs, classes = by_segment(table, len(now.keys)), _classes(now.model, now.rows, now.keys, self.challenger)
+        for blank in blanks:
+            row = pairs.get(blank.key, {})
+            found = replace(blank, n=row.get("n", 0), value=row.get("value"), reference=row.get("baseline"))
+            gain = _estimate(row, "delta", "low", "high")
+            reason = self.lacks(found.n, classes.get(blank.key), "labelled rows with both models' predictions")
+            if reason or gain is None:
+                yield found.unjudged(reason or _UNDEFINED)
+            else:
+                yield found.judged(gain.worse_upwards(self.direction), level)
+
+    def status(self, bad: Estimate, limit: float) -> Status:
+        return "fail" if bad.low > limit else "inconclusive" if bad.high > limit else "pass"
+
+    def title(self) -> str:
+        return f"{self.metric} of the challenger is no worse by over {self.limit:g}"
+
+    def measured(self, column: str | None) -> str:
+        return f"{self.metric} of the challenger"
+
+    def sentence(self, found: Finding, value: str, tested: str) -> str:
+        ends = {"fail": "is worse than", "pass": "is no worse than", "inconclusive": "is not shown to be as good as"}
+        return (
+            f"the challenger {ends[found.status]} the champion: {self.metric} is {value} against "
+            f"{number(found.reference or 0)}, a shortfall of {tested} with a margin of {self.limit:g}."
+        )
+
+    def caption(self) -> str:
+        return "This is the champion."
+
+
+class Side:
+    """The rules' metrics on the slice or on the reference, per group."""
+
+    def __init__(self, scope: Scope, rows: pl.DataFrame, by: Sequence[str], rules: Sequence[Performance]) -> None:
+        self.scope, self.rows, self.keys = scope, rows, private(by, rows.schema)
+        self.model, self.table = scope.monitor.model.fitted(rows.schema), {}
+        self.names: dict[Rule, str] = {rule: f"m{i}" for i, rule in enumerate(rules)}
+        if rules:
+            metrics = [replace(rule.spec, alias=self.names[rule]) for rule in rules]
+            table = drawing.summary(self.model, rows.lazy(), metrics, scope.level, 0, by=self.keys)
+            self.table = by_segment(table, len(by))
+        self.classes = _classes(self.model, rows, self.keys) if rules else {}
+
+    def filled(self, blank: Finding) -> tuple[Finding, Estimate | None]:
+        """The finding with this side's rows and value, and that value."""
+        name, row = self.names[blank.rule], self.table.get(blank.key, {})
+        value = _estimate(row, name, f"{name}_low", f"{name}_high")
+        return replace(blank, n=row.get("n", 0), value=row.get(name), interval=value[1:] if value else None), value
+
+
+def _estimate(row: Mapping[str, Any], *names: str) -> Estimate | None:
+    value, low, high = map(row.get, names)
     if value is None:
         return None
     # An infinite loss is beyond any noise.
@@ -90,66 +301,29 @@ def _estimate(value: float | None, low: float | None, high: float | None) -> Est
 
 
 def _classes(
-    monitor: Monitor, rows: pl.DataFrame, by: Sequence[str], rule: Rule | None = None
+    model: Model, rows: pl.DataFrame, keys: Sequence[pl.Expr], others: Sequence[str] = ()
 ) -> Mapping[Segment, Counter[str]]:
     """The number of usable rows of each class. With sampling weights it is Kish's effective number."""
-    if monitor.task == "regression":
+    if model.task == "regression":
         return {}
-    model = _model(monitor, rows)
-    needed = [*Request(monitor.task, model).inputs(), *names_in(rule and rule.challenger)]
-    used = rows.drop_nulls([named(name) for name in needed])  # type: ignore[misc]
-    used = used.filter(named(model["weight"]) != 0) if "weight" in model else used
+    given = model.options
+    used = rows.filter(named(name).is_not_null() for name in (*model.request().inputs(), *others))
+    used = used.filter(named(given["weight"]) != 0) if "weight" in given else used
     counts: dict[Segment, Counter[str]] = defaultdict(Counter)
     size, kind = pl.len(), ""
-    if "weight" in model and model.get("weight_kind") != "frequency":
-        weight = named(model["weight"]).cast(pl.Float64)
+    if "weight" in given and given.get("weight_kind") != "frequency":
+        weight = named(given["weight"]).cast(pl.Float64)
         weight = weight / weight.max()
         size, kind = (weight.sum() ** 2 / (weight**2).sum()).round().cast(pl.Int64), "effective "
-    classes = used.group_by(*private(by), named(model["y_true"]).alias("__label")).agg(__n=size)
+    classes = used.group_by(*keys, named(given["y_true"]).alias("__label")).agg(__n=size)
     for *segment, label, n in classes.iter_rows():
         found = counts[tuple(segment)]
-        if monitor.task == "binary":
-            positive = label == model.get("pos_label", 1)
+        if model.task == "binary":
+            positive = label == given.get("pos_label", 1)
             found.update({f"{kind}positives": n * positive, f"{kind}negatives": n * (not positive)})
         else:
             found[f"{kind}rows of class {short(int(label) if isinstance(label, float) else label)}"] += n
     return counts
-
-
-def _rarest(own: Counter[str] | None, other: Counter[str] | None = None) -> tuple[str, int] | None:
-    """A class that only the other side has counts as none here."""
-    return (
-        min(((name, own[name]) for name in sorted({*own, *(other or ())})), key=lambda pair: pair[1]) if own else None
-    )
-
-
-def _limited(blank: Finding, segment: Segment, now: _Side, then: _Side | None, level: float) -> Finding:
-    rule = blank.rule
-    assert rule.spec is not None
-    value, reference = now.estimate(segment, rule), then.estimate(segment, rule) if then else None
-    found = replace(
-        blank,
-        n=now.n(segment),
-        n_reference=then.n(segment) if then else None,
-        reference=reference.value if reference else None,
-    )
-    found = found if value is None else replace(found, value=value.value, interval=(value.low, value.high))
-    classes, earlier = now.classes.get(segment), then.classes.get(segment) if then else None
-    reason = too_few(rule, found.n, _rarest(classes, earlier), _USABLE, "the slice")
-    if then is not None:
-        reason = reason or too_few(rule, then.n(segment), _rarest(earlier), _USABLE, "the reference")
-    if reason or value is None or (then is not None and reference is None):
-        return found.unjudged(
-            reason or f"it is undefined on the rows of {'the slice' if value is None else 'the reference'}"
-        )
-    if reference is None:
-        return found.judged(value, level)
-    if math.isinf(reference.value):
-        return found.unjudged("it is infinite on the rows of the reference")
-    if found.n_reference and math.isfinite(value.value):
-        value = _widened(value, reference, found.n_reference / found.n)
-    direction = rule.spec.definition.direction
-    return found.judged(value.worse_upwards(direction).minus(reference.worse_upwards(direction)), level)
 
 
 def _widened(value: Estimate, reference: Estimate, ratio: float) -> Estimate:
@@ -161,35 +335,15 @@ def _widened(value: Estimate, reference: Estimate, ratio: float) -> Estimate:
     return Estimate(value.value, min(value.low, value.value - reach), max(value.high, value.value + reach))
 
 
-def _compared(scope: Scope, rows: pl.DataFrame, by: Sequence[str], rule: Rule) -> dict[Segment, dict[str, Any]]:
-    assert rule.spec is not None and rule.challenger is not None
-    model = _model(scope.monitor, rows)
-    score, pred = model.pop("y_score", None), model.pop("y_pred", None)
-    champion = (score or pred) if rule.spec.definition.arguments[-1] == "y_score" else (pred or score)
-    if scope.monitor.task == "multiclass":
-        model.setdefault("average", "macro")
-    challenger = {"challenger": rule.challenger if isinstance(rule.challenger, str) else list(rule.challenger)}
-    settings: dict[str, Any] = {"metrics": rule.spec, "ci": scope.level, "resamples": RESAMPLES, "p_adjust": None}
-    return by_segment(
-        Eval(rows).compare(baseline=champion, challengers=challenger, by=private(by), **settings, **model), len(by)
-    )
-
-
-def _challenged(blank: Finding, row: Mapping[str, Any] | None, classes: Counter[str] | None, level: float) -> Finding:
-    assert blank.rule.spec is not None
-    row = row or {}
-    found = replace(blank, n=row.get("n", 0), value=row.get("value"), reference=row.get("baseline"))
-    gain = _estimate(row.get("delta"), row.get("low"), row.get("high"))
-    reason = too_few(blank.rule, found.n, _rarest(classes), "labelled rows with both models' predictions", "the slice")
-    if reason or gain is None:
-        return found.unjudged(reason or "it is undefined on the rows of the slice")
-    return found.judged(gain.worse_upwards(blank.rule.spec.definition.direction), level)
-
-
-def _refuse_totals(rule: Rule, rows: pl.LazyFrame) -> None:
-    """A slice and a reference differ in size, so a total would always differ too."""
-    assert rule.spec is not None
-    if kind := rule.spec.grows:
-        raise WrongValue(
-            f"{rule.metric} is {kind}, which grows with the rows, so max_drop cannot apply.", "Use min or max."
-        )
+def _by_segment(found: Sequence[Finding], level: float) -> Iterator[Chart]:
+    drawn = [one for one in found if one.interval and one.value is not None and math.isfinite(one.value)]
+    if len(drawn) < 2:
+        return
+    some, metric = drawn[:SEGMENTS], drawn[0].rule.metric
+    rows = [(one.n, one.value, *(one.interval or ())) for one in some]
+    table = pl.DataFrame(rows, ["n", metric, f"{metric}_low", f"{metric}_high"], orient="row").fill_nan(None)
+    table = table.select(drawing.segment_labels([one.key for one in some]).alias("segment"), pl.all())
+    when = f" in the slice from {some[0].slice}" if some[0].slice else ""
+    caption = f"Each segment{when}, at the verdict's {level * 100:.6g}% confidence."
+    caption += f" These are the worst {SEGMENTS} of {len(drawn):,}." * (len(drawn) > SEGMENTS)
+    yield drawing.segments_chart(table, metric, caption)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Mapping
 from datetime import date, datetime
 from typing import Any
@@ -31,6 +32,11 @@ class Section:
     def wrong(self, key: str, wanted: str) -> ValueError:
         return WrongValue(f"{self.title}: {key} must be {wanted}, not {self.values[key]!r}.")
 
+    def refuse(self, key: str, metric: str) -> None:
+        if key in self:
+            cure = "Remove it, or give it a rule of its own."
+            raise WrongValue(f"{self.title}: {key} does not apply to {metric}.", cure)
+
     def get(self, key: str, *kinds: type, default: Any = None) -> Any:
         value = self.values.get(key, default)
         if key in self and not (type(value) in kinds or (type(value) is int and float in kinds)):
@@ -39,7 +45,7 @@ class Section:
 
     def number(self, key: str, low: float, high: float, default: float | None = None) -> float:
         value = self.get(key, float, default=default)
-        if not low <= value <= high:
+        if not (low <= value <= high and abs(value) <= sys.float_info.max):
             raise self.wrong(
                 key,
                 f"a number from {low:g} to {high:g}" if high < 1e300 else "a finite number" if low < 0 else "0 or more",

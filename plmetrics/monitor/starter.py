@@ -9,18 +9,23 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import datetime, time
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import polars as pl
 
-from plmetrics.core.columns import Column, named
+from plmetrics.core.columns import named
 from plmetrics.core.errors import WrongValue, col, opt
 from plmetrics.core.labels import is_text
+from plmetrics.core.options import one_of
 from plmetrics.core.plan import collect
-from plmetrics.core.time import check_duration, slice_start
+from plmetrics.core.saving import replacing
+from plmetrics.core.time import check_duration
 from plmetrics.files.finding import is_url
 from plmetrics.files.log import Log
+from plmetrics.files.model import ONLY_IN, Model, task_of
 from plmetrics.files.names import spelled
+from plmetrics.monitor.scope import Clock
+from plmetrics.tables.catalogue import Task
 
 _USUAL = {
     "truth": ("label", "y_true", "truth", "target", "actual", "outcome", "y"),
@@ -28,7 +33,6 @@ _USUAL = {
 }
 _SAMPLE_ROWS = 10_000
 _REFERENCE_SLICES = 4
-_MAX_CLASSES = 50
 _NEVER_STABLE = re.compile(r"(?i)(^|[_ ])(id|year|month|week|day|date)$")
 
 _TEMPLATE = """\
@@ -72,101 +76,79 @@ max = 0.05
 """
 
 
-def starter(log: Log, given: dict[str, Any], folder: Path, notes: list[str]) -> str:
-    """`given` holds the keys of [data] that the user chose. The others are guessed, with a note."""
-    named_ones = [given.get("truth"), *given.get("score", ()), *given.get("by", ()), given.get("weight")]
-    return log.reads(*named_ones, time=given.get("time")).run(
-        lambda rows: _text(log, rows, dict(given), folder, notes), notes
-    )
+def write_starter(log: Log, given: dict[str, Any], path: Path) -> list[str]:
+    """`given` holds the keys of [data] that the user chose. The others are guessed, and the notes say how."""
+    if path.exists():
+        raise WrongValue(
+            f"{path} already exists, and may hold rules of yours.", f"Delete it, or pass another {opt('output')}."
+        )
+    if "-" in log.source:
+        raise WrongValue("A rule file names its log, so that cannot be standard input.", "Save it first.")
+    one_of("task", given.get("task", "binary"), get_args(Task))
+    notes: list[str] = []
+    log = log.reads(given.get("truth"), *given.get("score", ()), *given.get("by", ()), given.get("weight"))
+    text = log.reads(time=given.get("time")).run(lambda rows: _text(log, rows, {**given}, path.parent, notes), notes)
+    with replacing(path) as file:
+        file.write(text.encode())
+    return notes
 
 
 def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, notes: list[str]) -> str:
     log.require_rows(rows)
     schema, chosen = rows.collect_schema(), set(given)
     for key, names in _USUAL.items():
-        if key not in given and not given.setdefault(
-            key, next(filter(None, (spelled(n, schema) for n in names)), None)
-        ):
-            raise WrongValue(f"No column is clearly the {key}.", f"Name it with {key}=.")
-    if not given.setdefault(
-        "time", next((name for name, dtype in schema.items() if isinstance(dtype, pl.Date | pl.Datetime)), None)
-    ):
+        if not given.setdefault(key, next(filter(None, (spelled(name, schema) for name in names)), None)):
+            raise WrongValue(f"No column is clearly the {key}.", f"Name it with {opt(key)}.")
+    dated = [name for name, dtype in schema.items() if isinstance(dtype, pl.Date | pl.Datetime)]
+    if not given.setdefault("time", next(iter(dated), None)):
         raise WrongValue(
             "The log has no column of dates or times to take a reference period from.", f"Name it with {opt('time')}."
         )
     outputs = [given["score"]] if isinstance(given["score"], str) else given["score"]
     given["score"] = outputs[0] if len(outputs) == 1 else outputs
-    classes = collect(rows.select(named(given["truth"]).drop_nulls().approx_n_unique())).item()
-    numeric = (
-        schema[given["truth"]].is_numeric()
-        and (classes > _MAX_CLASSES or schema[outputs[0]].is_float())
-        and len(outputs) == 1
-    )
-    given.setdefault(
-        "task", "binary" if classes <= 2 and len(outputs) == 1 else "regression" if numeric else "multiclass"
-    )
-    _check_labels(rows, given, outputs)
+    options = {"y_true": given["truth"], "y_score": outputs} | {k: v for k, v in given.items() if k in ONLY_IN}
+    given["task"] = given.get("task") or task_of(rows, options)[0]
+    _check_labels(rows, Model.of(given["task"], options).fitted(schema))
     floats = [named(name).is_nan().any() for name in (given["truth"], *outputs) if schema[name].is_float()]
     if floats and collect(rows.select(pl.any_horizontal(floats))).item():
         given["nan_as_missing"] = True
     until = _until(rows, given)
     notes[:] = [f"Guessed {key} = {_toml(value)}." for key, value in given.items() if key not in chosen]
-    used = {
-        name.casefold()
-        for name in (given["truth"], given["time"], given.get("weight", ""), *outputs, *given.get("by", ()))
-    }
-    features = _features(rows, [name for name in schema if name.casefold() not in used])
+    used = [given["truth"], given["time"], given.get("weight", ""), *outputs, *given.get("by", ())]
+    features = _features(rows, [name for name in schema if name.casefold() not in map(str.casefold, used)])
     paths = [path if is_url(path) else os.path.relpath(Path(path).expanduser(), folder) for path in log.source]
     reading = {key: value for key, value in asdict(replace(log.reading, numbers=(), times=())).items() if value}
-    order = ("task", "truth", "score", "pos_label", "weight", "by", "time", "every", "nan_as_missing")
-    data = {
-        "path": paths[0] if len(paths) == 1 else paths,
-        **{key: given[key] for key in order if key in given},
-        **reading,
-    }
+    if given["task"] == "binary" and is_text(schema[outputs[0]]):
+        given["pred"] = given.pop("score")
+    order = ("task", "truth", "score", "pred", "pos_label", "weight", "by", "time", "every", "nan_as_missing")
+    data = {"path": paths[0] if len(paths) == 1 else paths, **{k: given[k] for k in order if k in given}, **reading}
     lines = [f"{key} = {_toml(value)}" for key, value in data.items()]
     lines += [] if "by" in given else ['# by = ["region"]    # Judge each segment too.']
-    metric = {
-        "binary": "roc_auc" if schema[outputs[0]].is_numeric() else "f1",
-        "multiclass": "accuracy",
-        "regression": "mae",
-    }
-    return _TEMPLATE.format(
-        data="\n".join(lines),
-        until=until,
-        metric=metric[given["task"]],
-        watched=_toml([*outputs, *features]),
-        outputs=_toml(outputs),
-    )
+    ranked = "roc_auc" if schema[outputs[0]].is_numeric() else "f1"
+    metric = {"binary": ranked, "multiclass": "accuracy", "regression": "mae"}[given["task"]]
+    watched = _toml([*outputs, *features])
+    if schema[outputs[0]].is_nested():
+        watched = f"{_toml(features)}\npredicted_class = true"
+    return _TEMPLATE.format(data="\n".join(lines), until=until, metric=metric, watched=watched, outputs=_toml(outputs))
 
 
-def _check_labels(rows: pl.LazyFrame, given: dict[str, Any], outputs: Sequence[str]) -> None:
+def _check_labels(rows: pl.LazyFrame, model: Model) -> None:
     """Ask now for what the check would ask for."""
-    schema, name = rows.collect_schema(), given["truth"]
-    if given["task"] == "binary" and "pos_label" not in given:
+    schema, name = rows.collect_schema(), model.options["y_true"]
+    if model.task == "binary" and "pos_label" not in model.options:
         odd = ~named(name).cast(pl.Float64).fill_nan(None).is_in([0.0, 1.0])
         if is_text(schema[name]) or collect(rows.select(odd.any())).item():
             raise WrongValue(
                 f"Column {col(name)} has labels other than 0 and 1.",
                 f"Name the positive class with {opt('pos_label')}.",
             )
-    if given["task"] == "multiclass" and len(outputs) == 1 and is_text(schema[name]) and schema[outputs[0]].is_float():
-        raise WrongValue(
-            f"Column {col(name)} has over two classes.",
-            f"Name a column for each, or the predicted class, with {opt('score')}.",
-        )
 
 
 def _until(rows: pl.LazyFrame, given: dict[str, Any]) -> str:
     """The end of the first few slices, or of half of them. Weeks serve unless the log is too short."""
-    name = given["time"]
-    column = Column(named(name), rows.collect_schema()[name], f"the time column {name!r}")
-    for every in [given["every"]] if "every" in given else ["1i"] if column.dtype.is_integer() else ["1w", "1d"]:
-        starts = (
-            collect(rows.select(slice_start(column, check_duration("every", every))).drop_nulls().unique())
-            .to_series()
-            .sort()
-        )
+    clock = Clock(given["time"], rows.collect_schema())
+    for every in [given["every"]] if "every" in given else ["1i"] if clock.dtype.is_integer() else ["1w", "1d"]:
+        starts = collect(rows.select(clock.start(check_duration("every", every))).drop_nulls().unique()).to_series()
         if len(starts) > 2:
             break
     if len(starts) < 2:
@@ -175,7 +157,7 @@ def _until(rows: pl.LazyFrame, given: dict[str, Any]) -> str:
             f"Pass a shorter {opt('every')}.",
         )
     given["every"] = every
-    until = starts[min(_REFERENCE_SLICES, (len(starts) + 1) // 2)]
+    until = starts.sort()[min(_REFERENCE_SLICES, (len(starts) + 1) // 2)]
     if isinstance(until, datetime):
         return until.date().isoformat() if until.time() == time() else until.isoformat()
     return str(until)

@@ -1,8 +1,7 @@
-"""`pm.Verdict`."""
+"""`pm.Verdict`, of findings that have the worst first."""
 
 from __future__ import annotations
 
-import copy
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import Any, Literal, get_args
 import polars as pl
 
 from plmetrics.core.errors import WrongType
-from plmetrics.monitor.findings import Finding, Status
+from plmetrics.monitor.rule import Finding, Status
 
 _NUMBERS = ("value", "low", "high", "reference", "drop", "drop_low", "drop_high", "limit", "detectable")
 _BIN = pl.Struct({"bin": pl.String, **dict.fromkeys(("share_reference", "share", "contribution"), pl.Float64)})
@@ -28,19 +27,13 @@ class Verdict:
     """What `pm.check` returns. It has no truth value: read its `status` or `exit_code`."""
 
     def __init__(self, found: Sequence[Finding], notes: Sequence[str], stale: str | None, level: float, /) -> None:
-        rules = {id(finding.rule): None for finding in found}
-        place = {rule: i for i, rule in enumerate(rules)}
-        order = get_args(Status)
-        self._found = sorted(
-            found, key=lambda one: (order.index(one.status), not one.blocks, place[id(one.rule)], -one.excess)
-        )
-        self._notes, self._level = list(dict.fromkeys(notes)), level
-        self._failed = [one.message for one in self._found if one.status == "fail"]
-        judged = {id(one.rule) for one in found if one.status != "not judged" or one.blocks}
-        idle = {one.rule.name: None for one in found if id(one.rule) not in judged}
+        self._found, self._notes, self._level = found, list(dict.fromkeys(notes)), level
+        self._failed = [one.message for one in found if one.failed]
+        judged = {one.rule for one in found if one.status != "not judged" or one.blocks}
+        idle = {one.rule.name: None for one in found if one.rule not in judged}
         self._doubts = [
             *filter(None, [stale]),
-            *(one.message for one in self._found if one.blocks),
+            *(one.message for one in found if one.blocks),
             *(f"The rule {name!r} could be judged in no segment." for name in idle),
         ]
 
@@ -77,11 +70,7 @@ class Verdict:
     @property
     def findings(self) -> pl.DataFrame:
         """A row for each rule, column and segment, worst first. `segment` is null for the overall one."""
-        rows = [
-            {**_row(one), "segment": None if one.segment is None else one.place.removeprefix("In ")}
-            for one in self._found
-        ]
-        return pl.DataFrame(rows, schema=_SCHEMA)
+        return pl.DataFrame([{**_row(one), "segment": one.place} for one in self._found], schema=_SCHEMA)
 
     def to_json(self) -> str:
         """All of the above as strict JSON. There, a finding's `segment` maps each key to its value."""
@@ -96,23 +85,9 @@ class Verdict:
         return f"Verdict({self.summary!r})"
 
 
-def with_notes(verdict: Verdict, notes: Sequence[str]) -> Verdict:
-    """With the notes on the files, which are complete only once those have been read."""
-    noted = copy.copy(verdict)
-    noted._notes = list(dict.fromkeys([*verdict.notes, *notes]))
-    return noted
-
-
 def _row(one: Finding) -> dict[str, Any]:
-    drop = one.tested if one.rule.kind in ("max_drop", "margin") else None
-    numbers = (
-        one.value,
-        *(one.interval or (None, None)),
-        one.reference,
-        *(drop or (None,) * 3),
-        one.rule.limit,
-        one.detectable,
-    )
+    drop = one.tested if one.tested and one.rule.tests_gap else (None,) * 3
+    numbers = (one.value, *(one.interval or (None, None)), one.reference, *drop, one.rule.limit, one.detectable)
     return {
         "status": one.status,
         "rule": one.rule.name,

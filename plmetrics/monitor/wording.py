@@ -19,6 +19,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= size < 1e15 else f"{value:.3f}" if 0.01 <= size < 10 else f"{value:.3g}"
 
 
+def counted(n: int, what: str) -> str:
+    return "1 " + re.sub(r"(row|tive)s\b", r"\1", what, count=1) if n == 1 else f"{f'{n:,}' if n else 'no'} {what}"
+
+
 def instant(value: Any) -> str:
     if not isinstance(value, datetime):
         return str(value)
@@ -39,13 +43,7 @@ def bin_name(label: str) -> str:
         for digits in range(4, 18):
             low, high = (f"{end:,.0f}" if 10**digits <= abs(end) < 1e15 else f"{end:.{digits}g}" for end in ends)
             if low != high:
-                return (
-                    f"{low} to {high}"
-                    if "inf" not in low + high
-                    else f"up to {high}"
-                    if "inf" in low
-                    else f"above {low}"
-                )
+                return f"up to {high}" if "inf" in low else f"above {low}" if "inf" in high else f"{low} to {high}"
     return short(label)
 
 

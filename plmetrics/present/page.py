@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import html
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
+from xml.etree import ElementTree
 
 import polars as pl
 
 from plmetrics.present.escaping import plain
 from plmetrics.present.page_style import STYLE
-from plmetrics.present.page_svg import inline
 
 MAX_BYTES = 1_400_000
 MAX_CHART_BYTES = 200_000
@@ -21,6 +22,14 @@ MAX_CHARACTERS = 500
 _BROAD = 440
 _BRIEF = 26
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+_SHAPES = frozenset(
+    ("g", "defs", "path", "line", "rect", "circle", "text", "tspan", "clipPath", "linearGradient", "stop")
+)
+# The per-mark labels repeat the data, and are most of a chart's size.
+_UNUSED = re.compile(r"aria-.*|role|class|pointer-events|version|on.*|.*href")
+_SMALLEST = 0.8
+"""A chart that would shrink further than this scrolls in its own box instead, to stay legible."""
+_LONG_DECIMALS = re.compile(r"(\.\d\d)\d+")
 
 
 @dataclass(frozen=True)
@@ -121,12 +130,34 @@ class _Body:
     def _figure(self, figure: Figure) -> str:
         self.charts += 1
         svg, notes = figure.draw()
-        drawn, width = inline(svg, f"c{self.charts}-", _clipped(figure.title))
+        drawn, width = _inline(svg, f"c{self.charts}-", _clipped(figure.title))
         if len(drawn.encode()) > MAX_CHART_BYTES:
             drawn = '<p class="about">This chart is left out: it has too many marks.</p>'
         kind = ' class="broad"' * (width > _BROAD)
         caption = f"<figcaption>{_text(figure.caption)} {_text(notes)}</figcaption>"
         return f'<figure{kind}><h3>{_text(figure.title)}</h3><div class="chart">{drawn}</div>{caption}</figure>\n'
+
+
+def _inline(svg: str, prefix: str, label: str) -> tuple[str, float]:
+    """A chart's shapes and text, and its width. Ids start with `prefix`, since all charts of a page share one set."""
+    root = ElementTree.fromstring(svg)
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+        element[:] = [child for child in element if child.tag.rpartition("}")[2] in _SHAPES]
+        element.attrib = {
+            name: _attribute(name, value, prefix)
+            for name, value in element.attrib.items()
+            if not _UNUSED.fullmatch(name)
+        }
+    width = float(root.attrib["width"])
+    root.attrib |= {"role": "img", "aria-label": label, "style": f"min-width:{width * _SMALLEST:.0f}px"}
+    return ElementTree.tostring(root, encoding="unicode"), width
+
+
+def _attribute(name: str, value: str, prefix: str) -> str:
+    if name == "id":
+        return prefix + value
+    return _LONG_DECIMALS.sub(r"\1", value) if name in ("d", "transform") else value.replace("url(#", f"url(#{prefix}")
 
 
 def _clipped(text: str) -> str:

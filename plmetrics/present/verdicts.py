@@ -43,10 +43,8 @@ def show_verdict(
 
 def rule_tallies(findings: pl.DataFrame) -> pl.DataFrame:
     """How each rule fared, and for a drop, the smallest that it could detect in every group that it judged."""
-    status, drop = (
-        pl.col("status"),
-        pl.when(pl.col("drop").is_not_null() & pl.col("n_reference").is_not_null()).then("detectable"),
-    )
+    status = pl.col("status")
+    drop = pl.when(pl.col("drop").is_not_null() & pl.col("n_reference").is_not_null()).then("detectable")
     return findings.group_by("rule", maintain_order=True).agg(
         passed=(status == "pass").sum(),
         failed=(status == "fail").sum(),

@@ -3,29 +3,35 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import date
-from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import polars as pl
 
 from plmetrics.batch.plugins import load, located
 from plmetrics.core.errors import WrongValue, opt
-from plmetrics.core.options import one_of
-from plmetrics.core.saving import replacing
-from plmetrics.files.log import Log
 from plmetrics.files.writing import refuse_overwriting
 from plmetrics.monitor import rule_file
-from plmetrics.monitor.config import Monitor, Task
-from plmetrics.monitor.judging import judge, on_files, scope_of
+from plmetrics.monitor.charts import Recent
+from plmetrics.monitor.judging import judge, on_log
+from plmetrics.monitor.rule import KINDS, POWER, Finding, grouped
+from plmetrics.monitor.scope import Monitor, Scope
 from plmetrics.monitor.sections import as_moment
-from plmetrics.monitor.starter import starter
-from plmetrics.monitor.verdict import Verdict, with_notes
-from plmetrics.present.page import Section
-from plmetrics.reports.history import history
-from plmetrics.reports.parts import prepare, save
-from plmetrics.reports.verdict import findings_of, verdict_page
+from plmetrics.monitor.verdict import Verdict
+from plmetrics.monitor.wording import bin_name, instant, number, short
+from plmetrics.present.page import Block, Lines, Page, Section, Table
+from plmetrics.reports.saving import figure, paths_of, prepare, save, without_folders
+
+_REST = "`plmetrics check --format json` lists them all."
+_REASONS = 8
+_TONES: dict[str, Any] = {"pass": "good", "degraded": "bad", "not enough data": "unsure"}
+_MEANING = {
+    "pass": "No rule is broken beyond noise.",
+    "degraded": "At least one rule is broken.",
+    "not enough data": "No rule is shown to be broken, but the data cannot show that all is well.",
+}
 
 
 def check(
@@ -49,6 +55,17 @@ def check(
     plugins
         Modules or `.py` files that define your own metrics. A rule file never imports any.
     """
+    return checked(rules, report, as_of, plugins)
+
+
+def checked(
+    path: str | os.PathLike[str],
+    report: str | os.PathLike[str] | None,
+    as_of: object,
+    plugins: Iterable[str],
+    output: str | None = None,
+) -> Verdict:
+    """`output` is a file that the caller will write, which must not be an input."""
     load(located(plugins))
     try:
         moment = None if as_of is None else as_moment(as_of)
@@ -56,47 +73,106 @@ def check(
         raise WrongValue(
             f"{opt('as_of')} takes a date or time such as 2026-03-02 or 2026-03-02T08:00, not {as_of!r}."
         ) from None
-    monitor, notes = rule_file.load(rules), list[str]()
-
+    monitor, rules = rule_file.load(path)
+    inputs = [os.fspath(path), *paths_of(monitor.log), *(monitor.reference.files if monitor.reference else ())]
+    if output is not None:
+        refuse_overwriting(output, inputs)
     if report is not None:
-        prepare(report, _inputs(rules, monitor))
+        prepare(report, inputs)
 
-    def job(rows: pl.LazyFrame, other: pl.LazyFrame | None) -> tuple[Verdict, list[Section]]:
-        scope = scope_of(monitor, rows, other, moment)
-        verdict = judge(scope)
-        return verdict, [] if report is None else history(scope, findings_of(verdict))
+    def job(scope: Scope) -> tuple[Scope, list[Finding], str | None, list[Section]]:
+        found, doubt = judge(scope, rules)
+        return scope, found, doubt, [] if report is None else _history(scope, found)
 
-    verdict, charts = on_files(monitor, job, notes)
-    verdict = with_notes(verdict, notes)
+    (scope, found, doubt, charts), notes = on_log(monitor, rules, moment, job)
+    verdict = Verdict(found, [*scope.notes, *notes], doubt, scope.level)
     if report is not None:
-        save(verdict_page(monitor, verdict, charts, _inputs(rules, monitor)), report)
+        save(_page(monitor, verdict, found, charts, inputs), report)
     return verdict
 
 
-def refuse_replacing_inputs(
-    rules: str | os.PathLike[str], target: str | os.PathLike[str], plugins: Iterable[str]
-) -> None:
-    load(located(plugins))
-    refuse_overwriting(os.fspath(target), _inputs(rules, rule_file.load(rules)))
+def _history(scope: Scope, found: Sequence[Finding]) -> list[Section]:
+    """What each kind of rule draws of its worst findings."""
+    clock, sections = scope.timeline.clock, list[Section]()
+    recent = Recent.of(scope.timeline.rows, clock, scope.monitor.every) if clock else None
+    recent = recent if recent and recent.count > 1 else None
+    # Rules that could not be judged come last, and within a rule the worst are still first.
+    ranked = sorted(found, key=lambda one: one.status == "not judged")
+    for kinds in grouped(KINDS.values(), lambda kind: (kind.charts, kind.measure)):
+        own = [one for one in ranked if type(one.rule) in kinds]
+        for title, charts, rest in kinds[0].charts(scope, own, recent) if own else ():
+            note = recent.note if recent and not sections else ""
+            sections += [Section(title, [note, [figure(chart) for chart in charts], rest])] if charts else []
+    return sections
 
 
-def _inputs(rules: str | os.PathLike[str], monitor: Monitor) -> list[str]:
-    labels, period = monitor.log.labels, monitor.reference
-    inputs = [*monitor.log.source, *(labels.source if labels else ()), *(period.files if period else ())]
-    return [os.fspath(rules), *inputs]
+def _page(
+    monitor: Monitor, verdict: Verdict, found: Sequence[Finding], history: Sequence[Section], inputs: Sequence[str]
+) -> Page:
+    reasons = verdict.reasons
+    unjudged = [one.message for one in found if one.status == "not judged" and not one.blocks]
+    lead: list[Block] = [
+        f"{_MEANING[verdict.status]} {verdict.summary.partition('. ')[2]}",
+        Lines(reasons, _REST, _REASONS),
+    ]
+    sections = [
+        Section("Notes", [Lines(without_folders(verdict.notes, inputs), _REST)]),
+        Section("How each rule fared", _rules(monitor, found)),
+        Section("Not judged", [Lines(unjudged, _REST, _REASONS)]),
+        Section("What failed", _failures([one for one in found if one.failed])),
+        *history,
+    ]
+    return Page(monitor.title, _about(monitor), _TONES[verdict.status], verdict.status.capitalize(), lead, sections)
 
 
-def write_starter(log: Log, given: dict[str, Any], path: Path) -> list[str]:
-    """The notes say what was guessed."""
-    if path.exists():
-        raise WrongValue(
-            f"{path} already exists, and may hold rules of yours.", f"Delete it, or pass another {opt('output')}."
-        )
-    if "-" in log.source:
-        raise WrongValue("A rule file names its log, so that cannot be standard input.", "Save it first.")
-    one_of("task", given.get("task", "binary"), get_args(Task))
-    notes: list[str] = []
-    text = starter(log, given, path.parent, notes)
-    with replacing(path) as file:
-        file.write(text.encode())
-    return notes
+def _about(monitor: Monitor) -> str:
+    parts = [f"{monitor.model.task.capitalize()} model"]
+    parts += [f"split by {', '.join(map(short, monitor.by))}"] if monitor.by else []
+    parts += [f"slices of {monitor.every}"] if monitor.every else []
+    if period := monitor.reference:
+        ends = {"from": period.start, "before": period.until}
+        when = " ".join(f"{word} {instant(end)}" for word, end in ends.items() if end is not None)
+        rows = "rows of another file" if period.files and not period.saved else "rows" if when else ""
+        kinds = ["saved bins" if period.saved else "", f"{rows} {when}".strip()]
+        parts.append(f"reference: {' and '.join(filter(None, kinds))}")
+    return " · ".join(parts)
+
+
+def _rules(monitor: Monitor, found: Sequence[Finding]) -> list[Block]:
+    rows = []
+    for group in grouped(found, lambda one: one.rule):
+        counts, rule = Counter(one.status for one in group), group[0].rule
+        drops = [one.detectable for one in group if one.detectable is not None and rule.tests_gap and one.n_reference]
+        span = " to ".join(dict.fromkeys(number(end(drops)) for end in (min, max))) if drops else None
+        rows.append((rule.name, *(counts[status] for status in ("fail", "pass", "inconclusive", "not judged")), span))
+    names = ["rule", "failed", "passed", "inconclusive", "not judged", "detectable drop"]
+    table = pl.DataFrame(rows, names, orient="row", infer_schema_length=None)
+    table = table.drop(name for name in ("inconclusive", "detectable drop") if not any(table[name]))
+    words = "Each rule is checked once for each column and segment that it covers. "
+    if any(one.rule.point for one in found):
+        words += "Rules with point = true compare plain values, and ignore noise. "
+    if not all(one.rule.point for one in found):
+        words += f"Noise alone fails at most {monitor.false_alarms * 100:g}% of runs. "
+    if "detectable drop" in table.columns:
+        words += f"The detectable drop is the smallest that a check would catch {POWER:.0%} of the time."
+    return [Table(table, _REST), words]
+
+
+def _failures(failed: Sequence[Finding]) -> list[Block]:
+    rows = [
+        {
+            "where": one.place or "Overall",
+            "measure": one.rule.measured(one.column),
+            "value": None if one.value is None else number(one.value),
+            "reference": None if one.reference is None else number(one.reference),
+            "limit": f"{one.rule.key.replace('_', ' ')} {one.rule.limit:g}",
+            "rows": one.n,
+            "bins that moved most": "; ".join(
+                f"{bin_name(part['bin'])}: {part['share_reference']:.1%} → {part['share']:.1%}" for part in one.bins
+            )
+            or None,
+        }
+        for one in failed
+    ]
+    table = pl.DataFrame(rows, infer_schema_length=None)
+    return [Table(table.drop(name for name, dtype in table.schema.items() if dtype == pl.Null), _REST)]

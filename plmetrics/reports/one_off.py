@@ -1,30 +1,37 @@
-"""`pm.report`: a one-off evaluation, as one HTML file."""
+"""`pm.report`: a one-off evaluation as one HTML file, with a summary in words, the metrics, and then the charts."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, get_args
 
 import polars as pl
 
-from plmetrics.core.columns import named
 from plmetrics.core.errors import WrongType, WrongValue, col, opt
-from plmetrics.core.labels import Label, is_text
+from plmetrics.core.labels import Label
 from plmetrics.core.options import one_of
 from plmetrics.core.plan import collect
 from plmetrics.core.sources import as_frame
+from plmetrics.core.spec import Metric, built_in
 from plmetrics.files.log import Log
+from plmetrics.files.model import Model, task_of
 from plmetrics.files.names import as_typed
 from plmetrics.files.request import Request
 from plmetrics.inference.settings import Uncertainty
-from plmetrics.monitor.config import Task
-from plmetrics.present.page import Lines, Page, Section
-from plmetrics.reports.evaluation import evaluation_page
-from plmetrics.reports.parts import Model, prepare, save, without_folders
+from plmetrics.monitor import charts
+from plmetrics.monitor.charts import SEGMENTS, SLICE, Chart, Recent, one_metric
+from plmetrics.monitor.scope import Clock, private
+from plmetrics.monitor.wording import number, short
+from plmetrics.present.page import Block, Lines, Page, Section, Table
+from plmetrics.present.rounding import intervals
+from plmetrics.reports.saving import figure, paths_of, prepare, save, without_folders
+from plmetrics.reports.task_charts import task_charts
+from plmetrics.tables import summary
+from plmetrics.tables.catalogue.entry import Task, names_in
 
-_ONLY_IN = {"pos_label": "binary", "threshold": "binary", "lower_is_positive": "binary", "labels": "multiclass"}
+_UNSLICED = 1000
 
 
 def report(
@@ -71,124 +78,210 @@ def report(
     title
         The page's heading.
     """
-    options = {"y_true": truth, "y_score": score, "y_pred": pred, "by": by, "time": time, "every": every}
-    options |= {"weight": weight}
-    classes = {"pos_label": pos_label, "threshold": threshold, "labels": None if labels is None else list(labels)}
-    asked = Asked.of({**options, **classes, "lower_is_positive": lower_is_positive or None}, task, ci, title)
+    given: dict[str, Any] = {"y_true": truth, "y_score": score, "y_pred": pred, "weight": weight}
+    given |= {"by": by, "time": time, "every": every, "pos_label": pos_label, "threshold": threshold}
+    given |= {"labels": None if labels is None else list(labels), "lower_is_positive": lower_is_positive or None}
     places = source if isinstance(source, list | tuple) else [source]
     if places and all(isinstance(place, str | os.PathLike) for place in places):
-        from_files(Log(tuple(map(os.fspath, places))), path, asked)
-        return
-    prepare(path, [])
-    page, notes = asked.page(as_typed(as_frame(source).lazy(), asked.request.columns(), "The frame"))
-    save(_noted(page, notes), path)
+        source = Log(tuple(map(os.fspath, places)))
+    write_report(source, path, given, task, ci, title)
 
 
-def from_files(log: Log, path: str | os.PathLike[str], asked: Asked) -> list[str]:
-    """Write the report, and give its notes."""
-    inputs, on_files = [*log.source, *(log.labels.source if log.labels else ())], list[str]()
+def write_report(
+    source: Any, path: str | os.PathLike[str], given: Mapping[str, Any], task: Any, ci: float | None, title: str | None
+) -> list[str]:
+    """Write the report on a `Log` or a frame, and give its notes."""
+    one_of("task", task, (None, *get_args(Task)))
+    Uncertainty.if_asked(ci, "auto", 1000, 0, "sampling", None)
+    if not isinstance(title, str | None):
+        raise WrongType(f"title must be text, not {title!r}.")
+    options, log = _checked(given), source if isinstance(source, Log) else None
+    # Until the task is known, the columns are read as for a binary one.
+    request = Model.of(task, options).request() if task else Request("binary", options)
+    by, time, every = (options.get(key) for key in ("by", "time", "every"))
+    inputs, on_files = paths_of(log) if log else [], list[str]()
     prepare(path, inputs)
 
     def job(rows: pl.LazyFrame) -> tuple[Page, list[str]]:
-        log.require_rows(rows)
-        return asked.page(rows)
+        if log:
+            log.require_rows(rows)
+        taken, why = (task, "") if task else task_of(rows, options)
+        if log and log.labels:
+            log.labels.check_task(taken)
+        model = Model.of(taken, options | dict.fromkeys(("by", "time", "every"))).fitted(rows.collect_schema())
+        page = _page(rows, model, list(dict.fromkeys(names_in(by))), time, every, ci)
+        return page, [f"The task is taken to be {taken}, since {why}."] * (not task)
 
-    page, notes = asked.request.reading(log).reads(time=asked.request.options.get("time")).run(job, on_files)
-    save(_noted(page, [*notes, *without_folders(on_files, inputs)]), path)
+    if log:
+        page, notes = request.reading(log).reads(time=time).run(job, on_files)
+    else:
+        page, notes = job(as_typed(as_frame(source).lazy(), request.columns(), "The frame"))
+    noted = Section("Notes", [Lines([*notes, *without_folders(on_files, inputs)])])
+    save(replace(page, title=title or page.title, sections=[noted, *page.sections]), path)
     return [*notes, *on_files]
 
 
-def _noted(page: Page, notes: Sequence[str]) -> Page:
-    return replace(page, sections=[Section("Notes", [Lines(notes)]), *page.sections])
-
-
-@dataclass(frozen=True)
-class Asked:
-    """`request` is a binary summary until the `task` is known."""
-
-    request: Request
-    task: Task | None
-    ci: float | None
-    title: str | None
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any], task: Any, ci: float | None, title: str | None) -> Asked:
-        options = {name: value for name, value in given.items() if value is not None}
-        one_of("task", task, (None, *get_args(Task)))
-        Uncertainty.if_asked(ci, "auto", 1000, 0, "sampling", None)
-        if not isinstance(title, str | None):
-            raise WrongType(f"title must be text, not {title!r}.")
-        for role in ("y_true", "y_score", "y_pred", "by", "time", "weight"):
-            value = options.get(role, "")
-            several = role in ("y_score", "by") and isinstance(value, list | tuple)
-            if not all(isinstance(name, str) for name in (value if several else [value])):
-                raise WrongType(
-                    f"A report takes columns by name, not as {type(value).__name__}.", "Add the column first."
-                )
-            if several:
-                names = list(dict.fromkeys(options.pop(role)))
-                options |= {role: names if len(names) > 1 else names[0]} if names else {}
-        if not options.keys() & {"y_score", "y_pred"}:
-            raise WrongValue(f"Name the model's column: {opt('score')} for scores, or {opt('pred')} for predictions.")
-        if "every" in options and "time" not in options:
-            raise WrongValue(f"{opt('every')} needs the column of times.", f"Pass {opt('time')}.")
-        return cls(Request(task or "binary", _arranged(options, task) if task else options), task, ci, title)
-
-    def page(self, rows: pl.LazyFrame) -> tuple[Page, list[str]]:
-        task, options, notes = self.task, dict(self.request.options), []
-        if task is None:
-            task, why = _task_of(rows, options)
-            options = _arranged(options, task)
-            notes.append(f"The task is taken to be {task}, since {why}.")
-        options = Request(task, options).fitted(rows.collect_schema())
-        by, time, every = options.pop("by", []), options.pop("time", None), options.pop("every", None)
-        page = evaluation_page(rows, Model(task, options), [by] if isinstance(by, str) else by, time, every, self.ci)
-        return replace(page, title=self.title or page.title), notes
-
-
-def _arranged(options: dict[str, Any], task: Task) -> dict[str, Any]:
-    """As the task's summary takes them. Outside a binary task, a single score is the prediction."""
-    for name, home in _ONLY_IN.items():
-        if name in options and home != task:
-            raise WrongValue(
-                f"{opt(name)} is for a {home} task, and this one is {task}.", f"Leave it out, or set {opt('task')}."
-            )
-    score = options.get("y_score")
-    if isinstance(score, list) and task != "multiclass":
-        raise WrongValue(
-            f"A report is of one model, so {opt('score')} names one column, unless the task is multiclass."
-        )
-    if task == "regression" and score and "y_pred" in options:
-        raise WrongValue("A regression has one column of predictions.", f"Keep {opt('score')} or {opt('pred')}.")
-    if task != "binary" and isinstance(score, str) and "y_pred" not in options:
-        return {("y_pred" if name == "y_score" else name): value for name, value in options.items()}
+def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    options = {name: value for name, value in given.items() if value is not None}
+    for role in ("y_true", "y_score", "y_pred", "by", "time", "weight"):
+        value = options.get(role, "")
+        several = role in ("y_score", "by") and isinstance(value, list | tuple)
+        if not all(isinstance(name, str) for name in (value if several else [value])):
+            raise WrongType(f"A report takes columns by name, not as {type(value).__name__}.", "Add the column first.")
+    if not (options.get("y_score") or "y_pred" in options):
+        raise WrongValue(f"Name the model's column: {opt('score')} for scores, or {opt('pred')} for predictions.")
+    if "every" in options and "time" not in options:
+        raise WrongValue(f"{opt('every')} needs the column of times.", f"Pass {opt('time')}.")
     return options
 
 
-def _task_of(rows: pl.LazyFrame, options: Mapping[str, Any]) -> tuple[Task, str]:
-    """The task that the columns make plain, and why."""
-    schema, truth = rows.collect_schema(), options["y_true"]
-    output = options.get("y_score") or options["y_pred"]
-    for name, home in _ONLY_IN.items():
-        if name in options:
-            return "binary" if home == "binary" else "multiclass", f"{name} is given"
-    values = rows.select(named(truth)).drop_nulls()
-    values = values.drop_nans() if schema[truth].is_float() else values
-    if schema[truth].is_float() and collect(values.select((named(truth) != named(truth).round()).any())).item():
-        return "regression", f"{truth!r} holds fractions"
-    count = collect(values.unique().head(3)).height
-    several = isinstance(output, list) or schema[output].is_nested()
-    if count <= 2 and not several:
-        return "binary", f"{truth!r} has {'two' if count == 2 else 'fewer than three'} values"
-    if count > 2 and several:
-        return "multiclass", "there is a score for each class"
-    if count > 2 and is_text(schema[truth]) and is_text(schema[output]):
-        return "multiclass", f"{truth!r} has more than two classes"
-    if several:
+def _page(
+    rows: pl.LazyFrame, model: Model, by: Sequence[str], time: str | None, every: str | None, level: float | None
+) -> Page:
+    given, schema = model.options, rows.collect_schema()
+    if not (count := collect(rows.select(pl.len())).item()):
+        raise WrongValue("There are no rows to report on.", "Check the filter that made the frame.")
+    recent = None if time is None else Recent.of(rows, Clock(time, schema), every)
+    if recent and every is None and recent.total > _UNSLICED:
         raise WrongValue(
-            "A report is of one model.", f"Name one score, or if each is a class's, pass {opt('task', 'multiclass')}."
+            f"Column {col(str(time))} has {recent.total:,} different times.",
+            f"Slice them, as with {opt('every', '1w')}.",
         )
-    raise WrongValue(
-        f"Column {col(truth)} has more than two values, so the task is unclear.",
-        f"Pass {opt('task', 'multiclass')} or {opt('task', 'regression')}, or name one class with {opt('pos_label')}.",
+    cut = model.threshold(rows)
+    decided = cut is not None or "y_pred" in given
+    specs = [built_in(name) for name in _metrics(model, schema, decided)]
+    whole = charts.summary(model, rows, specs, level, count).row(0, named=True)
+    title = f"Evaluation of {short(', '.join(model.outputs))}"
+    about = f"{model.task.capitalize()} model · actual values in {short(given['y_true'])}"
+    about += f" · weighted by {short(given['weight'])}" if "weight" in given else ""
+    if not whole["n"]:
+        words = f"All {count:,} rows lack an actual value or a prediction, so there is nothing to measure."
+        return Page(title, about, "unsure", "Not enough data", [words], [])
+    lines, sections = _words(model, whole, decided), [Section("Metrics", _headline(whole, specs, level))]
+    if 0 != whole.get("n_positive") != whole["n"]:
+        blocks = task_charts(rows, model, count, cut)
+        sections.append(Section("Classes" if model.task == "multiclass" else "Charts", blocks))
+    if by:
+        blocks, spread = _segments(rows, model, specs[0], by, level, count)
+        lines += spread
+        sections.append(Section("Segments", blocks))
+    if recent and recent.count:
+        sections.append(Section("Over time", _over_time(recent, model, specs[0], level, count)))
+    return Page(title, about, "neutral", "Summary", [Lines(lines)], sections)
+
+
+def _metrics(model: Model, schema: pl.Schema, decided: bool) -> list[str]:
+    """The summary's own metrics, led by the one that segments and slices are compared on."""
+    given = model.options
+    if model.task == "regression":
+        return sorted(summary.REGRESSION, key=lambda name: name != "mae")
+    if model.task == "multiclass":
+        scored = "y_score" in given or schema[given["y_pred"]].is_nested()
+        return [*summary.MULTICLASS, *(summary.MULTICLASS_SCORED if scored else ())]
+    counted = sorted(summary.BINARY_COUNTED, key=lambda name: "y_score" not in given and name != "f1")
+    return [*(summary.BINARY_RANKED if "y_score" in given else ()), *(counted if decided else ())]
+
+
+def _words(model: Model, whole: Mapping[str, Any], decided: bool) -> list[str]:
+    def has(*names: str) -> bool:
+        return all(whole.get(name) is not None for name in names)
+
+    def share(value: float) -> str:
+        """Never 0% or 100% by rounding."""
+        return next((text for n in range(1, 9) if 0 < float((text := f"{value:.{n}%}")[:-1]) < 100), f"{value:.0%}")
+
+    given, n = model.options, whole["n"]
+    size = f"{n:,} row{'s were' if n > 1 else ' was'} evaluated"
+    size += (
+        f", of which {whole['n_positive']:,} ({share(whole['n_positive'] / n)}) are positive"
+        if has("n_positive")
+        else ""
     )
+    size += f" ({short(given['y_true'])} = {short(given['pos_label'])})" if "pos_label" in given else ""
+    lines = [f"{size}." + f" Rows left out for a missing value: {whole['n_missing']:,}." * bool(whole["n_missing"])]
+    if model.task == "regression":
+        if has("mae", "target_mean"):
+            mae, mean = number(whole["mae"]), number(whole["target_mean"])
+            lines.append(f"Predictions are off by {mae} on average (MAE). The actual values average {mean}.")
+        if has("r2"):
+            lines.append(f"R² is {number(whole['r2'])}, where 1 is perfect and 0 is always predicting the mean.")
+    elif model.task == "multiclass":
+        if has("accuracy", "balanced_accuracy"):
+            right, even = share(whole["accuracy"]), share(whole["balanced_accuracy"])
+            lines.append(f"The class is right for {right} of rows, or {even} with every class counted equally.")
+    else:
+        if whole["n_positive"] in (0, n):
+            lines.append("Only one class occurs, so most metrics are undefined and there are no curves.")
+        if has("roc_auc"):
+            lines.append(
+                f"The model ranks a positive above a negative {share(whole['roc_auc'])} of the time "
+                f"(AUC {number(whole['roc_auc'])}), where guessing gives 50%."
+            )
+        cut = given.get("threshold", 0.5)
+        at = f"At the threshold {f'in {short(cut)}' if isinstance(cut, str) else cut}"
+        at = f"By the labels in {short(given['y_pred'])}" if "y_pred" in given else at
+        if has("recall", "precision"):
+            found, right = share(whole["recall"]), share(whole["precision"])
+            lines.append(
+                f"{at}, it finds {found} of the positives, and {right} of the rows that it flags are positive."
+            )
+        elif has("recall"):
+            lines.append(f"{at}, it flags no row.")
+        if not decided:
+            lines.append(
+                "The scores are not probabilities of the positive class, so there is no calibration. Precision, "
+                "recall and the confusion matrix need a threshold."
+            )
+    return lines
+
+
+def _headline(whole: Mapping[str, Any], specs: Sequence[Metric], level: float | None) -> list[Block]:
+    rows = []
+    for spec in specs:
+        ends = [[whole.get(f"{spec.name}{end}")] for end in ("", "_low", "_high")]
+        value, _, span = intervals(*ends)[0].partition(" ")
+        meaning = " ".join(spec.definition.doc.split("\n\n")[0].split()).replace("`", "")
+        value = "undefined" if whole[spec.name] is None else value
+        rows.append((spec.name, value, span.strip("[]").replace(", ", " to ") or None, meaning))
+    name = f"{(level or 0) * 100:g}% interval"
+    table = pl.DataFrame(rows, dict.fromkeys(("metric", "value", name, "what it is"), pl.String), orient="row")
+    if level is None:
+        return [Table(table.drop(name))]
+    bare = ", ".join(spec.name for spec in specs if f"{spec.name}_low" not in whole)
+    why = f"Above {charts.BOOTSTRAP_ROWS:,} rows, intervals that need the bootstrap are left out: {bare}."
+    return [Table(table), why * bool(bare)]
+
+
+def _segments(
+    rows: pl.LazyFrame, model: Model, spec: Metric, by: Sequence[str], level: float | None, count: int
+) -> tuple[list[Block], list[str]]:
+    """The largest segments, worst first, and a sentence on their spread."""
+    own, name = [f"__by{i}" for i in range(len(by))], spec.name
+    keyed = rows.with_columns(private(by, rows.collect_schema()))
+    sizes = collect(keyed.group_by(own).len())
+    if sizes.height > SEGMENTS:
+        largest = sizes.sort("len", *own, descending=[True, *[False] * len(own)]).head(SEGMENTS).drop("len")
+        keyed = keyed.join(largest.lazy(), on=own, how="semi", nulls_equal=True)
+    table = charts.summary(model, keyed, [spec], level, count, by=own)
+    table = table.sort(name, descending=spec.definition.direction == "lower", nulls_last=True, maintain_order=True)
+    table = one_metric(table.with_columns(segment=charts.segment_labels(table[own].rows())), name, name, "segment")
+    known, what = table.drop_nulls(name), ", ".join(map(short, by))
+    among = f"the {SEGMENTS} largest of {sizes.height:,} segments" if sizes.height > SEGMENTS else "the segments"
+    blocks: list[Block] = [f"Split by {what}." + f" These are {among}." * (sizes.height > SEGMENTS)]
+    if known.height:
+        caption = f"At {level * 100:g}% confidence." if level and f"{name}_low" in table.columns else ""
+        blocks.append([figure(charts.segments_chart(known, name, caption))])
+    spread = []
+    if known.height > 1:
+        worst, best = (f"{number(known[name][i])} in {known['segment'][i]}" for i in (0, -1))
+        spread.append(f"Across {among}, {name} runs from {worst} to {best}.")
+    return [*blocks, Table(table.rename({"n": "rows"}))], spread
+
+
+def _over_time(recent: Recent, model: Model, spec: Metric, level: float | None, count: int) -> list[Block]:
+    name = spec.name
+    table = one_metric(charts.summary(model, recent.rows, [spec], level, count, time=recent.start), name, name, SLICE)
+    if not table[name].is_finite().any():
+        return [f"{name} is undefined in every slice."]
+    caption = f"Each slice, at {level * 100:g}% confidence." if level and f"{name}_low" in table.columns else ""
+    return [recent.note, [figure(Chart(f"{name} over time", caption, "over_time", table, name, time=SLICE))]]

@@ -198,8 +198,8 @@ def _has_classes(data: Grouped, y_score: object, role: str = "y_score") -> bool:
     return y_score is not None and data.column(role, y_score).dtype.is_nested()
 
 
-def likeliest(y_true: IntoColumn, y_score: object, labels: Iterable[Label] | None, weight: object) -> pl.Expr:
-    """The label of each row's highest score."""
+def likeliest(y_true: IntoColumn | None, y_score: object, labels: Iterable[Label] | None, weight: object) -> pl.Expr:
+    """The label of each row's highest score. Without `y_true` or `labels`, it is the score's name or position."""
     with naming("multiclass"):
         scoring = Scoring.of(y_score, None, labels)
 
@@ -209,7 +209,8 @@ def likeliest(y_true: IntoColumn, y_score: object, labels: Iterable[Label] | Non
         position = pl.when(sample.complete).then(classes.scores.arr.arg_max())
         return position.replace_strict(range(classes.count), classes.labels, return_dtype=classes.labels.dtype)
 
-    return Call({"y_true": y_true, "y_score": y_score, "weight": weight}, label, name="multiclass").per_row()
+    truth = {} if y_true is None else {"y_true": y_true}
+    return Call({**truth, "y_score": y_score, "weight": weight}, label, name="multiclass").per_row()
 
 
 def regression(

@@ -44,6 +44,7 @@ def test_earlier_slices_are_history_and_a_pass_says_what_it_could_see(tmp_path):
     assert 0 < overall < min(segments) <= max(segments) < 0.1
 
 
+@pytest.mark.slow
 def test_healthy_logs_seldom_alarm_where_points_do(tmp_path):
     segments = tuple("abcdefghijklmnopqrst")
     rules = AUC_RULE, 'metric = "log_loss"\nmax_drop = 0', STABLE.replace("0.1", "0.0")

@@ -10,7 +10,7 @@ from monitors import AUC_RULE, DATA, make_log, verdict, write
 
 import plmetrics as pm
 from plmetrics.files.log import Log
-from plmetrics.reports.check import write_starter
+from plmetrics.monitor.starter import write_starter
 
 WEEK, LAST = pl.col("week"), pl.col("week") == 5
 STABLE = 'metric = "stability_index"\ncolumns = ["x"]\nmax = 0.1'
@@ -78,6 +78,7 @@ def test_a_date_is_a_whole_day(every, tmp_path):
     assert "partial" not in " ".join(found.notes)
 
 
+@pytest.mark.slow
 def test_heavy_tails_seldom_alarm_but_a_real_decay_does(tmp_path):
     def judged(seed, scale=1):
         log, rng = make_log(5, 150, seed, segments=tuple("abcdefghij")), np.random.default_rng(seed + 99)

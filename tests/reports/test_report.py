@@ -12,9 +12,10 @@ from monitors import AUC_RULE, make_log, write
 from sklearn import metrics as sk
 
 import plmetrics as pm
+from plmetrics.monitor import charts
 from plmetrics.present import page as pages
-from plmetrics.reports import history as report_history
-from plmetrics.reports import parts as report_parts
+from plmetrics.reports import saving
+from plmetrics.tables.catalogue.entry import TABLES, table
 
 STABLE = 'metric = "stability_index"\nmax = 0.1\ncolumns = ["x"]'
 UNTIMED = 'path = "log.parquet"\ntruth = "y"\nscore = "s"\nby = ["g"]'
@@ -28,13 +29,13 @@ def words(path):
 @pytest.fixture
 def drawn(monkeypatch):
     """The table behind each chart, by its title. The chart is built but not rendered, which is the slow part."""
-    tables, real = {}, report_parts.figure
+    tables = {}
 
-    def figure(title, caption, chart, table, *arguments, **options):
-        tables[title] = table
-        return real(title, caption, chart, table, *arguments, **options)
+    def figure(chart):
+        tables[chart.title] = chart.table
+        return saving.figure(chart)
 
-    for name in ("history", "charts", "evaluation"):
+    for name in ("check", "task_charts", "one_off"):
         monkeypatch.setattr(f"plmetrics.reports.{name}.figure", figure)
     monkeypatch.setattr("plmetrics.plot.saving.svg", lambda chart: '<svg width="300"/>')
     return tables
@@ -76,13 +77,13 @@ def test_every_task_has_a_history(tmp_path, drawn, task, rule, columns):
     log = make_log(size=200).with_columns(p=(pl.col("s") > 0.5).cast(int))
     base = f'path = "log.parquet"\ntask = "{task}"\ntruth = "y"\n{columns}\ntime = "week"'
     checked(tmp_path, log, rule, base=base, reference="until = 3")
-    (table,) = drawn.values()
-    assert table["slice"].to_list() == list(range(6))
+    (line,) = drawn.values()
+    assert line["slice"].to_list() == list(range(6))
 
 
 def test_long_logs_get_bands_only_from_closed_forms(tmp_path, drawn, monkeypatch):
-    monkeypatch.setattr(report_history, "BOOTSTRAP_ROWS", 10)
-    monkeypatch.setattr(report_parts, "HISTORY_SLICES", 4)
+    monkeypatch.setattr(charts, "BOOTSTRAP_ROWS", 10)
+    monkeypatch.setattr(charts, "HISTORY_SLICES", 4)
     names = ("roc_auc", "recall", "average_precision")
     _, text = checked(tmp_path, make_log(), *(f'metric = "{name}"\nmin = 0.1\nby_segment = false' for name in names))
     assert [f"{name}_low" in drawn[f"{name} overall"].columns for name in names] == [True, True, False]
@@ -124,7 +125,7 @@ def test_notes_name_files_without_their_folders(tmp_path, drawn):
     assert str(tmp_path) in " ".join(verdict.notes)
     assert "late.parquet" in text
     assert tmp_path.name not in text
-    assert report_parts.without_folders(["In s3://bucket/a/log.csv?key=1 too"], []) == ["In log.csv too"]
+    assert saving.without_folders(["In s3://bucket/a/log.csv?key=1 too"], []) == ["In log.csv too"]
 
 
 def test_many_segments_and_columns_are_capped(tmp_path, drawn):
@@ -138,8 +139,8 @@ def test_many_segments_and_columns_are_capped(tmp_path, drawn):
 
 def test_a_page_keeps_to_its_budget():
     chart = pages.Figure("c", "", lambda: (f'<svg width="300"><text>{"a" * 150_000}</text></svg>', ""))
-    table = pages.Table(pl.DataFrame({name: ["<" * 9000] * 50 for name in "abcdef"}))
-    sections = [pages.Section("s", [table, [chart] * 3])] * 5
+    wide = pages.Table(pl.DataFrame({name: ["<" * 9000] * 50 for name in "abcdef"}))
+    sections = [pages.Section("s", [wide, [chart] * 3])] * 5
     content = pages.render(pages.Page("&" * 10**6, "", "bad", "Degraded", ["why"], sections))
     assert 1_000_000 < len(content) < 1_500_000
     assert b"<p>why</p>" in content
@@ -258,3 +259,16 @@ def test_the_command_writes_report_html_and_says_which_task_it_took(tmp_path):
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
     assert "taken to be regression" in done.stderr
     assert "300 rows were evaluated" in words(tmp_path / "report.html")
+
+
+def test_a_new_table_with_a_chart_reaches_the_reports_of_its_task(tmp_path, drawn, monkeypatch):
+    @table("diagnostics.score_distribution", tasks=["binary"], chart="score_distribution")
+    def toy_spread(self, y_true, y_score, *, bins=3, strategy="uniform", pos_label=None, weight=None):
+        """Scores in three bins."""
+
+    monkeypatch.setitem(TABLES, "toy_spread", TABLES.pop("toy_spread"))
+    monkeypatch.setattr(pm.Eval, "toy_spread", toy_spread, raising=False)
+    log = make_log(size=50)
+    assert "Toy spread Scores in three bins." in reported(tmp_path, log, score="s")
+    assert drawn["Toy spread"]["n"].to_list() == list(np.histogram(log["s"], 3, (0, 1))[0])
+    assert "Toy spread" not in reported(tmp_path, log, truth="x", score="s")

@@ -99,6 +99,8 @@ class Scoring:
             labels = self.labels or _default_labels(sample, names, count)
         except ValueError as error:
             raise WrongValue(f"{sample.metric}: {error}") from None
+        if "y_true" not in sample.columns:
+            return ClassScores(pl.Series(labels), pl.lit(None), scores, "y_score")
         refuse_unlisted(sample, labels, roles=("y_true",), implied=self.labels is None)
         (actual,) = alike(sample, labels, ("y_true",))
         levels = label_series(labels, actual.dtype)
@@ -183,6 +185,8 @@ def _check_order(names: Sequence[str] | None, labels: Sequence[Label] | None) ->
 
 def _default_labels(sample: Sample, names: Sequence[str] | None, count: int) -> Sequence[Label]:
     """The labels that the scores' names spell or, for integer labels, else their positions."""
+    if "y_true" not in sample.columns:
+        return names or range(count)
     if not is_text(sample.columns["y_true"].dtype):
         spelt = [_as_label(name, None) for name in names or [""]]
         return range(count) if any(isinstance(label, str) for label in spelt) else check_labels(spelt, "y_score") or ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from plmetrics.tables.catalogue.entry import Frame, Rows, table
+from plmetrics.tables.catalogue.entry import Frame, Rows, Shown, table
 
 if TYPE_CHECKING:
     from plmetrics.core.columns import IntoColumn
@@ -19,7 +19,14 @@ if TYPE_CHECKING:
 
 
 class Classes(Rows[Frame]):
-    @table("per_class.per_class", tasks=["multiclass"], merges=True, chart="overview", index=["label"])
+    @table(
+        "per_class.per_class",
+        tasks=["multiclass"],
+        merges=True,
+        chart="overview",
+        index=["label"],
+        report=[Shown(6, caption="These are the commonest classes.", first_by="support")],
+    )
     def per_class(
         self,
         y_true: IntoColumn,
@@ -66,6 +73,7 @@ class Classes(Rows[Frame]):
         chart="confusion",
         index=["actual", "predicted"],
         columns=["count"],
+        report=[Shown(5, "Confusion matrix", "Rows by actual and predicted class.", of_class_pairs=True)],
     )
     def confusion_matrix(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from plmetrics.tables.catalogue.entry import Frame, Rows, table
+from plmetrics.tables.catalogue.entry import Frame, Rows, Shown, table
 
 if TYPE_CHECKING:
     from plmetrics.core.columns import IntoColumn
@@ -21,6 +21,11 @@ class Diagnostics(Rows[Frame]):
         chart="calibration",
         index=["bin"],
         columns=["n", "predicted_mean", "observed_rate"],
+        report=[
+            Shown(
+                6, "Calibration", "On the diagonal, a score of 0.3 comes true 30% of the time.", of_probabilities=True
+            )
+        ],
     )
     def calibration(
         self,
@@ -65,6 +70,8 @@ class Diagnostics(Rows[Frame]):
         chart="score_distribution",
         index=["bin"],
         columns=["low", "high", "n", "share_of_positives", "share_of_negatives"],
+        report=[Shown(4, "Scores by class", "The less the two classes overlap, the better.")],
+        report_options={"bins": 20},
     )
     def score_distribution(
         self,
@@ -105,6 +112,11 @@ class Diagnostics(Rows[Frame]):
         chart="residuals",
         index=["bin", "level"],
         columns=["n", "observed_mean", "predicted_mean", "residual_mean", "residual_std"],
+        report=[
+            Shown(1, "Predicted against observed", "Rows are binned by their prediction.", "predicted"),
+            Shown(2, "Residuals", "Rows are binned by their prediction."),
+        ],
+        report_options={"bins": 20},
     )
     def residuals(
         self,

@@ -7,7 +7,7 @@ import importlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, cast, get_args
 
 from plmetrics.core.errors import WrongType, naming
 
@@ -39,6 +39,23 @@ _USUAL_ROLES: dict[str, Role] = {
 }
 
 
+class Shown(NamedTuple):
+    """A figure of a table in `pm.report`. By default it has the table's name, first line and chart, and comes last."""
+
+    place: float = float("inf")
+    title: str = ""
+    caption: str = ""
+    chart: str | None = None
+    arguments: Sequence[Any] = ()
+    """What the chart takes after the table."""
+    start: Mapping[str, float] = {}
+    """A curve's point at the threshold that flags nothing."""
+    first_by: str | None = None
+    """The column whose largest rows are kept, if not all fit."""
+    of_probabilities: bool = False
+    of_class_pairs: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """All that is known of a table. `table` describes the fields."""
@@ -53,6 +70,8 @@ class Table:
     chart: str | None
     index: tuple[str, ...]
     columns: tuple[str, ...]
+    report: tuple[Shown, ...]
+    report_options: Mapping[str, Any]
 
     def bind(self, inputs: Sequence[Any], options: Mapping[str, Any]) -> inspect.BoundArguments:
         known = self.signature.parameters
@@ -120,6 +139,8 @@ def table(
     chart: str | None = None,
     index: Sequence[str] = (),
     columns: Sequence[str] = (),
+    report: Sequence[Shown] = (Shown(),),
+    report_options: Mapping[str, Any] | None = None,
 ) -> Callable[[Method], Method]:
     """Enter a table in the catalogue. The method gives its name, signature and docstring, and needs no body.
 
@@ -139,13 +160,15 @@ def table(
         The columns that tell a group's rows apart.
     columns
         The columns that its chart reads, and knows it by.
+    report, report_options
+        Its figures in the report on a model of one of its tasks, and its options there.
     """
 
     def enter(declared: Method) -> Method:
         name, signature = declared.__name__, inspect.signature(declared)
         signature = signature.replace(parameters=list(signature.parameters.values())[1:])
         named = {one: role for one, role in {**_USUAL_ROLES, **(roles or {})}.items() if one in signature.parameters}
-        facts = named, tuple(tasks), merges, chart, tuple(index), tuple(columns)
+        facts = named, tuple(tasks), merges, chart, tuple(index), tuple(columns), tuple(report), report_options or {}
         entry = TABLES[name] = Table(name, signature, inspect.getdoc(declared) or "", planner, *facts)
 
         @functools.wraps(declared)

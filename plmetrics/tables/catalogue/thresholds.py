@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from plmetrics.tables.catalogue.entry import Frame, Rows, table
+from plmetrics.tables.catalogue.entry import Frame, Rows, Shown, table
 
 if TYPE_CHECKING:
     from plmetrics.core.columns import IntoColumn
@@ -23,6 +23,30 @@ class Thresholds(Rows[Frame]):
         chart="cutoffs",
         index=["threshold"],
         columns=["tp", "fp", "fn", "tn"],
+        report=[
+            # Curves on a few hundred thresholds stand in for `roc_curve` and `pr_curve`, which have a row a score.
+            Shown(
+                1,
+                "ROC curve",
+                "Nearer the top left is better. The diagonal is guessing.",
+                "roc",
+                start={"fpr": 0.0, "tpr": 0.0},
+            ),
+            Shown(
+                2,
+                "Precision against recall",
+                "Nearer the top right is better.",
+                "pr",
+                start={"recall": 0.0, "precision": 1.0},
+            ),
+            Shown(
+                3,
+                "Metrics by threshold",
+                "What each choice of threshold would give.",
+                arguments=[["precision", "recall", "f1"]],
+            ),
+        ],
+        report_options={"metrics": ["recall", "f1"]},
     )
     def cutoffs(
         self,
@@ -58,7 +82,7 @@ class Thresholds(Rows[Frame]):
         [(0.75, 1, 0), (0.25, 2, 1)]
         """
 
-    @table("cutoffs.roc_curve", tasks=["binary"], chart="roc", index=["threshold"], columns=["fpr", "tpr"])
+    @table("cutoffs.roc_curve", tasks=["binary"], chart="roc", index=["threshold"], columns=["fpr", "tpr"], report=())
     def roc_curve(
         self,
         y_true: IntoColumn,
@@ -79,7 +103,14 @@ class Thresholds(Rows[Frame]):
         [(inf, 0.0, 0.0), (0.9, 0.0, 1.0), (0.6, 1.0, 1.0)]
         """
 
-    @table("cutoffs.pr_curve", tasks=["binary"], chart="pr", index=["threshold"], columns=["recall", "precision"])
+    @table(
+        "cutoffs.pr_curve",
+        tasks=["binary"],
+        chart="pr",
+        index=["threshold"],
+        columns=["recall", "precision"],
+        report=(),
+    )
     def pr_curve(
         self,
         y_true: IntoColumn,
@@ -157,6 +188,11 @@ class Thresholds(Rows[Frame]):
         chart="gains",
         index=["bin"],
         columns=["rows", "cumulative_share", "cumulative_capture", "cumulative_lift"],
+        report=[
+            Shown(7, "Gains", "The share of positives found by taking the most positive scores first."),
+            Shown(8, "Lift", "How many times more positives that finds than picking rows at random.", "lift"),
+        ],
+        report_options={"bins": 20},
     )
     def gains(
         self,

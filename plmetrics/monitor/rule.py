@@ -1,0 +1,299 @@
+"""What every kind of rule has, and what it finds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
+
+import polars as pl
+
+from plmetrics.core.errors import WrongValue
+from plmetrics.core.plan import collect
+from plmetrics.files.log import Log
+from plmetrics.files.model import Model
+from plmetrics.monitor.charts import SLICE, Chart, Recent, in_segment
+from plmetrics.monitor.scope import Monitor, Scope, Slice, Timeline, by_segment, private
+from plmetrics.monitor.sections import Section
+from plmetrics.monitor.wording import Segment, counted, number, segment_name, short
+from plmetrics.namespace import Eval
+
+T = TypeVar("T")
+Status: TypeAlias = Literal["fail", "inconclusive", "not judged", "pass"]
+Charts: TypeAlias = tuple[str, list[Chart], str]
+"""A section of the report: its title, its charts, and a word on what they leave out."""
+
+KINDS: dict[tuple[str | None, str], type[Rule]] = {}
+POWER = 0.8
+COLUMNS_DRAWN = 3
+_ROUNDING = 1e-12
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def worse_upwards(self, direction: str | None) -> Estimate:
+        """On a scale on which more is worse."""
+        if direction == "higher":
+            return Estimate(-self.value, -self.high, -self.low)
+        if direction == "zero":
+            return Estimate(abs(self.value), max(self.low, -self.high, 0), max(-self.low, self.high))
+        return self
+
+    @property
+    def reach(self) -> float:
+        """Half the interval's width, without its skew."""
+        return math.sqrt(max((self.value - self.low) * (self.high - self.value), 0))
+
+    def minus(self, other: Estimate) -> Estimate:
+        """Of independent samples. Adding each side's own reach in quadrature keeps their intervals' skew (MOVER)."""
+        gap = self.value - other.value
+        if math.isinf(gap):
+            return Estimate(gap, gap, gap)
+        down = math.hypot(self.value - self.low, other.high - other.value)
+        return Estimate(gap, gap - down, gap + math.hypot(self.high - self.value, other.value - other.low))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`tested` is what the rule limits: the value, its drop from the reference, or the challenger's shortfall."""
+
+    rule: Rule
+    segment: Mapping[str, Any] | None = None
+    slice: str | None = None
+    column: str | None = None
+    n: int = 0
+    n_reference: int | None = None
+    value: float | None = None
+    interval: tuple[float, float] | None = None
+    reference: float | None = None
+    tested: Estimate | None = None
+    status: Status = "not judged"
+    reason: str = ""
+    detectable: float | None = None
+    bins: Sequence[Mapping[str, Any]] = ()
+
+    def unjudged(self, reason: str) -> Finding:
+        return replace(self, status="not judged", reason=reason)
+
+    def judged(self, tested: Estimate, level: float) -> Finding:
+        rule, normal = self.rule, NormalDist()
+        bad = tested.worse_upwards("higher" if rule.sign < 0 else None)
+        bad = Estimate(bad.value, bad.value, bad.value) if rule.point else bad
+        if math.isnan(bad.low) or math.isnan(bad.high):
+            return self.unjudged("its noise cannot be measured on these rows")
+        size = max(abs(rule.limit), abs(self.value or 0) if math.isfinite(self.value or 0) else 0)
+        status = rule.status(bad, rule.sign * rule.limit + _ROUNDING * size)
+        margin = rule.reach(bad) * (1 + normal.inv_cdf(POWER) / normal.inv_cdf((1 + level) / 2))
+        detectable = rule.limit + rule.sign * margin
+        return replace(self, tested=tested, status=status, detectable=detectable if math.isfinite(detectable) else None)
+
+    @property
+    def key(self) -> Segment:
+        return tuple((self.segment or {}).values())
+
+    @property
+    def excess(self) -> float:
+        """How far beyond its limit, for putting the worst first."""
+        return -math.inf if self.tested is None else (self.tested.value - self.rule.limit) * self.rule.sign
+
+    @property
+    def blocks(self) -> bool:
+        """Whether this keeps the verdict from being a pass, short of failing it."""
+        needed = self.segment is None or self.rule.require_segments
+        return self.status == "inconclusive" or (self.status == "not judged" and needed)
+
+    @property
+    def place(self) -> str | None:
+        return None if self.segment is None else segment_name(list(self.segment), self.key)
+
+    def titled(self, what: str, *, marked: bool = True) -> str:
+        """The title of a chart of it."""
+        return f"{what} {f'in {self.place}' if self.place else 'overall'}{' (failed)' * (marked and self.failed)}"
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "fail"
+
+    @property
+    def message(self) -> str:
+        rule, place = self.rule, f"In {self.place}" if self.place else "Overall"
+        if self.tested is None or self.value is None:
+            return f"{place}, {rule.subject(self.column)} is not judged: {self.reason}."
+        value, low, high = self.tested
+        span = f" ({number(low)} to {number(high)})" * (not rule.point and math.isfinite(value))
+        return f"{place}, {rule.sentence(self, number(self.value), number(value) + span)}"
+
+
+class Rule:
+    """One limit. A subclass that sets `key` is a kind of rule, which rule files can use from then on.
+
+    By default it limits an `aggregate` of the latest slice, overall and per segment, and the report draws that over
+    time. Kinds that share their `findings` are judged together, and those that share their `charts` are drawn together.
+    """
+
+    measure: ClassVar[str | None] = None
+    """What `metric` says in the file. None stands for any metric of a model's performance."""
+    key: ClassVar[str]
+    """The key that holds its limit."""
+    keys: ClassVar[tuple[str, ...]] = ()
+    """Its other keys, beyond those of every rule. With "columns", it is judged on each of them."""
+    sign: ClassVar[int] = 1
+    """1 if more is worse, and -1 for a floor."""
+    needs_labels: ClassVar[bool] = False
+    needs_reference: ClassVar[bool] = False
+    tests_gap: ClassVar[bool] = False
+    """Whether it limits how much worse the value is than another, which the findings give as `drop`."""
+    heading: ClassVar[str] = ""
+    """The title of its charts in the report."""
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    """Where its limit may lie."""
+    point: bool = False
+    """Whether it allows for no noise, unless the file says otherwise."""
+
+    def __init_subclass__(cls) -> None:
+        if hasattr(cls, "key") and vars(cls).keys() & {"measure", "key"}:
+            KINDS[cls.measure, cls.key] = cls
+
+    def __init__(self, section: Section, model: Model) -> None:
+        self.metric: str = section.get("metric", str)
+        self.model, self.columns = model, section.names("columns")
+        self.read(section)
+        self.limit = section.number(self.key, *self.bounds)
+        self.name: str = section.get("name", str, default=self.title())
+        self.point = section.get("point", bool, default=self.point)
+        self.min_rows = max(section.count("min_rows", 100), 1)
+        self.by_segment: bool = section.get("by_segment", bool, default=True)
+        self.require_segments: bool = section.get("require_segments", bool, default=False)
+
+    @classmethod
+    def fits(cls, section: Section) -> bool:
+        """Whether this rule of the file, which names its measure, may have its kind of limit."""
+        return True
+
+    def read(self, section: Section) -> None:
+        """Take its own `keys` from the file."""
+        if "columns" in self.keys:
+            self.columns = self.columns if "columns" in section else tuple(self.model.outputs)
+            if not self.columns:
+                cure = "List its columns, or name the score in [data]."
+                raise WrongValue(f"{section.title} has nothing to watch.", cure)
+
+    def check(self, monitor: Monitor) -> None:
+        """Refuse a file that lacks what it needs."""
+        if self.needs_reference and monitor.reference is None:
+            raise WrongValue(f"the rule {self.name!r} needs a [reference], with until = 2026-02-02 or a path.")
+        if self.require_segments and not (monitor.by and self.by_segment):
+            raise WrongValue(f"the rule {self.name!r} has require_segments, but no segments.", "Add by to [data].")
+
+    def reading(self, log: Log) -> Log:
+        """The log, told of the columns that it reads."""
+        return log.reads(*self.columns)
+
+    def slice_in(self, timeline: Timeline) -> Slice | None:
+        return timeline.mature if self.needs_labels else timeline.latest
+
+    def aggregate(self, column: Any, schema: pl.Schema) -> pl.Expr:
+        """Its value in a group of rows."""
+        raise NotImplementedError
+
+    def estimate(self, value: float, n: int, level: float) -> Estimate:
+        """That value with its interval. By default it is exact."""
+        return Estimate(value, value, value)
+
+    @staticmethod
+    def findings(scope: Scope, rules: Sequence[Any], judged: Slice | None) -> Iterator[Finding]:
+        """One for each rule, column and group. With no slice there are none."""
+        rows, checks = scope.timeline.rows_of(judged), [(one, name) for one in rules for name in one.columns or [None]]
+        schema = rows.collect_schema()
+        values = {str(i): rule.aggregate(column, schema) for i, (rule, column) in enumerate(checks)}
+        for by in groupings(scope, rules):
+            sums = rows.group_by(private(by, schema)).agg if by else rows.select
+            table = by_segment(collect(sums(n=pl.len(), **values)), len(by))
+            for i, (rule, column) in enumerate(checks):
+                for blank in rule.blanks(scope, by, judged, column):
+                    row = table.get(blank.key, {})
+                    found = replace(blank, n=row.get("n", 0), value=row.get(str(i)))
+                    if (reason := rule.too_few(found.n)) or found.value is None:
+                        yield found.unjudged(reason or "it is undefined on the rows of the slice")
+                    else:
+                        tested = rule.estimate(found.value, found.n, scope.level)
+                        yield replace(found, interval=tested[1:]).judged(tested, scope.level)
+
+    def blanks(self, scope: Scope, by: Sequence[str], judged: Slice | None, column: str | None) -> Iterator[Finding]:
+        """A finding for each group, yet to be judged. Segments that have vanished have one too."""
+        if judged and not by:
+            yield Finding(self, None, judged.label, column)
+        elif judged and self.by_segment:
+            places = [scope.monitor.by.index(name) for name in by]
+            for segment in sorted({tuple(one[i] for i in places) for one in (*judged.sizes, *scope.known)}, key=repr):
+                yield Finding(self, dict(zip(by, segment, strict=True)), judged.label, column)
+
+    def too_few(self, n: int, what: str = "rows", where: str = "the slice") -> str | None:
+        """Why these rows are below its minimum, if they are."""
+        return f"{where} has {counted(n, what)}, and needs {self.min_rows:,}" if n < self.min_rows else None
+
+    def status(self, bad: Estimate, limit: float) -> Status:
+        """It is broken if the whole interval is beyond the limit. Both are on a scale on which more is worse."""
+        return "fail" if bad.low > limit else "pass"
+
+    def reach(self, bad: Estimate) -> float:
+        """How far noise carries the value. Near 0 an interval has no reach downwards, so the wider side stands in."""
+        return max(bad.value - bad.low, bad.high - bad.value)
+
+    def title(self) -> str:
+        """Its name, unless the file gives one."""
+        return f"{self.metric} is at {'least' if self.sign < 0 else 'most'} {self.limit:g}"
+
+    def measured(self, column: str | None) -> str:
+        """What it judges, in a table or a title."""
+        return self.metric.replace("_", " ") + ("" if column is None else f" of {short(column)}")
+
+    def subject(self, column: str | None) -> str:
+        """The same in a sentence."""
+        return f"the {self.measured(column)}"
+
+    def sentence(self, found: Finding, value: str, tested: str) -> str:
+        """A finding that was judged. `tested` comes with its interval."""
+        side, bound = ("below", "floor") if self.sign < 0 else ("above", "limit")
+        verdict = side if found.failed else "within" if found.excess <= 0 else "within noise of"
+        return f"{self.subject(found.column)} is {tested}, {verdict} the {bound} of {self.limit:g}."
+
+    @staticmethod
+    def charts(scope: Scope, found: Sequence[Finding], recent: Recent | None) -> Iterator[Charts]:
+        """`found` has the worst first. `recent` is None unless there are slices to draw a line through."""
+        worst, rest = worst_columns(one for one in found if one.value or one.failed)
+        charts = []
+        for one in worst:
+            if recent is not None:
+                rule, rows = one.rule, in_segment(recent.rows, one.segment)
+                value = rule.aggregate(one.column, rows.collect_schema()).alias(rule.metric)
+                table = collect(Eval(rows).metrics(pl.len().alias("n"), value, time=recent.start))
+                what, caption = rule.measured(one.column), f"The rule's limit is {rule.limit:g}."
+                title = one.titled(what[0].upper() + what[1:])
+                charts.append(Chart(title, caption, "over_time", table, rule.metric, time=SLICE))
+        yield found[0].rule.heading or found[0].rule.measured(None).capitalize(), charts, rest
+
+
+def grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
+    """The items that share a key, in the order in which they come."""
+    groups: dict[object, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def groupings(scope: Scope, rules: Sequence[Rule]) -> list[tuple[str, ...]]:
+    """Overall, and then per segment if any of the rules asks for it."""
+    return [(), scope.monitor.by] if scope.monitor.by and any(rule.by_segment for rule in rules) else [()]
+
+
+def worst_columns(found: Iterable[Finding]) -> tuple[list[Finding], str]:
+    """The worst finding of each of the worst columns, and a word on the others."""
+    worst = [own[0] for own in grouped(found, lambda one: one.column)]
+    rest = f"Charts show the worst {COLUMNS_DRAWN} of {len(worst):,} columns." * (len(worst) > COLUMNS_DRAWN)
+    return worst[:COLUMNS_DRAWN], rest
