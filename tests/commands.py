@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,11 +17,18 @@ from plmetrics.cli import main
 COMMAND = str(Path(sys.executable).with_name("plmetrics"))
 
 
+def unmarked(done):
+    """A mention that reaches the output unspelled has a NUL, which a terminal's text shows escaped."""
+    printed = done.stdout + done.stderr
+    assert "\0" not in printed, printed
+    assert not re.search(r"\\(x00|u0000)[0-9a-f]{16}", printed), printed
+    return done
+
+
 def run(*arguments, cwd=None, env=None, **options):
     environment = {key: value for key, value in os.environ.items() if key != "COLUMNS"} | (env or {})
-    return subprocess.run(
-        [COMMAND, *map(str, arguments)], cwd=cwd, env=environment, capture_output=True, encoding="utf-8", **options
-    )
+    command = [COMMAND, *map(str, arguments)]
+    return unmarked(subprocess.run(command, cwd=cwd, env=environment, capture_output=True, encoding="utf-8", **options))
 
 
 def call(*arguments, cwd="."):
@@ -29,7 +37,7 @@ def call(*arguments, cwd="."):
     with contextlib.chdir(cwd), mock.patch.multiple(sys, argv=argv, **streams), pytest.raises(SystemExit) as stop:
         main()
     printed = (stream.buffer.getvalue().decode() for stream in streams.values())
-    return subprocess.CompletedProcess(argv, stop.value.code, *printed)
+    return unmarked(subprocess.CompletedProcess(argv, stop.value.code, *printed))
 
 
 def table(*arguments, by=call, **options):

@@ -70,6 +70,11 @@ def test_metric_reference_is_current():
     assert generator["PAGE"].read_text("utf-8") == generator["page"](), "Run python docs/generate.py"
 
 
+def test_table_reference_is_current():
+    generator = runpy.run_path(str(ROOT / "docs" / "generate.py"))
+    assert generator["TABLES_PAGE"].read_text("utf-8") == generator["tables_page"](), "Run python docs/generate.py"
+
+
 def test_docs_name_the_whole_api():
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     methods = [name for name in dir(pm.Eval) if not name.startswith("_")]

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import sys
+import textwrap
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from plmetrics.cli.printing import to_stdout
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.saving import replacing
-from plmetrics.monitor.verdict import Verdict
 from plmetrics.namespace import Eval
+from plmetrics.plot import saving
+from plmetrics.present.terminal import plain, show
+from plmetrics.present.verdicts import show_verdict
 from plmetrics.reports.check import check
 
 SEGMENTS = ("mobile", "store", "web")
@@ -46,13 +50,6 @@ max = 0.1
 """
 
 
-@dataclass(frozen=True)
-class Demo:
-    path: Path
-    rows: int
-    weekly: pl.DataFrame
-
-
 def make_log(rows: int, seed: int) -> pl.DataFrame:
     """Labels and calibrated scores. After the healthy weeks, one segment's scores rise and lose their signal."""
     rng = np.random.default_rng(seed)
@@ -72,56 +69,45 @@ def make_log(rows: int, seed: int) -> pl.DataFrame:
     )
 
 
-def run(folder: Path, *, rows: int, seed: int) -> Demo:
-    """Write the log, scan it, and give each segment's weekly metrics and score stability."""
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / "log.parquet"
-    with replacing(path) as draft:
-        make_log(rows, seed).write_parquet(draft)
+def weekly(path: Path) -> pl.DataFrame:
+    """Each segment's weekly metrics and score stability."""
     log = Eval(pl.scan_parquet(path, glob=False))
     quality = log.binary(
         "label", "score", metrics=["roc_auc", "precision", "recall"], by="segment", time="ts", every="1w"
     )
     healthy = pl.col("ts") < START + timedelta(weeks=HEALTHY_WEEKS)
     drift = log.stability("score", reference=healthy, by="segment", time="ts", every="1w")
-    weekly = quality.join(drift, on=["segment", "ts"], maintain_order="left").select(
-        "segment",
-        pl.col("ts").dt.date().alias("week"),
-        "n",
-        "roc_auc",
-        "precision",
-        "recall",
-        "stability_index",
-        "band",
-    )
-    return Demo(path, rows, weekly.collect())
+    both = quality.join(drift, on=["segment", "ts"], maintain_order="left").with_columns(week=pl.col("ts").dt.date())
+    return both.select("segment", "week", "n", "roc_auc", "precision", "recall", "stability_index", "band").collect()
 
 
-@dataclass(frozen=True)
-class Checked:
-    """Without the `plot` extra there is no `report`, and `lacking` says how to install it."""
-
-    rules: Path
-    verdict: Verdict
-    report: Path | None
-    lacking: str = ""
-
-
-def refuse_other_rules(folder: Path) -> None:
-    rules = folder / "monitor.toml"
-    if rules.is_file() and rules.read_bytes() != RULES.encode():
-        raise WrongValue(f"{rules} already exists, and may hold rules of yours.", "Pass another --folder.")
-
-
-def monitor(folder: Path) -> Checked:
-    """Write rules for the log in `folder`, and check them."""
-    rules, report = folder / "monitor.toml", folder / "report.html"
-    with replacing(rules) as draft:
-        draft.write(RULES.encode())
+def show_demo(folder: Path, rows: int, seed: int) -> None:
+    """Write a log and its rules in `folder`, check them, and print each step."""
+    path, rules, report = folder / "log.parquet", folder / "monitor.toml", folder / "report.html"
     try:
-        from plmetrics.plot import saving
-
         saving.require()
+        lacking = None
     except ImportError as error:
-        return Checked(rules, check(rules), None, str(error))
-    return Checked(rules, check(rules, report=report), report)
+        lacking = error
+    try:
+        if rules.is_file() and rules.read_bytes() != RULES.encode():
+            raise WrongValue(f"{rules} already exists, and may hold rules of yours.", "Pass another --folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            make_log(rows, seed).write_parquet(draft)
+        with replacing(rules) as draft:
+            draft.write(RULES.encode())
+        table, verdict = weekly(path), check(rules, report=None if lacking else report)
+    except OSError as error:
+        raise WrongValue(f"Cannot write in {folder}: {error.strerror or error}.", "Pass another --folder.") from None
+    with to_stdout():
+        print(plain(f"Wrote {rows:,} predictions to {path}."))
+        print(f"Stability compares each week's scores with the segment's first {HEALTHY_WEEKS} weeks.\n")
+        show(table, sys.stdout, keys=2)
+        _say(f"Checked the latest week by the rules in {rules}.")
+        show_verdict(verdict.summary, verdict.reasons, verdict.notes, verdict.findings, sys.stdout)
+        _say(f"No report. {lacking}" if lacking else f"Wrote {report}. Open it in a browser.")
+
+
+def _say(text: str) -> None:
+    print("\n" + textwrap.fill(plain(text), 80, break_long_words=False, break_on_hyphens=False))

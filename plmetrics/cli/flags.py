@@ -24,49 +24,70 @@ def switch(name: str, help: str) -> Any:
 Files = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="Files, folders, quoted patterns, URLs, or - for stdin.")
 ]
-Truth = Annotated[str, flag("The column of actual labels or values.", "COLUMN")]
-Scores = Annotated[list[str] | None, flag("The column of scores. Several are several models.", "COLUMNS")]
-Preds = Annotated[list[str] | None, flag("The column of predictions. Several are several models.", "COLUMNS")]
-Threshold = Annotated[str | None, flag("Positive from this score on: a number, or a column.", "NUMBER")]
-Metrics = Annotated[list[str] | None, flag("Such as 'f1,fbeta(beta=2)'. See `plmetrics metrics`.", "NAMES")]
-Classes = Annotated[list[str] | None, flag("Every class, in order.", "LABELS")]
-Average = Annotated[str | None, flag("Over the classes.", "macro|micro|weighted")]
-Columns = Annotated[list[str] | None, flag("The scores and features.", "COLUMNS", "--columns", "--score")]
-Weight = Annotated[str | None, flag("Each row's weight.", "COLUMN")]
-By = Annotated[list[str] | None, flag("Give each segment a row.", "COLUMNS")]
-Baseline = Annotated[bool, switch("--baseline", "Add each metric of a model that knows nothing.")]
+
+INTERVALS = {
+    "ci": flag("Add intervals at this level, such as 0.95.", "LEVEL"),
+    "ci_method": flag("How to compute them.", "auto|bootstrap|delong"),
+    "resamples": flag("For the bootstrap; 1000 by default.", "N"),
+    "seed": flag("For the bootstrap.", "N"),
+    "weight_kind": flag("What a weight means.", "sampling|frequency"),
+    "cluster": flag("Rows that share this column are not independent.", "COLUMN"),
+}
+SHARED = {
+    "y_true": flag("The column of actual labels or values.", "COLUMN"),
+    "y_score": flag("The column of scores.", "COLUMNS"),
+    "y_pred": flag("The column of predictions.", "COLUMNS"),
+    "threshold": flag("Positive from this score on: a number, or a column.", "NUMBER"),
+    "thresholds": flag("By default, every distinct score.", "NUMBERS", "--thresholds", "--threshold"),
+    "pos_label": flag("The positive label, unless it is 1, true or yes.", "LABEL"),
+    "lower_is_positive": switch("--lower-is-positive", "Low scores mean the positive class."),
+    "labels": flag("Every class, in order.", "LABELS"),
+    "average": flag("Over the classes.", "macro|micro|weighted"),
+    "zero_division": flag("The value of a rate that is undefined.", "0|1"),
+    "normalize": flag("Give shares of this total.", "actual|predicted|all"),
+    "metrics": flag("Such as 'f1,fbeta(beta=2)'. See `plmetrics metrics`.", "NAMES"),
+    "metric": flag("Such as f1 or 'fbeta(beta=2)'. See `plmetrics metrics`.", "NAME"),
+    "baseline": switch("--baseline", "Add each metric of a model that knows nothing."),
+    **INTERVALS,
+    "p_adjust": flag("The correction for many tests; holm by default.", "holm|bh|none"),
+    "columns": flag("The scores and features.", "COLUMNS", "--columns", "--score"),
+    "bins": flag("How many bins; 10 by default.", "N"),
+    "strategy": flag("Bins of equal width, or of equal size.", "uniform|quantile"),
+    "edges": flag("Cut numbers here, not at quantiles.", "NUMBERS"),
+    "special": flag("Values with a bin of their own, such as -999.", "NUMBERS"),
+    "max_levels": flag("The most bins of a text column; 50 by default.", "N"),
+    "weight": flag("Each row's weight.", "COLUMN"),
+    "by": flag("Give each segment its own rows.", "COLUMNS"),
+    "time": flag("The column of times.", "COLUMN"),
+    "every": flag("The length of a slice of time, such as 1d, 1w or 1mo.", "LENGTH"),
+}
+"""The help of options that several tables have. Any other takes its help from its table's docstring."""
+
+RENAMED = {"y_true": "truth", "y_score": "score", "y_pred": "pred", "challengers": "score", "labels": "classes"}
+RENAMED |= {"plugins": "plugin", "params": "param", "label_file": "labels", "client": "scheduler"}
+
+
+def flag_of(option: str) -> str:
+    return "--" + RENAMED.get(option, option).replace("_", "-")
+
+
+Truth = Annotated[str, SHARED["y_true"]]
+Threshold = Annotated[str | None, SHARED["threshold"]]
+Classes = Annotated[list[str] | None, SHARED["labels"]]
 
 
 @dataclass(frozen=True)
 class Positive:
-    pos_label: Annotated[str | None, flag("The positive label, unless it is 1, true or yes.", "LABEL")] = None
-    lower_is_positive: Annotated[bool, switch("--lower-is-positive", "Low scores mean the positive class.")] = False
+    pos_label: Annotated[str | None, SHARED["pos_label"]] = None
+    lower_is_positive: Annotated[bool, SHARED["lower_is_positive"]] = False
 
 
 @dataclass(frozen=True)
 class Groups:
-    weight: Weight = None
-    by: By = None
-    time: Annotated[str | None, flag("The column to slice by time.", "COLUMN")] = None
-    every: Annotated[str | None, flag("The length of a slice, such as 1d, 1w or 1mo.", "LENGTH")] = None
-
-
-@dataclass(frozen=True)
-class Intervals:
-    ci: Annotated[float | None, flag("Add intervals at this level, such as 0.95.", "LEVEL")] = None
-    ci_method: Annotated[str | None, flag("How to compute them.", "auto|bootstrap|delong")] = None
-    resamples: Annotated[int | None, flag("For the bootstrap; 1000 by default.", "N")] = None
-    seed: Annotated[int | None, flag("For the bootstrap.", "N")] = None
-    weight_kind: Annotated[str | None, flag("What a weight means.", "sampling|frequency")] = None
-    cluster: Annotated[str | None, flag("Rows that share this column are not independent.", "COLUMN")] = None
-
-
-@dataclass(frozen=True)
-class Bins:
-    bins: Annotated[int | None, flag("Cut numbers at this many quantiles; 10 by default.", "N")] = None
-    edges: Annotated[list[str] | None, flag("Cut numbers here instead.", "NUMBERS")] = None
-    special: Annotated[list[str] | None, flag("Values with a bin of their own, such as -999.", "NUMBERS")] = None
-    max_levels: Annotated[int | None, flag("The most bins of a text column; 50 by default.", "N")] = None
+    weight: Annotated[str | None, SHARED["weight"]] = None
+    by: Annotated[list[str] | None, SHARED["by"]] = None
+    time: Annotated[str | None, SHARED["time"]] = None
+    every: Annotated[str | None, SHARED["every"]] = None
 
 
 @dataclass(frozen=True)

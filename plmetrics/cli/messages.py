@@ -2,38 +2,62 @@
 
 from __future__ import annotations
 
-import re
+import shlex
 import sys
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
+from typing import ClassVar
 
 import polars as pl
 import typer
 
-from plmetrics.cli.app import app
-from plmetrics.present.terminal import plain
+from plmetrics.cli.flags import flag_of
+from plmetrics.core.errors import PYTHON, Problem, Spelling, spelled
+from plmetrics.present.escaping import plain
+from plmetrics.tables.catalogue import TABLES
 
 MAX_LENGTH = 700
+FLAGS: ContextVar[Collection[str]] = ContextVar("flags", default=())
+"""Those of the running command."""
 
-_FLAGS = {"y_true": "truth", "y_score": "score", "y_pred": "pred", "labels": "classes", "plugins": "plugin"}
-_PHRASES = {
-    "Use fill_nan(None) to": "Pass --nan-as-missing to",
-    "Filter those rows out": "Leave those rows out with --where",
-    "filter those rows out": "leave those rows out with --where",
-    "a pm.Reference": "a saved reference",
-    "Write the label in the column's own type, or cast the column.": "Write the label as the file spells it.",
-    "For two classes, pass threshold=, or use eval.binary.": "For two classes, pass it as --score to eval.binary.",
-    " To compare a column that has another name, give it the reference's with alias.": "",
-    "ci must be": "--ci must be",
-}
-_AVERAGE = "; for more than two classes, a rate takes average="
-_RENAME = re.compile(r"Rename the key, as in .*")
-_MISSING_OPTION = re.compile(r"^(\w+): missing a required argument: '(\w+)'\. Pass \w+=\.$")
-_SYNTAX = re.compile(r"(sql: syntax error at [^\n]*):\n([^\n]*)\n( *)\^\n(.*)")
-_WORD = re.compile(
-    r"""(?<!\w)'(?:[^'\\]|\\.)*'"""  # A quoted name or value is the user's, and stays as it is.
-    r"""|(?<![\w(.-])(?P<option>[a-z_]+)=(?:"(?P<text>[^"]*)"|'(?P<single>[^']*)'|(?P<true>True)|(?P<number>-?\d))?"""
-    r"|\b(?P<role>y_true|y_score|y_pred|pos_label)\b|\beval\.(?P<table>binary|multiclass|regression|reference)\b"
-)
+
+class FlagSpelling(Spelling):
+    """An option that the running command has no flag for is a metric's, which is written in brackets as in Python."""
+
+    phrases: ClassVar[Mapping[str, str]] = {
+        "nan": "Pass --nan-as-missing to",
+        "filter": "Leave those rows out with --where",
+        "reference": "a saved reference",
+        "label_type": "Write the label as the file spells it.",
+        "scores_as_labels": "For two classes, pass it as --score to `plmetrics binary`.",
+        "many_classes": "use `plmetrics multiclass`",
+        "other_name": "",
+        "rename_key": "Rename the column in the file, or with `plmetrics sql`.",
+        "metric_option": "Give it in brackets, as in '{metric}({option}=...)'.",
+        "pointer": ", at {rest!r}. ",
+    }
+
+    def option(self, name: str, value: str | float | None) -> str:
+        if (flag := flag_of(name)) not in FLAGS.get():
+            return super().option(name, value)
+        return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+
+    def argument(self, name: str, _: None = None) -> str:
+        return flag_of(name) if flag_of(name) in FLAGS.get() else name
+
+    def table(self, name: str, _: None = None) -> str:
+        return f"`plmetrics {TABLES[name].command if name in TABLES else name.replace('_', '-')}`"
+
+    def phrase(self, name: str, values: Mapping[str, str]) -> str:
+        if name == "many_classes" and flag_of("average") in FLAGS.get():
+            return spelled(values["text"], self)
+        return super().phrase(name, values)
+
+
+def in_flags(text: object) -> str:
+    """A note or an error in the command's words, unless it already has those of SQL or of a rule file."""
+    return str(text) if isinstance(text, Problem) and text.spelling is not PYTHON else spelled(text, FlagSpelling())
 
 
 def say(text: str) -> None:
@@ -49,9 +73,7 @@ def why(error: BaseException) -> str:
         return f"{' '.join(text.split())} See `{path} --help`."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}. Check the path." if error.filename else f"{error.strerror}."
-    if found := _SYNTAX.match(str(error)):
-        return f"{found[1]}, at {found[2][len(found[3]) :]!r}. {found[4]}"
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    lines = [line.strip() for line in in_flags(error).splitlines() if line.strip()] or [type(error).__name__]
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
         text = "\n".join(lines[:2])
     elif isinstance(error, pl.exceptions.PolarsError):
@@ -60,32 +82,4 @@ def why(error: BaseException) -> str:
         text = "There is not enough memory. Evaluate fewer rows or groups at a time."
     else:
         text = f"{type(error).__name__}: {lines[0]}\nThis is a fault in plmetrics. PLMETRICS_DEBUG=1 shows where."
-    text = in_flags(text)
     return text if len(text) <= MAX_LENGTH else f"{text[: MAX_LENGTH // 2]} ... {text[-MAX_LENGTH // 2 :]}"
-
-
-def in_flags(text: str) -> str:
-    """The library's message, with each of its options spelled as the flag that sets it."""
-    if text.startswith("sql: ") or (sys.argv[1:2] == ["sql"] and "=>" in text):
-        return text
-    commands = getattr(typer.main.get_command(app), "commands", {})
-    running = [commands[name] for name in sys.argv[1:2] if name in commands] or commands.values()
-    flags = {name for one in running for parameter in one.params for name in parameter.opts}
-    if "--average" not in flags:
-        text = text.replace(_AVERAGE, "; for more than two classes, use eval.multiclass")
-    text = _RENAME.sub("Rename the column in the file, or with `plmetrics sql`.", text)
-    text = _MISSING_OPTION.sub(r"\1 needs the option \2. Give it in brackets, as in --metrics '\1(\2=...)'.", text)
-
-    def spelled(found: re.Match[str]) -> str:
-        if found["table"]:
-            return f"`plmetrics {found['table']}`"
-        name = found["option"] or found["role"] or ""
-        flag = "--" + _FLAGS.get(name, name).replace("_", "-")
-        if flag not in flags:
-            return found[0]
-        value = found["text"] or found["single"] or found["number"] or ""
-        return f"{flag} {value if re.fullmatch(r'[-+.,/_0-9A-Za-z]*', value) else repr(value)}".rstrip()
-
-    for phrase, replacement in _PHRASES.items():
-        text = text.replace(phrase, replacement)
-    return _WORD.sub(spelled, text)

@@ -7,18 +7,16 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import plmetrics.api
-from plmetrics.batch.plugins import load, located
-from plmetrics.batch.run import Batch
 from plmetrics.cli import flags
 from plmetrics.core.errors import WrongValue, opt
-from plmetrics.core.spec import Metric, metric
-from plmetrics.files.late_labels import LateLabels
-from plmetrics.files.log import Log
-from plmetrics.files.options import ReadOptions
-from plmetrics.files.request import Request
+
+if TYPE_CHECKING:
+    from plmetrics.core.spec import Metric
+    from plmetrics.files.late_labels import LateLabels
+    from plmetrics.files.log import Log
+    from plmetrics.files.request import Request
 
 MAX_METRICS_LENGTH = 10_000
 
@@ -51,6 +49,10 @@ def numbers(option: str, given: Sequence[str] | None) -> list[float] | None:
     return [value for value in values if not isinstance(value, str)] or None
 
 
+def keys(given: Sequence[str] | None) -> list[str]:
+    return list(dict.fromkeys(items(given)))
+
+
 def threshold(text: str | None) -> float | str | None:
     if text is not None and re.fullmatch(r"-?\d+,\d+", text):
         raise WrongValue(f"{opt('threshold')} takes one number with a decimal point, such as {text.replace(',', '.')}.")
@@ -62,12 +64,17 @@ def models(given: Sequence[str] | None) -> str | dict[str, str] | None:
     return {name: name for name in names} if len(names) > 1 else next(iter(names), None)
 
 
-def metrics(given: Sequence[str] | None) -> list[Metric] | None:
+def class_scores(given: Sequence[str] | None) -> str | list[str]:
+    names = items(given)
+    return names[0] if len(names) == 1 else names
+
+
+def metrics(option: str, given: Sequence[str]) -> list[Metric]:
     """Names, each with any options in brackets. The text is parsed, never run."""
-    if given is None:
-        return None
+    import plmetrics.api
+
     text = ",".join(part.strip(" ,") for part in given)
-    cure = WrongValue(f"{opt('metrics')} cannot be read: {text[:80]!r}.", "Write it as 'precision,fbeta(beta=2)'.")
+    cure = WrongValue(f"{opt(option)} cannot be read: {text[:80]!r}.", "Write it as 'precision,fbeta(beta=2)'.")
     if len(text) > MAX_METRICS_LENGTH:
         raise cure
     try:
@@ -83,8 +90,16 @@ def metrics(given: Sequence[str] | None) -> list[Metric] | None:
             options = {str(keyword.arg): _value(keyword.value) for keyword in keywords}
         except (ValueError, TypeError):
             raise cure from None
-        chosen.append(metric(name.id.lower() if name.id.lower() in plmetrics.api.__all__ else name.id, **options))
+        built_in = name.id.lower() in plmetrics.api.__all__
+        chosen.append(plmetrics.api.metric(name.id.lower() if built_in else name.id, **options))
     return chosen
+
+
+def metric(option: str, given: str) -> Metric:
+    first, *others = metrics(option, [given])
+    if others:
+        raise WrongValue(f"{opt(option)} takes one metric, not {given!r}.")
+    return first
 
 
 def _value(node: ast.expr) -> Any:
@@ -98,21 +113,19 @@ def pairs(option: str, given: Sequence[str] | None) -> dict[str, str]:
     for item in given or ():
         name, equals, value = item.partition("=")
         if not equals or name in found:
-            raise WrongValue(f"--{option} takes NAME=VALUE, with each name once, not {item!r}.")
+            raise WrongValue(f"{opt(option)} takes NAME=VALUE, with each name once, not {item!r}.")
         found[name] = value
     return found
 
 
-def tables(given: Sequence[str] | None, reading: flags.Reading) -> dict[str, Log]:
-    """`NAME=FILE`. Files without a name are together the table `log`."""
-    files: dict[str, list[str]] = {}
-    for item in given or ():
-        found = re.fullmatch(r"([A-Za-z_]\w*)=(.+)", item, re.DOTALL)
-        files.setdefault(found[1] if found else "log", []).append(found[2] if found else item)
-    return {name: log(paths, flags.Rows(), reading) for name, paths in files.items()}
+def bounds(option: str, given: Sequence[str]) -> dict[str, int | float | str]:
+    return {name.strip(): number_or_text(value) for name, value in pairs(option, items(given)).items()}
 
 
 def log(files: Sequence[str], rows: flags.Rows, reading: flags.Reading, late: LateLabels | None = None) -> Log:
+    from plmetrics.files.log import Log
+    from plmetrics.files.options import ReadOptions
+
     given = {**asdict(reading), "text": tuple(items(reading.text))}
     given["separator"] = {"\\t": "\t", "tab": "\t"}.get(given["separator"], given["separator"])
     return Log(tuple(files), ReadOptions(**given), where=rows.where, labels=late, nan_as_missing=rows.nan_as_missing)
@@ -120,12 +133,10 @@ def log(files: Sequence[str], rows: flags.Rows, reading: flags.Reading, late: La
 
 def plugins(given: Sequence[str] | None) -> tuple[str, ...]:
     """Import them. That must come before any metric is looked up."""
+    from plmetrics.batch.plugins import load, located
+
     load(found := located(given or ()))
     return found
-
-
-def batch(given: flags.Batch) -> Batch:
-    return Batch(given.state_dir, given.workers, given.scheduler, plugins(given.plugin), given.skip_bad_files)
 
 
 def late_labels(late: flags.Late, request: Request) -> LateLabels | None:
@@ -138,10 +149,9 @@ def late_labels(late: flags.Late, request: Request) -> LateLabels | None:
 
 def request(table: str, *groups: Any, **options: Any) -> Request:
     """A table's arguments. What the user left out takes the library's default."""
+    from plmetrics.files.request import Request
+
     for group in groups:
         options |= asdict(group)
-    options["by"] = list(dict.fromkeys(items(options.get("by")))) or None
-    for name in ("edges", "special"):
-        options[name] = numbers(name, options.get(name))
-    given = {name: value for name, value in options.items() if value is not None and value is not False}
-    return Request(table, given | ({"p_adjust": None} if given.get("p_adjust") == "none" else {}))
+    options["by"] = keys(options.get("by")) or None
+    return Request(table, {name: value for name, value in options.items() if value is not None and value is not False})

@@ -8,16 +8,18 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
-from plmetrics.cli.answers import Answer, as_matrix
+from plmetrics.batch.runner import Progress
+from plmetrics.cli.evaluation import Answer
 from plmetrics.cli.flags import Format, Output
 from plmetrics.cli.messages import in_flags, say
-from plmetrics.cli.picture import Picture
+from plmetrics.core.errors import WrongValue
+from plmetrics.core.saving import replacing
 from plmetrics.files import writing
-from plmetrics.files.writing import refuse_overwriting
+from plmetrics.plot import saving
 from plmetrics.present.terminal import show
-
-Progress = Callable[[str], None]
 
 QUIET_SECONDS = 5
 LOG_EVERY_SECONDS = 30
@@ -71,23 +73,25 @@ def deliver(
     job: Callable[[Progress], Answer],
     output: Output,
     inputs: Sequence[str] = (),
-    *,
-    picture: Picture | None = None,
-    matrix: bool = False,
+    plot: str | None = None,
+    chart: Callable[[Answer], Any] = lambda _: None,
+    shaped: Callable[[Answer], Answer] = lambda answer: answer,
 ) -> None:
-    """Check where the result goes, then run the job and send it there. `matrix` widens a confusion matrix."""
+    """Check where the result goes, then run the job and send it there. Its `chart` goes to the file `plot`."""
     kind = output.kind
     if output.output is not None:
         writing.check_destination(output.output, kind=kind)
-        refuse_overwriting(output.output, inputs)
-    if picture is not None:
-        picture.check(inputs, output.output)
+        writing.refuse_overwriting(output.output, inputs)
+    if plot is not None:
+        saving.check_destination(plot)
+        writing.refuse_overwriting(plot, inputs)
+        if output.output and Path(output.output).expanduser().resolve() == Path(plot).expanduser().resolve():
+            raise WrongValue(f"{plot} cannot hold both the table and its chart.", "Give them a file each.")
     with progress() as report:
         answer = job(report)
         # It is drawn before anything is written and saved last, so that a failure leaves both files as they were.
-        drawn = b"" if picture is None else picture.draw(answer.table)
-    if matrix:
-        answer = as_matrix(answer)
+        drawn = b"" if plot is None else saving.picture(chart(answer), plot)
+    answer = shaped(answer)
     notes = list(answer.notes)
     if output.output is not None:
         writing.write(answer.table, output.output, kind=kind)
@@ -97,6 +101,7 @@ def deliver(
                 notes += show(answer.table, sys.stdout, keys=answer.keys)
             else:
                 writing.dump(answer.table, sys.stdout.buffer, "csv" if kind == "csv" else "json")
-    if picture is not None:
-        picture.save(drawn)
+    if plot is not None:
+        with replacing(plot) as file:
+            file.write(drawn)
     tell(notes)

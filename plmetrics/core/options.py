@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from plmetrics.core.errors import WrongType, WrongValue, arg
+from plmetrics.core.errors import WrongType, WrongValue, arg, opt
 
 T = TypeVar("T")
 
@@ -29,7 +29,8 @@ def nearest(name: object, known: Iterable[str]) -> str:
 
 def one_of(option: str, value: T, allowed: Collection[object]) -> T:
     if not any(value is choice or (isinstance(value, str) and value == choice) for choice in allowed):
-        raise WrongValue(f"{arg(option)}={value!r} is not allowed.", f"Use one of {', '.join(map(repr, allowed))}.")
+        given = opt(option, value) if isinstance(value, str) else f"{arg(option)}={value!r}"
+        raise WrongValue(f"{given} is not allowed.", f"Use one of {', '.join(map(repr, allowed))}.")
     return value
 
 

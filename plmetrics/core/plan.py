@@ -6,10 +6,11 @@ import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import polars as pl
 
-from plmetrics.core.errors import Message, WrongValue
+from plmetrics.core.errors import Message, Problem, WrongValue, marked
 
 _MARK = "plmetrics found wrong input"
 _REMEMBERED = 10_000
@@ -24,7 +25,15 @@ class InputError(WrongValue, pl.exceptions.InvalidOperationError):
 
 def with_dtypes(inputs: Sequence[pl.Expr], build: Callable[[list[tuple[pl.Expr, pl.DataType]]], pl.Expr]) -> pl.Expr:
     """The expression that `build` makes once the plan knows the dtypes. No Python is left in the plan."""
-    return pl.pipe_with_dtype(inputs, build)
+    return pl.pipe_with_dtype(inputs, partial(_built, build))
+
+
+def _built(build: Callable[..., pl.Expr], typed: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
+    try:
+        return build(typed)
+    except Problem as error:
+        _remembered(marked(error.cause), marked(error.cure))
+        raise
 
 
 def aliased(values: Mapping[str, pl.Expr]) -> list[pl.Expr]:
@@ -60,17 +69,17 @@ def raise_if(bad: pl.Expr, cause: str, cure: str) -> pl.Expr:
 def raise_one_of(position: pl.Expr, messages: Sequence[tuple[str, str]]) -> pl.Expr:
     """True where `position` is null, and otherwise an error with that cause and cure."""
     # Polars prints the failed expression twice, but leaves out an Enum's levels. Those must all differ.
-    levels = pl.Enum(_text(*message) + " " * messages[:i].count(message) for i, message in enumerate(messages))
+    levels = pl.Enum(f"{_MARK}: {_remembered(*one)}" + " " * messages[:i].count(one) for i, one in enumerate(messages))
     code = position.cast(pl.Series(dtype=levels).to_physical().dtype)
     return code.cat.to(levels).cast(pl.String).cast(pl.Int8).is_null()
 
 
-def _text(cause: str, cure: str) -> str:
-    message = Message(f"{cause} {cure}")
+def _remembered(cause: str, cure: str) -> str:
+    message = Message(f"{cause} {cure}".strip())
     _guards[message] = cause, cure
     if len(_guards) > _REMEMBERED:
         _guards.popitem(last=False)
-    return f"{_MARK}: {message}"
+    return message
 
 
 def undefined_as_null(value: pl.Expr) -> pl.Expr:
@@ -99,7 +108,11 @@ def collect_all(plans: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:
 def guards_by_name() -> Iterator[None]:
     try:
         yield
-    except pl.exceptions.PolarsError as error:
+    except (Problem, pl.exceptions.PolarsError) as error:
+        # Polars makes a new error of one that `with_dtypes` met, from its text and the plan's.
+        message, plan, _ = str(error).partition("\n\n")
+        if isinstance(error, Problem) and plan and message in _guards:
+            raise type(error)(*_guards[message]) from None
         if found := _RAISED.search(str(error)):
             raise InputError(*_guards.get(found[1], [found[1]])) from None
         raise

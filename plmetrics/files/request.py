@@ -100,7 +100,7 @@ class Request:
                 text, other = (truth, name) if is_text(dtype) else (name, truth)
                 raise WrongValue(
                     f"Column {col(text)} is read as text and {other!r} is not, so no label can match.",
-                    f'If they spell their classes alike, pass text="{other}".',
+                    f"If they spell their classes alike, pass {opt('text', other)}.",
                 )
 
     def nothing_to_measure(self) -> str:

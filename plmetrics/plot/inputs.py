@@ -13,6 +13,7 @@ from plmetrics.core.options import nearest
 from plmetrics.core.plan import collect
 from plmetrics.plot import text
 from plmetrics.plot.saving import require
+from plmetrics.tables.catalogue import TABLES
 
 Table: TypeAlias = pl.DataFrame | pl.LazyFrame
 
@@ -22,20 +23,7 @@ MAX_LINES = 10
 MAX_PANELS = 9
 MAX_POINTS = 40
 ALL = "All rows"
-
-# What a chart reads of each table. The keys end at the first of these.
-_COLUMNS = {
-    "cutoffs": ("threshold", "tp", "fp", "fn", "tn"),
-    "roc_curve": ("threshold", "fpr", "tpr"),
-    "pr_curve": ("threshold", "recall", "precision"),
-    "calibration": ("bin", "n", "predicted_mean", "observed_rate"),
-    "score_distribution": ("bin", "low", "high", "n", "share_of_positives", "share_of_negatives"),
-    "gains": ("bin", "rows", "cumulative_share", "cumulative_capture", "cumulative_lift"),
-    "residuals": ("n", "observed_mean", "predicted_mean", "residual_mean", "residual_std"),
-    "confusion_matrix": ("actual", "predicted", "count"),
-    "stability": ("column", "n_reference", "stability_index"),
-    "stability_bins": ("column", "bin", "share", "share_reference", "contribution"),
-}
+OVERVIEW = "overview"
 
 
 @dataclass(frozen=True)
@@ -74,7 +62,9 @@ def columns_of(chart: str, table: object, methods: str) -> list[str]:
 
 
 def kind_of(columns: Iterable[str]) -> str | None:
-    return next((kind for kind, own in _COLUMNS.items() if set(own) <= set(columns)), None)
+    """The table with a chart of its own that these columns are from."""
+    drawn = (table for table in TABLES.values() if table.columns and table.chart != OVERVIEW)
+    return next((table.name for table in drawn if set(table.columns) <= set(columns)), None)
 
 
 def collected(table: Table) -> pl.DataFrame:
@@ -83,10 +73,10 @@ def collected(table: Table) -> pl.DataFrame:
 
 def checked(chart: str, table: Table, kind: str) -> pl.DataFrame:
     columns = columns_of(chart, table, f"eval.{kind}")
-    if lacking := [name for name in _COLUMNS[kind] if name not in columns]:
+    if lacking := [name for name in TABLES[kind].columns if name not in columns]:
         other = kind_of(columns)
         found = f"This one is from eval.{other}" if other else f"This one has no column {lacking[0]!r}"
-        how = ", without wide=True" if kind == "confusion_matrix" else ""
+        how = ", without wide=True" if "wide" in TABLES[kind].signature.parameters else ""
         raise WrongValue(f"plot.{chart} takes the table of eval.{kind}{how}. {found}.")
     return collected(table)
 
@@ -96,7 +86,7 @@ def before(table: pl.DataFrame, *own: str) -> list[str]:
 
 
 def read(chart: str, table: Table, kind: str) -> Source:
-    rows, own = checked(chart, table, kind), _COLUMNS[kind]
+    rows, own = checked(chart, table, kind), TABLES[kind].columns
     return Source.of(rows, before(rows, *own), **{name: name for name in own})
 
 

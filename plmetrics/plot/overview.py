@@ -1,29 +1,40 @@
-"""All the metrics of a summary in one picture."""
+"""The chart that the catalogue gives a table, which may be all the metrics of a summary in one picture."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+import plmetrics.plot
 from plmetrics.core.errors import WrongValue
 from plmetrics.plot import figure, text
 from plmetrics.plot.curves import is_rate
 from plmetrics.plot.figure import COLOURS, GREY, Chart, Look, category, draw, layer, number
-from plmetrics.plot.inputs import finite
+from plmetrics.plot.inputs import OVERVIEW, finite
 from plmetrics.plot.summaries import ROW_PIXELS, over_time, segments
+from plmetrics.tables.catalogue import Table
 
 if TYPE_CHECKING:
     import altair as alt
 
 MAX_CHARTS = 12
-_FACTS = ("n_missing", "n_positive", "weight_sum", "target_mean", "target_std")
+_FACTS = ("n", "support", "n_missing", "n_positive", "weight_sum", "target_mean", "target_std")
 _PARTS = ("low", "high", "baseline")
 
 
-def _metrics(table: pl.DataFrame) -> list[str]:
-    own = table.columns[table.columns.index("n") + 1 :]
+def chart_of(entry: Table, table: pl.DataFrame, keys: int, time: str | None) -> alt.TopLevelMixin:
+    """The first `keys` columns identify a row, and one of them may be `time`."""
+    if entry.chart == OVERVIEW:
+        return _overview(table, entry.columns or _metrics(table, keys), keys, time)
+    chart: Callable[..., Chart] = getattr(plmetrics.plot, str(entry.chart))
+    return chart(table, time=time) if "time" in inspect.signature(chart).parameters else chart(table)
+
+
+def _metrics(table: pl.DataFrame, keys: int) -> list[str]:
+    own = table.columns[keys:]
     beside = {*_FACTS, *(f"{name}_{part}" for name in own for part in _PARTS)}
     return [name for name in own if name not in beside and table.schema[name].is_numeric()]
 
@@ -53,18 +64,18 @@ def _bars(row: pl.DataFrame, metrics: Sequence[str], title: str, **scale: Any) -
     return draw(rows, layers, title, [" ".join(notes)], Look(None, None, None), (400, ROW_PIXELS * len(names)))
 
 
-def overview(table: pl.DataFrame, time: str | None) -> alt.ConcatChart:
+def _overview(table: pl.DataFrame, values: Sequence[str], keys: int, time: str | None) -> alt.ConcatChart:
     """A chart for each metric of a summary or comparison: over time, by segment, or as bars if it has no keys."""
     import altair as alt
 
     compared = {"metric", "delta", "p_adjusted"} <= set(table.columns)
-    every = table["metric"].unique(maintain_order=True).to_list() if compared else _metrics(table)
+    every = table["metric"].unique(maintain_order=True).to_list() if compared else values
     if not (every or compared):
         raise WrongValue("None of these metrics is a number, so there is nothing to draw.", "Ask for one that is.")
     metrics, columns = every[:MAX_CHARTS] or ["metric"], 2
     if time is not None:
         charts = [over_time(table, name, time=time, width=420, height=180) for name in metrics]
-    elif table.columns[0] != "n":
+    elif keys:
         charts = [segments(table, name, width=300) for name in metrics]
     else:
         rates = [name for name in metrics if is_rate(name, table[name])]

@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from plmetrics.core import options
 from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
+from plmetrics.core.plan import guards_by_name
 from plmetrics.core.sources import as_frame
 from plmetrics.drift.reference import Reference
 from plmetrics.query import in_sql
@@ -61,7 +62,7 @@ def compile_query(
             known[name] = _Table(as_frame(source).lazy())
     values = Params(params)
     values.check(query)
-    with in_sql():
+    with in_sql(), guards_by_name():
         try:
             plan = _Compiler(Engine(values), references or {}, allow_file_reads).query(query, known)
         except RecursionError:

@@ -18,7 +18,7 @@ from support import CHANCES, GRADES, log, uses
 
 import plmetrics as pm
 from plmetrics.batch import exact, tasks
-from plmetrics.cli import answers as tables
+from plmetrics.cli import evaluation
 from plmetrics.core.registry import REGISTRY
 from plmetrics.files.log import Log
 from plmetrics.files.request import Request
@@ -243,10 +243,10 @@ def test_skewed_and_tied_scores_fill_no_range_and_keep_their_interval(score, sma
 
 
 def test_the_command_ranks_a_long_log_in_ranges_unless_a_metric_cannot(small_ranges, monkeypatch):
-    monkeypatch.setattr(tables, "LONG_ROWS", 100)
+    monkeypatch.setattr(evaluation, "LONG_ROWS", 100)
     for options, ranged in [({}, True), ({"ci": 0.9, "resamples": 10}, False)]:
         said = []
-        found = tables.evaluate(
+        found = evaluation.evaluate(
             Log(("logs",)),
             Request("binary", {"y_true": "y", "y_score": "s", "by": ["g"], **options}),
             progress=said.append,

@@ -19,11 +19,12 @@ def test_the_log_depends_only_on_the_seed():
 
 
 def test_only_the_decaying_segment_is_flagged(tmp_path):
-    result = demo.run(tmp_path, rows=120_000, seed=0)
-    assert result.weekly.height == len(demo.SEGMENTS) * demo.WEEKS
-    assert set(result.weekly.filter(pl.col("band") != "ok")["segment"]) == {demo.DECAYING}
-    worst = result.weekly.sort("roc_auc").row(0, named=True)
-    rows = pl.read_parquet(result.path).filter(pl.col("ts") >= worst["week"], segment=demo.DECAYING)
+    demo.make_log(120_000, 0).write_parquet(path := tmp_path / "log.parquet")
+    weekly = demo.weekly(path)
+    assert weekly.height == len(demo.SEGMENTS) * demo.WEEKS
+    assert set(weekly.filter(pl.col("band") != "ok")["segment"]) == {demo.DECAYING}
+    worst = weekly.sort("roc_auc").row(0, named=True)
+    rows = pl.read_parquet(path).filter(pl.col("ts") >= worst["week"], segment=demo.DECAYING)
     assert worst["roc_auc"] == pytest.approx(roc_auc_score(rows["label"], rows["score"]), rel=1e-12)
 
 

@@ -46,7 +46,9 @@ class Classes(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """Each class against the rest: `label`, `support`, then one column per metric.
+        """Each class against the rest.
+
+        The columns are `label`, `support`, then one column per metric.
 
         Parameters
         ----------
@@ -72,8 +74,9 @@ class Classes(Rows[Frame]):
         merges=True,
         chart="confusion",
         index=["actual", "predicted"],
-        columns=["count"],
+        columns=["actual", "predicted", "count"],
         report=[Shown(5, "Confusion matrix", "Rows by actual and predicted class.", of_class_pairs=True)],
+        example="--threshold 0.3",
     )
     def confusion_matrix(
         self,
@@ -91,7 +94,9 @@ class Classes(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """Every cell of the confusion matrix, empty ones included: `actual`, `predicted`, `count`.
+        """Every cell of the confusion matrix, empty ones included.
+
+        The columns are `actual`, `predicted` and `count`.
 
         Parameters
         ----------

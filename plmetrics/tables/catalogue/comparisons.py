@@ -25,6 +25,7 @@ class Comparisons(Rows[Frame]):
         roles={"baseline": "prediction", "challengers": "prediction"},
         chart="overview",
         index=["metric"],
+        example="--baseline old",
     )
     def compare(
         self,
@@ -50,7 +51,7 @@ class Comparisons(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """Whether each challenger differs from the baseline on the same rows, for each metric.
+        """Whether challengers differ from a baseline on the same rows.
 
         The columns are `model metric baseline value delta low high p_value p_adjusted method n n_missing`.
         `delta` is the challenger's value minus the baseline's, and the p-value is two-sided. A row that is
@@ -80,7 +81,7 @@ class Comparisons(Rows[Frame]):
         (0.75, 0.03125, 'mcnemar')
         """
 
-    @table("worst_segments.worst_segments", tasks=ANY_TASK, chart="segments")
+    @table("worst_segments.worst_segments", tasks=ANY_TASK, chart="overview", example="--by segment")
     def worst_segments(
         self,
         y_true: IntoColumn,
@@ -104,8 +105,9 @@ class Comparisons(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """Each segment against all other rows of its time slice, with the surest shortfall first.
+        """Each segment against the rest, surest shortfall first.
 
+        The rest are all other rows of the segment's time slice.
         The columns are `n n_missing metric value rest delta low high p_value p_adjusted worse`. `delta` is the
         segment's value minus the rest's, and the p-value is for its being worse. `worse` is whether
         `p_adjusted` is below 1 − `ci`.

@@ -20,7 +20,7 @@ class Diagnostics(Rows[Frame]):
         tasks=["binary"],
         chart="calibration",
         index=["bin"],
-        columns=["n", "predicted_mean", "observed_rate"],
+        columns=["bin", "n", "predicted_mean", "observed_rate"],
         report=[
             Shown(
                 6, "Calibration", "On the diagonal, a score of 0.3 comes true 30% of the time.", of_probabilities=True
@@ -40,8 +40,9 @@ class Diagnostics(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """A row per bin that has rows: `bin low high n n_positive predicted_mean observed_rate`.
+        """Predicted and observed rates in bins of the score.
 
+        A row per bin that has rows: `bin low high n n_positive predicted_mean observed_rate`.
         These are the bins of `pm.calibration_error`. A weight adds `weight_sum`.
 
         Parameters
@@ -69,7 +70,7 @@ class Diagnostics(Rows[Frame]):
         tasks=["binary"],
         chart="score_distribution",
         index=["bin"],
-        columns=["low", "high", "n", "share_of_positives", "share_of_negatives"],
+        columns=["bin", "low", "high", "n", "share_of_positives", "share_of_negatives"],
         report=[Shown(4, "Scores by class", "The less the two classes overlap, the better.")],
         report_options={"bins": 20},
     )
@@ -86,8 +87,9 @@ class Diagnostics(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """A row per bin that has rows: `bin low high n n_positive n_negative share_of_positives share_of_negatives`.
+        """How each class's scores are spread.
 
+        A row per bin that has rows: `bin low high n n_positive n_negative share_of_positives share_of_negatives`.
         Each class's shares sum to 1 in a group. A weight applies to the shares, and adds `weight_sum`.
 
         Parameters
@@ -131,8 +133,9 @@ class Diagnostics(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """A row per bin that has rows: `bin low high n observed_mean predicted_mean residual_mean residual_std`.
+        """Errors in bins of the prediction, or of a feature.
 
+        A row per bin that has rows: `bin low high n observed_mean predicted_mean residual_mean residual_std`.
         A residual is observed minus predicted, and `residual_std` divides by the bin's size, with no
         correction. A weight adds `weight_sum`.
 
@@ -153,12 +156,18 @@ class Diagnostics(Rows[Frame]):
         [(1.0, 2.0, 0.0, 0.0), (3.0, 4.0, 3.0, 1.0)]
         """
 
-    @table("leakage.leakage", roles={"split": "key", "id": "key"}, index=["part", "check"])
+    @table(
+        "leakage.leakage",
+        roles={"split": "key", "id": "key"},
+        index=["part", "check"],
+        example="--split part --id customer --time ts",
+    )
     def leakage(
         self, split: Any, *, id: By = None, time: IntoColumn | None = None, columns: By = None, examples: int = 3
     ) -> Frame:
-        """Count the held-out rows that share an id with training, repeat a row of it, or do not come after it.
+        """Whether held-out rows have leaked into training.
 
+        It counts those that share an id with training, repeat a row of it, or do not come after it.
         There is a row for each held-out part and check: `part`, `check`, `n`, `n_leaked`, `share`,
         `example_rows` (row numbers from 0) and, with `id`, `example_ids`. A clean check has `n_leaked` 0.
 

@@ -21,7 +21,8 @@ class Drift(Rows[Frame]):
         merges=True,
         chart="stability",
         index=["column"],
-        columns=["n_reference", "stability_index"],
+        columns=["column", "n_reference", "stability_index"],
+        example="--reference launch.json --time ts --every 1w",
     )
     def stability(
         self,
@@ -39,8 +40,9 @@ class Drift(Rows[Frame]):
         weight: IntoColumn | None = None,
         weight_kind: WeightKind = "sampling",
     ) -> Frame:
-        """A row per group and column: `column n n_reference stability_index band p_value expected_index`.
+        """How far scores and features have moved from a reference.
 
+        A row per group and column: `column n n_reference stability_index band p_value expected_index`.
         `p_value` tests whether both sides have one distribution, and `expected_index` is the mean index if
         they do. All are null for a group that has no rows, or no reference.
 
@@ -70,7 +72,8 @@ class Drift(Rows[Frame]):
         merges=True,
         chart="stability_bins",
         index=["column", "bin"],
-        columns=["share", "share_reference", "contribution"],
+        columns=["column", "bin", "share", "share_reference", "contribution"],
+        example="--reference launch.json",
     )
     def stability_bins(
         self,
@@ -87,7 +90,7 @@ class Drift(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """A row per group, column and bin, whose contributions sum to the index of `stability`.
+        """Each bin's contribution to the index of `stability`.
 
         The columns are `column bin kind lower upper n n_reference share share_reference contribution`.
         The options are those of `stability`, without `weight_kind`.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, cast, get_args
@@ -72,6 +73,24 @@ class Table:
     columns: tuple[str, ...]
     report: tuple[Shown, ...]
     report_options: Mapping[str, Any]
+    example: str
+
+    @property
+    def command(self) -> str:
+        """A table of expressions has SQL for its command."""
+        expressions = any(one.kind is one.VAR_POSITIONAL for one in self.signature.parameters.values())
+        return "sql" if expressions else self.name.replace("_", "-")
+
+    @property
+    def summary(self) -> str:
+        """The docstring up to its first section."""
+        return re.split(r"\n\n\w+\n---", self.doc)[0]
+
+    def described(self, option: str) -> str:
+        """What the docstring says of an option, or else that of another table."""
+        entry = re.compile(rf"^(?:\w+, )*{option}(?:, \w+)*\n((?: +.*\n?)+)", re.MULTILINE)
+        found = next(filter(None, (entry.search(table.doc) for table in (self, *TABLES.values()))), None)
+        return " ".join(found[1].split()) if found else ""
 
     def bind(self, inputs: Sequence[Any], options: Mapping[str, Any]) -> inspect.BoundArguments:
         known = self.signature.parameters
@@ -139,6 +158,7 @@ def table(
     chart: str | None = None,
     index: Sequence[str] = (),
     columns: Sequence[str] = (),
+    example: str = "",
     report: Sequence[Shown] = (Shown(),),
     report_options: Mapping[str, Any] | None = None,
 ) -> Callable[[Method], Method]:
@@ -160,6 +180,8 @@ def table(
         The columns that tell a group's rows apart.
     columns
         The columns that its chart reads, and knows it by.
+    example
+        The flags of its command's example, beyond `--truth` and the model's column.
     report, report_options
         Its figures in the report on a model of one of its tasks, and its options there.
     """
@@ -169,7 +191,7 @@ def table(
         signature = signature.replace(parameters=list(signature.parameters.values())[1:])
         named = {one: role for one, role in {**_USUAL_ROLES, **(roles or {})}.items() if one in signature.parameters}
         facts = named, tuple(tasks), merges, chart, tuple(index), tuple(columns), tuple(report), report_options or {}
-        entry = TABLES[name] = Table(name, signature, inspect.getdoc(declared) or "", planner, *facts)
+        entry = TABLES[name] = Table(name, signature, inspect.getdoc(declared) or "", planner, *facts, example)
 
         @functools.wraps(declared)
         def method(self: Rows[Any], /, *inputs: Any, **options: Any) -> Any:

@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 
 
 class Summaries(Rows[Frame]):
-    @table("summary.binary", tasks=["binary"], merges=True, chart="overview")
+    @table(
+        "summary.binary",
+        tasks=["binary"],
+        merges=True,
+        chart="overview",
+        example="--by segment --time ts --every 1w --ci 0.95",
+    )
     def binary(
         self,
         y_true: IntoColumn,
@@ -43,7 +49,9 @@ class Summaries(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """A two-class summary: `n`, `n_missing`, `n_positive`, then one column per metric.
+        """Precision, recall, AUC and more for two classes.
+
+        The columns are `n`, `n_missing`, `n_positive`, then one column per metric.
 
         Parameters
         ----------
@@ -70,7 +78,7 @@ class Summaries(Rows[Frame]):
         {'n': 3, 'n_missing': 1, 'n_positive': 2, 'recall': 0.5, 'roc_auc': 0.75}
         """
 
-    @table("summary.multiclass", tasks=["multiclass"], merges=True, chart="overview")
+    @table("summary.multiclass", tasks=["multiclass"], merges=True, chart="overview", example="--by segment")
     def multiclass(
         self,
         y_true: IntoColumn,
@@ -93,7 +101,9 @@ class Summaries(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """A summary for any number of classes: `n`, `n_missing`, then one column per metric.
+        """Accuracy, F1, kappa and more for any number of classes.
+
+        The columns are `n`, `n_missing`, then one column per metric.
 
         Parameters
         ----------
@@ -117,7 +127,7 @@ class Summaries(Rows[Frame]):
         {'n': 4, 'n_missing': 0, 'accuracy': 0.75}
         """
 
-    @table("summary.regression", tasks=["regression"], merges=True, chart="overview")
+    @table("summary.regression", tasks=["regression"], merges=True, chart="overview", example="--by segment")
     def regression(
         self,
         y_true: IntoColumn,
@@ -136,8 +146,9 @@ class Summaries(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """A regression summary: `n`, `n_missing`, `target_mean`, `target_std`, then one column per metric.
+        """RMSE, MAE, R2 and more for numeric predictions.
 
+        The columns are `n`, `n_missing`, `target_mean`, `target_std`, then one column per metric.
         `target_std` divides by N, so it is the RMSE of always predicting the mean.
 
         Parameters

@@ -22,7 +22,7 @@ class Thresholds(Rows[Frame]):
         merges=True,
         chart="cutoffs",
         index=["threshold"],
-        columns=["tp", "fp", "fn", "tn"],
+        columns=["threshold", "tp", "fp", "fn", "tn"],
         report=[
             # Curves on a few hundred thresholds stand in for `roc_curve` and `pr_curve`, which have a row a score.
             Shown(
@@ -47,6 +47,7 @@ class Thresholds(Rows[Frame]):
             ),
         ],
         report_options={"metrics": ["recall", "f1"]},
+        example="--thresholds 0.25,0.5,0.75",
     )
     def cutoffs(
         self,
@@ -62,7 +63,9 @@ class Thresholds(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """A row per threshold, strictest first: `threshold tp fp fn tn tpr fpr precision`, then `metrics`.
+        """Counts and rates at each threshold, strictest first.
+
+        The columns are `threshold tp fp fn tn tpr fpr precision`, then `metrics`.
 
         Parameters
         ----------
@@ -82,7 +85,14 @@ class Thresholds(Rows[Frame]):
         [(0.75, 1, 0), (0.25, 2, 1)]
         """
 
-    @table("cutoffs.roc_curve", tasks=["binary"], chart="roc", index=["threshold"], columns=["fpr", "tpr"], report=())
+    @table(
+        "cutoffs.roc_curve",
+        tasks=["binary"],
+        chart="roc",
+        index=["threshold"],
+        columns=["threshold", "fpr", "tpr"],
+        report=(),
+    )
     def roc_curve(
         self,
         y_true: IntoColumn,
@@ -95,7 +105,9 @@ class Thresholds(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """`threshold`, `fpr` and `tpr` at every distinct score, after a start at an infinite threshold.
+        """The ROC curve.
+
+        It has `threshold`, `fpr` and `tpr` at every distinct score, after a start at an infinite threshold.
 
         Examples
         --------
@@ -108,7 +120,7 @@ class Thresholds(Rows[Frame]):
         tasks=["binary"],
         chart="pr",
         index=["threshold"],
-        columns=["recall", "precision"],
+        columns=["threshold", "recall", "precision"],
         report=(),
     )
     def pr_curve(
@@ -123,7 +135,9 @@ class Thresholds(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """`threshold`, `recall` and `precision` at every distinct score, after a start with precision 1.
+        """The precision-recall curve.
+
+        It has `threshold`, `recall` and `precision` at every distinct score, after a start with precision 1.
 
         Examples
         --------
@@ -131,7 +145,12 @@ class Thresholds(Rows[Frame]):
         [(inf, 0.0, 1.0), (0.9, 1.0, 1.0), (0.6, 1.0, 0.5)]
         """
 
-    @table("best_cutoff.best_cutoff", tasks=["binary"], roles={"choose_on": "condition", "report_on": "condition"})
+    @table(
+        "best_cutoff.best_cutoff",
+        tasks=["binary"],
+        roles={"choose_on": "condition", "report_on": "condition"},
+        example="--metric recall --at-least precision=0.7",
+    )
     def best_cutoff(
         self,
         y_true: IntoColumn,
@@ -150,8 +169,9 @@ class Thresholds(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """Each group's best threshold: `threshold alerts tp fp fn tn tpr fpr precision`, the metrics, `reason`.
+        """Each group's best threshold for a metric.
 
+        The columns are `threshold alerts tp fp fn tn tpr fpr precision`, the metrics, and `reason`.
         The candidates are the group's distinct scores, and an infinite threshold, which flags no finite
         score. Of those that tie but for rounding, the one with the fewest mistakes (FP + FN) wins, and
         then the strictest. Where none qualifies, the row is null but for `reason`.
@@ -164,11 +184,12 @@ class Thresholds(Rows[Frame]):
             The count metric to optimise, such as `"f1"` or `pm.metric("profit", ...)`. It is maximised or
             minimised, whichever is better for it.
         at_least, at_most
-            Constraints, as `{name: bound}`. A name is a count metric, an alias from `metrics`, or
+            Constraints: a bound for each name. A name is a count metric, an alias from `metrics`, or
             `"alerts"`: the rows flagged, or their weight. An undefined value meets no constraint.
-        choose_on, report_on
-            Two conditions. The threshold is chosen, and the constraints are met, on the rows of the
-            first. The other columns describe the rows of the second.
+        choose_on
+            A condition for the rows on which the threshold is chosen, and the constraints are met.
+        report_on
+            A condition for the rows that the other columns describe. Give both or neither.
         metrics
             Further count metrics to report.
         pos_label, lower_is_positive
@@ -187,7 +208,7 @@ class Thresholds(Rows[Frame]):
         tasks=["binary"],
         chart="gains",
         index=["bin"],
-        columns=["rows", "cumulative_share", "cumulative_capture", "cumulative_lift"],
+        columns=["bin", "rows", "cumulative_share", "cumulative_capture", "cumulative_lift"],
         report=[
             Shown(7, "Gains", "The share of positives found by taking the most positive scores first."),
             Shown(8, "Lift", "How many times more positives that finds than picking rows at random.", "lift"),
@@ -207,7 +228,7 @@ class Thresholds(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
     ) -> Frame:
-        """A row for each equal share of the rows, most positive scores first, with its lift and capture.
+        """Lift and capture in equal shares of the rows, best first.
 
         The columns are `bin min_score max_score rows positives positive_rate lift cumulative_share
         cumulative_capture cumulative_lift`. A row or a tie that spans an edge is shared in proportion,

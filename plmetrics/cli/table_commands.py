@@ -1,0 +1,278 @@
+"""A command for each table of the catalogue, with a flag for each of its options."""
+
+import copy
+import inspect
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from inspect import Parameter
+from typing import Annotated, Any, NamedTuple
+
+from plmetrics.cli import flags, parsing
+from plmetrics.cli.flags import RENAMED, SHARED, flag, flag_of, switch
+from plmetrics.core.errors import WrongValue, opt, tab
+from plmetrics.tables.catalogue import TABLES, Table
+from plmetrics.tables.catalogue.entry import ANY_TASK
+
+ALIASES = {"confusion": "confusion-matrix"}
+
+
+class Reader(NamedTuple):
+    """How an option is typed. `read` takes its name and what was typed. A `note` is added to its help."""
+
+    type: Any
+    metavar: str | None
+    read: Callable[[str, Any], Any] = lambda _, given: given
+    note: str = ""
+
+
+_MODELS = Reader(list[str], "COLUMNS", lambda _, given: parsing.models(given), "Several are several models.")
+_CLASSES = Reader(list[str], "COLUMNS", lambda _, given: parsing.class_scores(given), "Or one for each class.")
+_READERS = {
+    "y_score: ClassModels|Output": _CLASSES,
+    "Models": _MODELS,
+    "Metrics": Reader(list[str], "NAMES", parsing.metrics),
+    "Metric": Reader(str, "NAME", parsing.metric),
+    "Threshold": Reader(str, "NUMBER", lambda _, given: parsing.threshold(given)),
+    "Adjustment": Reader(str, "NAME", lambda _, given: None if given == "none" else given),
+    r"Mapping\[str, float": Reader(list[str], "NAME=NUMBER", parsing.bounds),
+    r"PerColumn|(Iterable|Sequence)\[(float|int)": Reader(list[str], "NUMBERS", parsing.numbers),
+    r"By\b|Sequence\[IntoColumn": Reader(list[str], "COLUMNS", lambda _, given: parsing.keys(given)),
+    "Iterable|Sequence": Reader(list[str], "VALUES", lambda _, given: parsing.items(given)),
+    "IntoColumn|Any": Reader(str, "COLUMN"),
+    ": bool": Reader(bool, None),
+    ": int": Reader(int, "N"),
+    ": float": Reader(float, "NUMBER"),
+    "": Reader(str, "TEXT"),
+}
+"""The first whose pattern is in a parameter's `name: annotation` reads it."""
+
+_EXAMPLES = {
+    "binary": "--truth label --score p",
+    "multiclass": "--truth species --pred guess",
+    "regression": "--truth sold --pred forecast",
+}
+
+
+def _reader(parameter: Parameter) -> Reader:
+    annotation = parameter.annotation
+    declared = (
+        f"{parameter.name}: {annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)}"
+    )
+    return next(reader for pattern, reader in _READERS.items() if re.search(pattern, declared))
+
+
+def _flag(table: Table, parameter: Parameter) -> Parameter:
+    name, default, reader = parameter.name, parameter.default, _reader(parameter)
+    required = default is parameter.empty
+    if name in SHARED:
+        option = copy.copy(SHARED[name])
+    elif reader.type is bool:
+        option = switch(flag_of(name) + f"/{flag_of('no_' + name)}" * (default is True), table.described(name))
+    else:
+        choices = "|".join(re.findall(r"'([^']+)'", str(parameter.annotation))) if reader.type is str else ""
+        metavar = "SQL" if table.roles.get(name) == "condition" else choices or reader.metavar
+        option = flag(table.described(name) + ("" if required or default is None else f" Default: {default}."), metavar)
+    option.help = f"{option.help} {reader.note}".strip()
+    if name == "y_pred" and "y_score" not in table.signature.parameters:
+        option = flag(option.help, option.metavar, "--pred", "--score")
+    # What is left out takes the library's default.
+    unset = parameter.empty if required else default if reader.type is bool else None
+    return _parameter(RENAMED.get(name, name), Annotated[reader.type, option], unset)
+
+
+def _parameter(name: str, annotation: Any, default: Any = Parameter.empty) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+
+
+def _keywords(function: Callable[..., None]) -> dict[str, Parameter]:
+    return {name: one for name, one in inspect.signature(function).parameters.items() if one.kind is one.KEYWORD_ONLY}
+
+
+@dataclass
+class Job:
+    """What a command was asked for. The fields after `options` are those of `evaluation.evaluate`."""
+
+    table: str
+    output: flags.Output
+    options: dict[str, Any] = field(default_factory=dict)
+    fold: str | None = None
+    against: Sequence[str] = ()
+    period: str | None = None
+    matrix: bool = False
+
+
+class TableCommand:
+    """A command with the flags of its `tables`, `without` some. Called, it runs the first.
+
+    Each of the `extras` takes the `Job` and some more flags, which replace any of the same name.
+    """
+
+    def __init__(
+        self, tables: list[Table], extras: list[Callable[..., None]], doc: str, without: Collection[str] = ()
+    ) -> None:
+        self.tables, self.extras, self.__doc__, self.without = tables, extras, doc, without
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        (first, *others), own = self.tables, dict[str, Parameter]()
+        for table in self.tables:
+            for one in (_flag(table, p) for p in table.signature.parameters.values() if p.name not in self.without):
+                own.setdefault(one.name, one)
+        for extra in self.extras:
+            own |= _keywords(extra)
+        merges = first.merges and not others
+        usual = [
+            ("rows", flags.Rows, True),
+            ("late", flags.Late, first.tasks),
+            ("batch", flags.Batch, merges),
+            ("plugin", flags.Plugin, not merges),
+            ("output", flags.Output, True),
+            ("plot", flags.Plot, first.chart and not others),
+            ("reading", flags.Reading, True),
+        ]
+        shared = [_parameter(name, annotation, None) for name, annotation, has in usual if has]
+        return inspect.Signature([_parameter("files", flags.Files), *own.values(), *shared])
+
+    def __call__(
+        self,
+        files: list[str],
+        rows: flags.Rows,
+        output: flags.Output,
+        reading: flags.Reading,
+        late: flags.Late | None = None,
+        batch: flags.Batch | None = None,
+        plugin: list[str] | None = None,
+        plot: str | None = None,
+        **given: Any,
+    ) -> None:
+        from plmetrics.batch.run import Batch
+        from plmetrics.cli import evaluation, printing
+        from plmetrics.files.request import Request
+        from plmetrics.plot.overview import chart_of
+
+        late, batch = late or flags.Late(), batch or flags.Batch()
+        plugins = parsing.plugins(plugin or batch.plugin)
+        how = Batch(batch.state_dir, batch.workers, batch.scheduler, plugins, batch.skip_bad_files)
+        job = Job(self.tables[0].name, output)
+        for extra in self.extras:
+            extra(job, **{name: given.pop(name) for name in _keywords(extra)})
+        request = Request(job.table, _options(TABLES[job.table], given) | job.options)
+        log = parsing.log(files, rows, reading, parsing.late_labels(late, request))
+        printing.deliver(
+            partial(evaluation.evaluate, log, request, how, fold=job.fold, against=job.against, period=job.period),
+            output,
+            [*files, *(late.labels or ()), *job.against],
+            plot,
+            lambda answer: chart_of(request.entry, answer.table, answer.keys, request.options.get("time")),
+            evaluation.as_matrix if job.matrix else lambda answer: answer,
+        )
+
+
+def _options(table: Table, given: dict[str, Any]) -> dict[str, Any]:
+    """A table's arguments, from the flags that were typed."""
+    if given.keys() >= {"score", "pred"} and not (given["score"] or given["pred"]):
+        raise WrongValue("Name the model's column: --score for scores, or --pred for predicted labels.")
+    options = {}
+    for name, parameter in table.signature.parameters.items():
+        typed = given.pop(RENAMED.get(name, name), None)
+        if typed is not None and not (isinstance(typed, bool) and typed == parameter.default):
+            options[name] = _reader(parameter).read(name, typed)
+    for name in (name for name, typed in given.items() if typed is not None and typed is not False):
+        raise WrongValue(f"{opt(name)} does not apply to {tab(table.name)}.", "Leave it out.")
+    return {name: value for name, value in options.items() if value != []}
+
+
+def _reference(
+    job: Job,
+    *,
+    columns: Annotated[list[str] | None, SHARED["columns"]] = None,
+    reference: Annotated[
+        list[str] | None, flag("A saved reference, a file of rows, first or previous.", "FILE")
+    ] = None,
+    reference_where: Annotated[str | None, flag("The condition that picks the reference rows.", "SQL")] = None,
+) -> None:
+    """A saved reference may name the columns."""
+    if not reference and reference_where is None:
+        raise WrongValue("Say what to compare with: pass --reference FILE, --reference first or --reference-where.")
+    job.against, job.period = reference or (), reference_where
+    job.options |= {"columns": parsing.items(columns)} if columns else {}
+
+
+def _per_bin(job: Job, *, per_bin: Annotated[bool, switch("--per-bin", "Give each bin a row.")] = False) -> None:
+    job.table = "stability_bins" if per_bin else job.table
+
+
+def _cells(
+    job: Job,
+    *,
+    pred: Annotated[list[str] | None, flag("The column of predictions. Several are several models.", "COLUMNS")] = None,
+    score: Annotated[list[str] | None, flag("Or of scores, cut at --threshold or else 0.5.", "COLUMNS")] = None,
+    threshold: flags.Threshold = None,
+    wide: Annotated[bool, switch("--wide", "A column for each class in CSV and JSON too.")] = False,
+) -> None:
+    from plmetrics.core.labels import Default
+
+    if bool(score) == bool(pred):
+        raise WrongValue("Pass either --pred for predicted labels, or --score for scores.")
+    job.options["y_pred"] = parsing.models(score or pred)
+    if score or threshold is not None:
+        job.options["threshold"] = Default.THRESHOLD if threshold is None else parsing.threshold(threshold)
+    job.matrix = wide or (job.output.output is None and job.output.kind is None)
+
+
+def _challengers(
+    job: Job,
+    *,
+    score: Annotated[list[str], flag("The models' columns.", "COLUMNS", "--score", "--pred", "--challenger")],
+    baseline: Annotated[str | None, flag("The model to beat; the first by default.", "COLUMN")] = None,
+    p_adjust: Annotated[str, SHARED["p_adjust"]] = "holm",
+) -> None:
+    models = [*filter(None, [baseline]), *parsing.items(score)]
+    if len(models) < 2:
+        raise WrongValue("There is only one model.", "Pass two, as in --baseline old --score new.")
+    job.options |= {"baseline": models[0], "challengers": models[1:]}
+    job.options["p_adjust"] = None if p_adjust == "none" else p_adjust
+
+
+def _across_folds(
+    job: Job,
+    *,
+    fold: Annotated[str, flag("The fold that each row was held out in.", "COLUMN")],
+    task: Annotated[str, flag("The summary to take; binary by default.", "|".join(ANY_TASK))] = "binary",
+) -> None:
+    """A summary's mean and spread over folds, and its value on all rows.
+
+    Example:
+      plmetrics across-folds log.csv --fold fold --truth label --score p
+    """
+    from plmetrics.core.options import one_of
+
+    job.table, job.fold = one_of("task", task, ANY_TASK), fold
+
+
+_RELEASED: dict[str, list[Callable[..., None]]] = {
+    "confusion_matrix": [_cells],
+    "compare": [_challengers],
+    "stability": [_per_bin],
+}
+"""Flags that are not their table's options one for one."""
+
+
+def _help(table: Table) -> str:
+    """The docstring up to its first section, and an example."""
+    usual = _EXAMPLES[table.tasks[0]] if table.tasks and "y_true" in table.roles else ""
+    example = [f"  plmetrics {table.command} log.csv {usual}".rstrip(), *filter(None, [table.example])]
+    return f"{table.summary}\n\nExample:\n" + (" " if len(" ".join(example)) < 78 else " \\\n    ").join(example)
+
+
+def table_commands() -> dict[str, Callable[..., None]]:
+    commands: dict[str, Callable[..., None]] = {}
+    for table in TABLES.values():
+        extras = [_reference] if "reference" in table.signature.parameters else []
+        if table.command != "sql":
+            commands[table.command] = TableCommand([table], extras + _RELEASED.get(table.name, []), _help(table))
+    summaries, doc = [TABLES[task] for task in ANY_TASK], inspect.getdoc(_across_folds) or ""
+    commands["across-folds"] = TableCommand(summaries, [_across_folds], doc, without=flags.INTERVALS)
+    return commands | {alias: commands[name] for alias, name in ALIASES.items()}
