@@ -14,11 +14,12 @@ else:
         if name.startswith("_") and name != "__all__":
             raise AttributeError(name)
         api = _importlib.import_module("plmetrics.api")
-        if name == "__all__" or name in api.__all__:
-            return globals().setdefault(name, getattr(api, name))
+        public = [one for one in dir(api) if not one.startswith("_")]
+        if name == "__all__" or name in public:
+            return globals().setdefault(name, getattr(api, name, public))
         from plmetrics.core.registry import suggestion
 
-        raise AttributeError(f"plmetrics has no {name!r}. {suggestion(name, api.__all__)}")
+        raise AttributeError(f"plmetrics has no {name!r}. {suggestion(name, public)}")
 
     def __dir__() -> list[str]:
         return [*__getattr__("__all__"), "__version__"]

@@ -1,7 +1,5 @@
 """Every public name. `plmetrics` loads this on first use. Repeating a name tells type checkers that it is public."""
 
-import typing as _typing
-
 from plmetrics import plot as plot
 from plmetrics.batch.run import FilesResult as FilesResult
 from plmetrics.batch.run import evaluate_files as evaluate_files
@@ -79,6 +77,3 @@ from plmetrics.splits import kfold as kfold
 from plmetrics.splits import leave_one_out as leave_one_out
 from plmetrics.splits import out_of_time as out_of_time
 from plmetrics.states.state import State as State
-
-if not _typing.TYPE_CHECKING:
-    __all__ = [name for name in dir() if not name.startswith("_")]

@@ -90,7 +90,7 @@ def metrics(option: str, given: Sequence[str]) -> list[Metric]:
             options = {str(keyword.arg): _value(keyword.value) for keyword in keywords}
         except (ValueError, TypeError):
             raise cure from None
-        built_in = name.id.lower() in plmetrics.api.__all__
+        built_in = name.id.lower() in dir(plmetrics.api)
         chosen.append(plmetrics.api.metric(name.id.lower() if built_in else name.id, **options))
     return chosen
 

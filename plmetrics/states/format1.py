@@ -152,7 +152,7 @@ def _order(metric: Metric, table: str, given: Mapping[str, Any], own: Collection
         # The matrix gave the order of its cells, and those worth a fixed amount came first.
         return sorted(own, key=lambda name: (name == "total", name.endswith(("_value", "]"))))
     words = _words(metric, table, given, weighted).split()
-    return sorted(own, key=lambda name: ([*map(int, name.split()[1:])] or [math.inf], words.index(name.split()[0])))
+    return sorted(own, key=lambda name: ([*map(float, name.split()[1:]), math.inf], words.index(name.split()[0])))
 
 
 def _words(metric: Metric, table: str, given: Mapping[str, Any], weighted: bool) -> str:
