@@ -59,14 +59,19 @@ def evaluate(
         return _file_by_file(log, request, how, progress)
     notes: list[str] = []
     sources, entry = find(log.source), request.entry
-    long = entry.merges and "ci_method" in entry.signature.parameters and not fold and rough_rows(sources) > LONG_ROWS
+    ranks = entry.merges and {"y_score", "ci"} <= entry.signature.parameters.keys()
+    long = ranks and not fold and rough_rows(sources) > LONG_ROWS
 
-    def answer(rows: pl.LazyFrame, **more: object) -> tuple[pl.DataFrame, list[str]]:
+    def answer(rows: pl.LazyFrame, **more: Any) -> tuple[pl.DataFrame, list[str]]:
         options = request.fitted(rows.collect_schema()) | more
         for name in (name for name, role in entry.roles.items() if role == "condition" and name in options):
             rows, options[name] = flagged(rows, options[name], f"__{name}", name), f"__{name}"
-        # A table that reads all other columns must not meet one that was named under its spelling in the file.
-        rows = rows.drop(_respelled(rows, request.columns()))
+        if not entry.tasks:
+            # It may read all other columns, which must not include the file's own spelling of one that was named.
+            typed = request.columns()
+            rows = rows.select(
+                named(name) for name in rows.collect_schema() if name in typed or not spelled(name, typed)
+            )
         table = in_ranges(rows, request.table, options, progress) if long else None
         tables = Eval(rows) if fold is None else Eval(rows).across_folds(fold)
         plan = getattr(tables, request.table)(**options) if table is None else table.lazy()
@@ -90,10 +95,6 @@ def evaluate(
     if table.height and "n_reference" in table.columns and not table["n_reference"].sum():
         more.append("No group has any reference rows, so there is no index.")
     return Answer(table, request.keys(table) + bool(fold), list(dict.fromkeys([*notes, *more])))
-
-
-def _respelled(rows: pl.LazyFrame, typed: Sequence[str]) -> list[pl.Expr]:
-    return [named(name) for name in rows.collect_schema() if name not in typed and spelled(name, typed)]
 
 
 def _with_reference(request: Request, against: Sequence[str], period: str | None, how: Batch) -> Request:

@@ -1,16 +1,9 @@
 """The flags that commands share, in groups."""
 
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
-
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
 
 
 def flag(help: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
@@ -130,13 +123,15 @@ class Batch:
 
 @dataclass(frozen=True)
 class Output:
-    format: Annotated[Format | None, flag("How to print; table by default.", "table|csv|json")] = None
+    format: Annotated[
+        Literal["table", "csv", "json"] | None, flag("How to print; table by default.", "table|csv|json")
+    ] = None
     output: Annotated[str | None, flag("Write a .csv, .json, .parquet or .xlsx file.", "FILE", "--output", "-o")] = None
 
     @property
     def kind(self) -> str | None:
         """`csv` or `json`, or None for a table."""
-        return None if self.format in (None, Format.table) else str(self.format)
+        return None if self.format == "table" else self.format
 
 
 Plot = Annotated[str | None, flag("Also draw the table, as a .png or .svg file.", "FILE")]

@@ -13,7 +13,7 @@ from typing import Any
 
 from plmetrics.batch.runner import Progress
 from plmetrics.cli.evaluation import Answer
-from plmetrics.cli.flags import Format, Output
+from plmetrics.cli.flags import Output
 from plmetrics.cli.messages import in_flags, say
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.saving import replacing
@@ -95,7 +95,7 @@ def deliver(
     notes = list(answer.notes)
     if output.output is not None:
         writing.write(answer.table, output.output, kind=kind)
-    if output.output is None or output.format is Format.table:
+    if output.output is None or output.format == "table":
         with to_stdout():
             if kind is None:
                 notes += show(answer.table, sys.stdout, keys=answer.keys)

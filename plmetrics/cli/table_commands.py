@@ -66,7 +66,8 @@ def _reader(parameter: Parameter) -> Reader:
 def _flag(table: Table, parameter: Parameter) -> Parameter:
     name, default, reader = parameter.name, parameter.default, _reader(parameter)
     required = default is parameter.empty
-    if name in SHARED:
+    # Where there are no groups, a key such as `time` means something else.
+    if name in SHARED and (table.roles.get(name) != "key" or "by" in table.signature.parameters):
         option = copy.copy(SHARED[name])
     elif reader.type is bool:
         option = switch(flag_of(name) + f"/{flag_of('no_' + name)}" * (default is True), table.described(name))

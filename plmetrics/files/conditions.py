@@ -85,17 +85,15 @@ def _has_values(name: str, frames: Collection[pl.LazyFrame]) -> bool:
 def _fit(value: Node, name: str, dtype: pl.DataType, frames: Collection[pl.LazyFrame]) -> None:
     dated = isinstance(dtype, pl.Date | pl.Datetime)
     if dated and (_is_arithmetic(value) or (value.is_string and not re.match(r"\d{4}-\d\d?-\d", value.name))):
-        raise SQLError(
-            f"sql: column {col(name)} holds dates.", "Write a date in quotes and year first, as '2026-01-31'."
-        )
+        raise SQLError(f"column {col(name)} holds dates.", "Write a date in quotes and year first, as '2026-01-31'.")
     if is_text(dtype) and _is_arithmetic(value) and _has_values(name, frames):
         raise SQLError(
-            f"sql: column {col(name)} holds text, not numbers.",
+            f"column {col(name)} holds text, not numbers.",
             "Put the value in single quotes, as the file spells it.",
         )
     if value.is_string and (dtype == pl.Boolean or dtype.is_numeric()):
         meant = label_in(dtype, value.name)
         if isinstance(meant, str):
             holds = "yes or no" if dtype == pl.Boolean else "numbers"
-            raise SQLError(f"sql: column {col(name)} holds {holds}, so it is never {meant!r}.", "Correct the value.")
+            raise SQLError(f"column {col(name)} holds {holds}, so it is never {meant!r}.", "Correct the value.")
         value.replace(exp.convert(meant))

@@ -8,10 +8,10 @@ import polars as pl
 
 from plmetrics.core.errors import WrongValue, tab
 from plmetrics.plot import figure, inputs, text
-from plmetrics.plot.figure import Chart, Look, Panels, colours, draw, guide, layer, lines, number, tips
+from plmetrics.plot.figure import SQUARE, Chart, Look, Panels, colours, draw, guide, layer, lines, number, tips
 from plmetrics.plot.inputs import MAX_LINES, MAX_PANELS, MAX_POINTS, Groups, Source, Table, choose, drawable, finite
 
-SQUARE, WIDE = (340, 340), (480, 280)
+WIDE = (480, 280)
 MANY_BINS = 50
 _LARGEST = "with the most rows"
 

@@ -1,24 +1,77 @@
-"""Charts with a point for every threshold."""
+"""Charts with a point for every threshold, thinned to fewer points that draw the same line."""
 
 from __future__ import annotations
 
+import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.registry import REGISTRY
-from plmetrics.plot import inputs, text
-from plmetrics.plot.figure import Chart, Layer, Look, Panels, Spec, by_group, colours, draw, guide, layer, number, tips
+from plmetrics.plot import figure, inputs, text
+from plmetrics.plot.figure import SQUARE, Chart, Layer, Look, Panels, Spec, by_group, draw, guide, layer, number, tips
 from plmetrics.plot.inputs import MAX_LINES, MAX_ROWS, Groups, Source, Table, choose, drawable, finite
-from plmetrics.plot.thinning import thin
 
-SQUARE = (340, 340)
 FEW_POINTS = 25
 _LARGEST = "with the most thresholds"
 _RATES = "Rates"
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+STRIP = 0.5
+TOLERANCE = 0.25
+"""In pixels. With the width of a strip, it bounds how far the thinned line strays."""
+
+
+def _outline(x: Floats, y: Floats, strip: float) -> Indices:
+    """The first, last, lowest and highest point in each upright strip. `x` must not decrease."""
+    if len(x) < 3:
+        return np.arange(len(x))
+    edges = np.unique([0, *np.searchsorted(x, np.arange(x[0], x[-1] + strip, strip)), len(x)])
+    return np.unique([(a, a + y[a:b].argmin(), a + y[a:b].argmax(), b - 1) for a, b in pairwise(edges)])
+
+
+def _corners(x: Floats, y: Floats, limit: int) -> tuple[Indices, float]:
+    """At most `limit` points by Douglas-Peucker, and how far the farthest other point is from their line."""
+    points = x + 1j * y
+    kept, spans = {0, len(x) - 1}, list[tuple[float, int, int, int]]()
+
+    def add(a: int, b: int) -> None:
+        if b - a > 1:
+            inner, chord = points[a + 1 : b] - points[a], points[b] - points[a]
+            along = np.clip((inner / chord).real, 0, 1) if chord else 0
+            distance = np.abs(inner - along * chord)
+            heapq.heappush(spans, (-float(distance.max()), a, a + 1 + int(distance.argmax()), b))
+
+    add(0, len(x) - 1)
+    while spans and -spans[0][0] > TOLERANCE and len(kept) < limit:
+        _, a, corner, b = heapq.heappop(spans)
+        kept.add(corner)
+        add(a, corner)
+        add(corner, b)
+    return np.array(sorted(kept)), -spans[0][0] if spans else 0.0
+
+
+def thin(
+    x: Floats, y: Floats, pixel: tuple[float, float], limit: int, *, steps: bool = False
+) -> tuple[Floats, Floats, float]:
+    """The line in at most `limit` points, and a bound in pixels on how far it strays.
+
+    `pixel` is a pixel's size on each axis. With `steps`, each y holds from the x before it.
+    """
+    kept = _outline(x, y, STRIP * pixel[0])
+    x, y = x[kept], y[kept]
+    if steps:
+        x, y = np.repeat(x, 2)[:-1], np.repeat(y, 2)[1:]
+    kept, error = _corners(x / pixel[0], y / pixel[1], limit)
+    return x[kept], y[kept], error + STRIP
 
 
 @dataclass
@@ -142,7 +195,7 @@ def cutoffs(
         for name, part in parts.items():
             line = thinner.line(part.select("x", y=column).drop_nulls(), scale)
             drawn.append(line.with_columns(name=pl.lit(name), **place))
-    colour = by_group(groups) if groups.title else colours("label", None, labels)
+    colour = by_group(groups) if groups.title else figure.colours("label", None, labels)
     encoding = {"x": number("x", "Threshold"), "y": number("y", None), "color": colour}
     layers = _marks(encoding, tips(name="Group", label="Metric", x="Threshold", y="Value"))
     panels = Panels(None, 3 if groups.title else 1, own=["y"], by="panel", order="place")

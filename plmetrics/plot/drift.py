@@ -8,9 +8,21 @@ from dataclasses import replace
 import polars as pl
 
 from plmetrics.plot import figure, inputs, text
-from plmetrics.plot.figure import COLOURS, GREY, Chart, Layer, Look, Panels, Spec, draw, guide, layer, number, tips
-from plmetrics.plot.inputs import MAX_PANELS, MAX_POINTS, Source, Table, choose, finite
-from plmetrics.plot.summaries import ROW_PIXELS
+from plmetrics.plot.figure import (
+    COLOURS,
+    ROW_PIXELS,
+    Chart,
+    Layer,
+    Look,
+    Panels,
+    Spec,
+    draw,
+    guide,
+    layer,
+    number,
+    tips,
+)
+from plmetrics.plot.inputs import MAX_PANELS, MAX_POINTS, Table, choose, finite
 from plmetrics.plot.timeline import SIZE, time_key, timeline
 
 MONITOR, ACT = 0.1, 0.25
@@ -42,9 +54,8 @@ def stability(
 
     `time` names the key that holds time, by default the last one of dates. A key of numbers or text must be named.
     """
-    look, rows = Look(title, width, height), inputs.checked("stability", table, "stability")
-    source = Source.of(rows, [*inputs.before(rows, "column"), "column"], y="stability_index")
-    source = replace(source, rows=source.rows.with_columns(finite("y")))
+    look, source = Look(title, width, height), inputs.read("stability", table, "stability", keyed=1)
+    source = replace(source, rows=source.rows.select(*source.keys, y=finite("stability_index")))
     if key := time_key("stability", source, time):
         line = timeline(source, key, pl.col("y"), "whose latest index is highest", look.size(*SIZE)[0])
         y, bands = _banded("y", line.groups.rows["y"])
@@ -53,14 +64,8 @@ def stability(
     groups = choose(source, MAX_POINTS, pl.col("y").max(), "with the highest index", ranked=True)
     (x, bands), y = _banded("x", groups.rows["y"]), figure.row_names(groups)
     bars = {"x": {**x, "stack": None}, "y": y, "tooltip": tips(name="Group", y="Index")}
-    layers = [
-        *bands,
-        layer("bar", bars, color=COLOURS[0], height={"band": 0.7}),
-        layer("text", figure.beside(y), color=GREY, align="left", dx=8),
-    ]
-    rows = groups.rows.with_columns(label=figure.written(groups.rows["y"]))
-    size = 400, ROW_PIXELS * max(2, len(groups.names))
-    return draw(rows, layers, "Stability", [_BANDS, *groups.notes], look, size)
+    layers = [*bands, layer("bar", bars, color=COLOURS[0], height={"band": 0.7})]
+    return figure.listed(groups, layers, y, "Stability", _BANDS, look)
 
 
 def _bin_names(bins: list[str | None]) -> pl.Series:
@@ -79,9 +84,7 @@ def stability_bins(
     table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None
 ) -> Chart:
     """Each bin's share of the reference and of the rows, from `eval.stability_bins`. The most moved come first."""
-    look, rows = Look(title, width, height), inputs.checked("stability_bins", table, "stability_bins")
-    own = {name: name for name in ("bin", "share", "share_reference", "contribution")}
-    source = Source.of(rows, [*inputs.before(rows, "column"), "column"], **own)
+    look, source = Look(title, width, height), inputs.read("stability_bins", table, "stability_bins", keyed=1)
     moved = pl.col("contribution")
     groups = choose(source, MAX_PANELS, moved.sum(), "with the highest index", ranked=True, thinned=True)
     bins = groups.rows.filter(moved.fill_null(0).rank("ordinal", descending=True).over("name") <= MAX_BINS)
@@ -103,10 +106,8 @@ def stability_bins(
         "tooltip": tips(name="Group", label="Bin", y="Share"),
     }
     size = 360 if len(groups.names) == 1 else 220, ROW_PIXELS * max([3, *(part.height for part in parts)])
-    rows, panels = (
-        pl.concat(parts) if parts else bins,
-        Panels(groups.title if len(source.keys) > 1 else None, own=["y"]),
-    )
+    rows = pl.concat(parts) if parts else bins
+    panels = Panels(groups.title if len(source.keys) > 1 else None, own=["y"])
     # Vega-Lite cannot offset bars within an axis that each panel scales for itself.
     thick = min(9.0, 0.4 * look.size(*size)[1] * ROW_PIXELS / size[1])
     shift = {"expr": f"datum.side == 'Current' ? {thick / 2} : {-thick / 2}"}

@@ -28,6 +28,8 @@ COLOURS = ["#3f90da", "#ffa90e", "#bd1f01", "#832db6", "#94a4a2", "#a96b59", "#e
 GREY = "#555555"
 MIN_PIXELS, MAX_PIXELS = 50, 4_000
 LABEL_PIXELS = 420
+ROW_PIXELS = 22
+SQUARE = (340, 340)
 _FONTS: Spec = {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "titleLimit": LABEL_PIXELS}
 
 
@@ -93,9 +95,19 @@ def row_names(groups: Groups) -> Spec:
     return category("name", groups.title, groups.names, **above)
 
 
-def beside(y: Spec) -> Spec:
+def beside(y: Spec) -> Layer:
     """Each row's `label`, at the right edge."""
-    return {"x": {"value": "width"}, "y": y, "text": {"field": "label", "type": "nominal"}}
+    place = {"x": {"value": "width"}, "y": y, "text": {"field": "label", "type": "nominal"}}
+    return layer("text", place, color=GREY, align="left", dx=8)
+
+
+def listed(groups: Groups, layers: Sequence[Layer], y: Spec, title: str, note: str, look: Look) -> Chart:
+    """A row for each group, with its value written beside it."""
+    rows, size = (
+        groups.rows.with_columns(label=written(groups.rows["y"])),
+        (400, ROW_PIXELS * max(2, len(groups.names))),
+    )
+    return draw(rows, [*layers, beside(y)], title, [note, *groups.notes], look, size)
 
 
 def written(values: pl.Series) -> pl.Series:

@@ -85,9 +85,10 @@ def before(table: pl.DataFrame, *own: str) -> list[str]:
     return table.columns[: min(table.columns.index(name) for name in own)]
 
 
-def read(chart: str, table: Table, kind: str) -> Source:
+def read(chart: str, table: Table, kind: str, keyed: int = 0) -> Source:
+    """The table's keys and own columns, of which the first `keyed` count as keys."""
     rows, own = checked(chart, table, kind), TABLES[kind].columns
-    return Source.of(rows, before(rows, *own), **{name: name for name in own})
+    return Source.of(rows, [*before(rows, *own), *own[:keyed]], **{name: name for name in own[keyed:]})
 
 
 def pick(chart: str, what: str, name: object, known: Sequence[str]) -> str:

@@ -12,9 +12,9 @@ import plmetrics.plot
 from plmetrics.core.errors import WrongValue
 from plmetrics.plot import figure, text
 from plmetrics.plot.curves import is_rate
-from plmetrics.plot.figure import COLOURS, GREY, Chart, Look, category, draw, layer, number
+from plmetrics.plot.figure import COLOURS, ROW_PIXELS, Chart, Look, category, draw, layer, number
 from plmetrics.plot.inputs import OVERVIEW, finite
-from plmetrics.plot.summaries import ROW_PIXELS, over_time, segments
+from plmetrics.plot.summaries import over_time, segments
 from plmetrics.tables.catalogue import Table
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def _bars(row: pl.DataFrame, metrics: Sequence[str], title: str, **scale: Any) -
             layer("tick", {"x": {**x, "field": "baseline"}, "y": y}, color=COLOURS[1], thickness=3, opacity=1)
         )
         notes.append("Orange marks a model that knows nothing.")
-    layers.append(layer("text", figure.beside(y), color=GREY, align="left", dx=8))
+    layers.append(figure.beside(y))
     return draw(rows, layers, title, [" ".join(notes)], Look(None, None, None), (400, ROW_PIXELS * len(names)))
 
 

@@ -11,11 +11,10 @@ import polars as pl
 from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.registry import REGISTRY
 from plmetrics.plot import figure, inputs, text
-from plmetrics.plot.figure import COLOURS, GREY, Chart, Look, draw, guide, layer, number, tips
+from plmetrics.plot.figure import COLOURS, Chart, Look, draw, guide, layer, number, tips
 from plmetrics.plot.inputs import MAX_POINTS, Source, Table, choose, finite
 from plmetrics.plot.timeline import SIZE, time_key, timeline
 
-ROW_PIXELS = 22
 _METHODS = "eval.binary, eval.multiclass, eval.regression or eval.compare"
 
 
@@ -117,15 +116,8 @@ def over_time(
         notes.append(f"The dashed line is the reference, {float(reference):,.4g}.")
     elif measure.difference:
         layers.append(guide(y=0))
-    notes = [" ".join(notes), *line.groups.notes]
-    return draw(
-        line.groups.rows,
-        [*layers, *line.lines(y)],
-        f"{measure.label}{',' * measure.difference} over time",
-        notes,
-        look,
-        SIZE,
-    )
+    notes, heading = [" ".join(notes), *line.groups.notes], f"{measure.label}{',' * measure.difference} over time"
+    return draw(line.groups.rows, [*layers, *line.lines(y)], heading, notes, look, SIZE)
 
 
 def segments(
@@ -147,8 +139,5 @@ def segments(
         layers.append(layer("rule", ends, color=COLOURS[0], strokeWidth=2))
         notes.append("Lines are confidence intervals.")
     layers.append(layer("circle", {"x": x, "y": y, "tooltip": tooltip}, color=COLOURS[0], size=60, opacity=1))
-    layers.append(layer("text", figure.beside(y), color=GREY, align="left", dx=8))
-    rows = groups.rows.with_columns(label=figure.written(groups.rows["y"]))
     heading = f"{measure.label}{',' * measure.difference} by {groups.title}" if groups.title else measure.label
-    size = 400, ROW_PIXELS * max(2, len(groups.names))
-    return draw(rows, layers, heading, [" ".join(notes), *groups.notes], look, size)
+    return figure.listed(groups, layers, y, heading, " ".join(notes), look)

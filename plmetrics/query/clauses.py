@@ -36,7 +36,7 @@ def resolve_names(select: exp.Select, scope: Scope) -> None:
             else:
                 node.replace(exp.Paren(this=aliases[alias].copy())).meta["from_alias"] = True
                 if sum(1 for _ in (root.parent or root).walk()) > MAX_NODES:
-                    raise SQLError("sql: the aliases expand too far.", "Split the query into steps with WITH.")
+                    raise SQLError("the aliases expand too far.", "Split the query into steps with WITH.")
 
     for join in select.args.get("joins") or ():
         if on := join.args.get("on"):
@@ -144,7 +144,7 @@ def at_position(node: Node, projections: list[Node], clause: str) -> int | None:
     if not (isinstance(node, exp.Literal) and not node.is_string and node.name.isdecimal()):
         return None
     if not 1 <= int(node.name) <= len(projections):
-        raise SQLError(f"sql: {clause} {node.name} is not from 1 to {len(projections)}, the number of columns.")
+        raise SQLError(f"{clause} {node.name} is not from 1 to {len(projections)}, the number of columns.")
     return int(node.name) - 1
 
 
@@ -153,7 +153,7 @@ def grouping_sets(group: exp.Group | None, projections: list[Node]) -> list[list
     if group is None:
         return [[]]
     if group.args.get("totals"):
-        raise SQLError("sql: WITH TOTALS is not supported.", "Use ROLLUP.")
+        raise SQLError("WITH TOTALS is not supported.", "Use ROLLUP.")
     if group.args.get("all") and not group.expressions:
         return [[p.copy() for p in projections if _is_key(p)]]
 
@@ -170,9 +170,7 @@ def grouping_sets(group: exp.Group | None, projections: list[Node]) -> list[list
         if not isinstance(node, exp.Rollup | exp.Cube):
             return [keys(node)]
         if not node.expressions:
-            raise SQLError(
-                f"sql: WITH {node.key.upper()} is not supported.", f"Write GROUP BY {node.key.upper()} (a, b)."
-            )
+            raise SQLError(f"WITH {node.key.upper()} is not supported.", f"Write GROUP BY {node.key.upper()} (a, b).")
         parts = [keys(item) for item in node.expressions]
         sizes = range(len(parts), -1, -1)
         if isinstance(node, exp.Rollup):
@@ -187,7 +185,7 @@ def grouping_sets(group: exp.Group | None, projections: list[Node]) -> list[list
             found = [a + b for a, b in product(found, element)]
     for key in chain(*found):
         if any(is_aggregate(node) or isinstance(node, exp.Window) for node in own_nodes(key)):
-            raise SQLError(f"sql: GROUP BY cannot hold an aggregate or a window, but has {text_of(key)}.")
+            raise SQLError(f"GROUP BY cannot hold an aggregate or a window, but has {text_of(key)}.")
     return found
 
 
@@ -199,4 +197,4 @@ def _is_key(projection: Node) -> bool:
 
 def _limit(sets: int) -> None:
     if sets > MAX_GROUPING_SETS:
-        raise SQLError(f"sql: GROUP BY has over {MAX_GROUPING_SETS} grouping sets.", "List the ones that you need.")
+        raise SQLError(f"GROUP BY has over {MAX_GROUPING_SETS} grouping sets.", "List the ones that you need.")

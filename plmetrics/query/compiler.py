@@ -83,7 +83,7 @@ class _Compiler:
             ours = any(map(is_ours, own_nodes(node)))
             return Stages(self.engine, self.references).run(node) if ours else self.engine.run(node)
         if not isinstance(node, exp.SetOperation | exp.Subquery | exp.Values):
-            raise SQLError(f"sql: {text_of(node)} is not supported as a table.")
+            raise SQLError(f"{text_of(node)} is not supported as a table.")
         if isinstance(node, exp.Values):
             first = self.engine.run(exp.Values(expressions=node.expressions))
         else:
@@ -100,7 +100,7 @@ class _Compiler:
         for ordered in node.args["order"].expressions if node.args.get("order") else ():
             for name in own_nodes(ordered):
                 if is_ours(name):
-                    raise SQLError(f"sql: {name.name} cannot order a union.", "Select it, and order by its name.")
+                    raise SQLError(f"{name.name} cannot order a union.", "Select it, and order by its name.")
                 if is_bare(name) and not is_all(name):
                     columns = first.collect_schema().names()
                     if (found := match(name.this, columns)) is None:
@@ -112,7 +112,7 @@ class _Compiler:
         if not (ctes := node.args.get("with_")):
             return tables
         if ctes.args.get("recursive"):
-            raise SQLError("sql: WITH RECURSIVE is not supported.")
+            raise SQLError("WITH RECURSIVE is not supported.")
         node.set("with_", None)
         for cte in ctes.expressions:
             before = self.selects
@@ -128,24 +128,22 @@ class _Compiler:
     def _count(self, selects: int) -> None:
         self.selects += selects
         if self.selects > MAX_SELECTS:
-            raise SQLError(
-                f"sql: the query has over {MAX_SELECTS} SELECTs, counting each use of a CTE.", "Split it up."
-            )
+            raise SQLError(f"the query has over {MAX_SELECTS} SELECTs, counting each use of a CTE.", "Split it up.")
 
     def _prepare(self, select: exp.Select, tables: Tables, outer: Scope | None) -> None:
         """Point the SELECT's sources at registered frames, and spell its names exactly."""
         self._count(1)
         if select.args.get("laterals"):
-            raise SQLError("sql: LATERAL is not supported.")
+            raise SQLError("LATERAL is not supported.")
         if select.args.get("sample"):
-            raise SQLError("sql: TABLESAMPLE is not supported.")
+            raise SQLError("TABLESAMPLE is not supported.")
         joins = select.args.get("joins") or []
         sources: dict[str, Sequence[str]] = {}
         merged: set[str] = set()
         for holder in [select.args["from_"], *joins] if select.args.get("from_") else []:
             alias, frame = self._source(holder.this, tables)
             if alias in sources:
-                raise SQLError(f"sql: two tables are called {alias!r}.", "Give one another name with AS.")
+                raise SQLError(f"two tables are called {alias!r}.", "Give one another name with AS.")
             columns = frame.collect_schema().names()
             holder.set("this", exp.table_(self.engine.register(frame), alias=quoted(alias)))
             for name in holder.args.get("using") or ():
@@ -180,7 +178,7 @@ class _Compiler:
                 if error.name not in (*scope.sources, *scope.columns):
                     raise
                 raise SQLError(
-                    f"sql: a subquery with a metric or a union cannot read {error.name!r} from the outer query.",
+                    f"a subquery with a metric or a union cannot read {error.name!r} from the outer query.",
                     "Group it, and join the result.",
                 ) from None
 
@@ -196,7 +194,7 @@ class _Compiler:
         elif isinstance(node, exp.Table):
             if not self.allow_file_reads:
                 raise SQLError(
-                    f"sql: {text_of(node.this)} would read a file, which is off.",
+                    f"{text_of(node.this)} would read a file, which is off.",
                     f"Pass the data as a table, or pass {opt('allow_file_reads', True)}.",
                 )
             frame = self.engine.run(exp.select("*").from_(exp.Table(this=node.this.copy())), reads_files=True)
@@ -209,7 +207,7 @@ def _refuse_others(node: Node, *handled: str) -> None:
     """A table is rebuilt from its parts, so any part that is not handled would be lost."""
     for part, value in node.args.items():
         if value and part not in ("this", "alias", *handled):
-            raise SQLError(f"sql: {_SPELLING.get(part, part.upper())} is not supported in {text_of(node)}.")
+            raise SQLError(f"{_SPELLING.get(part, part.upper())} is not supported in {text_of(node)}.")
 
 
 def _keep_order_aliases(select: exp.Select, scope: Scope) -> None:
@@ -227,5 +225,5 @@ def _renamed(frame: pl.LazyFrame, node: Node) -> pl.LazyFrame:
         return frame
     old = frame.collect_schema().names()
     if len(names) > len(old):
-        raise SQLError(f"sql: {node.alias!r} is given {len(names)} column names, but has {len(old)} columns.")
+        raise SQLError(f"{node.alias!r} is given {len(names)} column names, but has {len(old)} columns.")
     return frame.rename(dict(zip(old, names, strict=False)))

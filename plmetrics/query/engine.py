@@ -44,13 +44,13 @@ class Engine:
             for call in node.find_all(exp.Anonymous):
                 if not isinstance(call.parent, exp.Table):
                     require_function(call.name)
-            raise SQLError(f"sql: {error}") from None
+            raise SQLError(f"{error}") from None
 
 
 def require_function(name: str) -> None:
     known = [*REGISTRY, *ROW_WISE, *pl.SQLContext().execute("SHOW FUNCTIONS", eager=True).to_series()]
     if name.lower() not in known:
-        raise SQLError(f"sql: there is no function {name.lower()!r}.", suggestion(name.lower(), known)) from None
+        raise SQLError(f"there is no function {name.lower()!r}.", suggestion(name.lower(), known)) from None
 
 
 class Pending:

@@ -106,7 +106,7 @@ def refuse_nesting(root: Node) -> None:
                 nested = metric_name(inner) or (is_aggregate(inner) and is_aggregate(node))
                 if nested and inner is not node and inner is not called(node):
                     raise SQLError(
-                        f"sql: nested metrics and aggregates are not supported: {called(inner).name} is inside "
+                        f"nested metrics and aggregates are not supported: {called(inner).name} is inside "
                         f"{called(node).name}.",
                         "Compute the inner one in a subquery.",
                     )
@@ -129,7 +129,7 @@ class Calls:
         conditions = []
         while isinstance(node, WRAPPERS):
             if not isinstance(node, exp.Filter):
-                raise SQLError(f"sql: {text_of(node)} is not supported. A metric takes only FILTER and OVER.")
+                raise SQLError(f"{text_of(node)} is not supported. A metric takes only FILTER and OVER.")
             conditions.append(self.evaluate(node.expression.this))
             node = node.this
         definition = REGISTRY[metric_name(node) or ""]
@@ -140,10 +140,10 @@ class Calls:
         call = definition.call(**given)
         for role, source in call.given().items():
             if role.startswith("matrix") and isinstance(source, str | pl.Expr):
-                raise SQLError(f"sql: {definition.name}: a column in {arg(role)} is not supported.", "Use a number.")
+                raise SQLError(f"{definition.name}: a column in {arg(role)} is not supported.", "Use a number.")
             if isinstance(source, str):
                 raise SQLError(
-                    f"sql: {definition.name}: {arg(role)} is the text {source!r}.",
+                    f"{definition.name}: {arg(role)} is the text {source!r}.",
                     "For a column, leave out the single quotes.",
                 )
         return call.expression()
@@ -156,32 +156,30 @@ class Calls:
             if isinstance(
                 argument, exp.Distinct | exp.Order | exp.Limit | exp.Star | exp.IgnoreNulls | exp.RespectNulls
             ):
-                raise SQLError(f"sql: {name} does not support {argument.key.upper()} among its arguments.")
+                raise SQLError(f"{name} does not support {argument.key.upper()} among its arguments.")
             if isinstance(argument, exp.Kwarg):
                 option = next((p for p in parameters if p.lower() == argument.this.name.lower()), argument.this.name)
                 if option not in parameters:
-                    raise SQLError(f"sql: {name} has no option {option!r}.", nearest(option, parameters))
+                    raise SQLError(f"{name} has no option {option!r}.", nearest(option, parameters))
                 argument = argument.expression
             elif position < len(inputs) and not isinstance(node.expressions[max(position - 1, 0)], exp.Kwarg):
                 option = inputs[position]
             else:
-                raise SQLError(
-                    f"sql: {name} takes ({', '.join(inputs)}).", "Name any other argument, as in weight => w."
-                )
+                raise SQLError(f"{name} takes ({', '.join(inputs)}).", "Name any other argument, as in weight => w.")
             if option in given:
-                raise SQLError(f"sql: {name} is given {arg(option)} twice.")
+                raise SQLError(f"{name} is given {arg(option)} twice.")
             if "Columns" in str(parameters[option].annotation):
                 given[option] = self._columns(argument, name, option)
             else:
                 given[option] = self._value(argument, option, is_input=option in inputs)
         if absent := [p.name for p in parameters.values() if p.default is p.empty and p.name not in given]:
-            raise SQLError(f"sql: {name} needs {arg(absent[0])}, as in {absent[0]} => value.")
+            raise SQLError(f"{name} needs {arg(absent[0])}, as in {absent[0]} => value.")
         return given
 
     def _columns(self, node: Node, name: str, option: str) -> list[pl.Expr]:
         items = node.expressions if isinstance(node, exp.Array) else [node]
         if any(self._constant(item) is not _NOT_CONSTANT for item in items):
-            raise SQLError(f"sql: {name}: {arg(option)} takes columns, not a constant.", "Leave out any single quotes.")
+            raise SQLError(f"{name}: {arg(option)} takes columns, not a constant.", "Leave out any single quotes.")
         return [self.evaluate(item) for item in items]
 
     def _value(self, node: Node, option: str, *, is_input: bool) -> Any:

@@ -19,7 +19,7 @@ def match(name: exp.Identifier, known: Collection[str]) -> str | None:
         return name.name
     alike = [] if name.quoted else sorted({other for other in known if other.casefold() == name.name.casefold()})
     if len(alike) > 1:
-        raise SQLError(f"sql: {name.name!r} could be any of {alike}.", "Write one exactly, in double quotes.")
+        raise SQLError(f"{name.name!r} could be any of {alike}.", "Write one exactly, in double quotes.")
     return alike[0] if alike else None
 
 
@@ -33,7 +33,7 @@ class _UnknownColumn(UnknownName, UnknownColumnError):
 
 def unknown(kind: str, name: str, known: Collection[str]) -> SQLError:
     refusal, shown = (_UnknownColumn, col(name)) if kind == "column" else (UnknownName, repr(name))
-    error = refusal(f"sql: there is no {kind} {shown}.", nearest(name, known) if known else "None was passed.")
+    error = refusal(f"there is no {kind} {shown}.", nearest(name, known) if known else "None was passed.")
     error.name = name
     return error
 
@@ -81,7 +81,7 @@ class Scope:
             source, *others = [alias for alias, names in self.sources.items() if name in names]
             if others:
                 raise SQLError(
-                    f"sql: {col(name)} is in both {source!r} and {others[0]!r}.", f"Qualify it, as {source}.{name}."
+                    f"{col(name)} is in both {source!r} and {others[0]!r}.", f"Qualify it, as {source}.{name}."
                 )
         node.set("this", quoted(name))
         node.set("table", None if source is None else quoted(source))
@@ -99,7 +99,7 @@ def resolve_star(star: exp.Star, scope: Scope) -> list[str]:
     for node in [*(star.args.get("except_") or ()), *(item.unalias() for item in renames), *replaced]:
         name = node.this if is_bare(node) else node
         if not isinstance(name, exp.Identifier):
-            raise SQLError(f"sql: EXCLUDE, RENAME and REPLACE take plain column names, not {text_of(node)}.")
+            raise SQLError(f"EXCLUDE, RENAME and REPLACE take plain column names, not {text_of(node)}.")
         if (found := match(name, columns)) is None:
             raise unknown("column", name.name, columns)
         node.replace(quoted(found))

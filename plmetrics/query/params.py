@@ -29,19 +29,19 @@ class Params:
         used = {node.name for node in query.find_all(exp.Placeholder)}
         for name in sorted(used - self.values.keys()):
             hint = nearest(name, self.values) if self.values and not self.positional else f"Pass it in {opt('params')}."
-            raise SQLError(f"sql: the parameter {name!r} has no value.", hint)
+            raise SQLError(f"the parameter {name!r} has no value.", hint)
         for node in query.find_all(exp.Placeholder):
             if isinstance(node.parent, exp.Ordered | exp.Group):
                 raise SQLError(
-                    f"sql: the parameter {node.name!r} is a value, so it cannot name a column in ORDER BY or GROUP BY."
+                    f"the parameter {node.name!r} is a value, so it cannot name a column in ORDER BY or GROUP BY."
                 )
             if node.arg_key == "field" and not _is_list(self.values[node.name]):
-                raise SQLError(f"sql: the parameter {node.name!r} follows IN, so it must be a list.")
+                raise SQLError(f"the parameter {node.name!r} follows IN, so it must be a list.")
             if node.arg_key == "this" and isinstance(node.parent, exp.Table | exp.Column | exp.TableAlias):
-                raise SQLError(f"sql: the parameter {node.name!r} is a value, so it cannot name a table or column.")
+                raise SQLError(f"the parameter {node.name!r} is a value, so it cannot name a table or column.")
         if self.positional and len(self.values) > len(used):
             raise SQLError(
-                f"sql: {arg('params')} has {len(self.values)} values, but the query has {len(used)} placeholders."
+                f"{arg('params')} has {len(self.values)} values, but the query has {len(used)} placeholders."
             )
 
     def bind(self, root: Node, as_table: Callable[[pl.LazyFrame], Node]) -> Node:
@@ -54,7 +54,7 @@ class Params:
                 if any(isinstance(item, exp.Subquery) for item in items):
                     # Polars takes no subquery among a list's items, so the whole list becomes a table.
                     if parent.expressions not in ([], [node]):
-                        raise SQLError(f"sql: the list {node.name!r} must stand alone after IN.")
+                        raise SQLError(f"the list {node.name!r} must stand alone after IN.")
                     listed = exp.Subquery(this=as_table(pl.LazyFrame({"value": list(value)})))
                     parent.set("query", listed)
                     items = []

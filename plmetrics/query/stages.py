@@ -51,7 +51,7 @@ def _refuse_correlation(query: Node) -> None:
     for node in query.find_all(exp.Column):
         if node.table and not node.args.get("db") and node.table not in own and node.this.args.get("quoted"):
             raise SQLError(
-                f"sql: a subquery that reads the outer column {text_of(node)} is not supported beside a metric.",
+                f"a subquery that reads the outer column {text_of(node)} is not supported beside a metric.",
                 "Use a JOIN.",
             )
 
@@ -79,14 +79,14 @@ class Stages:
 
     def run(self, select: exp.Select) -> pl.LazyFrame:
         if other := [clause for clause, value in select.args.items() if value and clause not in _KNOWN]:
-            raise SQLError(f"sql: {other[0].upper()} is not supported beside a metric.", "Put it in a subquery.")
+            raise SQLError(f"{other[0].upper()} is not supported beside a metric.", "Put it in a subquery.")
         for node in chain(*map(own_nodes, select.args.get("joins") or ())):
             if is_ours(node):
-                raise SQLError(f"sql: {node.name} is not supported in a JOIN condition.", "Compute it in a subquery.")
+                raise SQLError(f"{node.name} is not supported in a JOIN condition.", "Compute it in a subquery.")
         refuse_nesting(select)
         names = self._flatten(select)
         if duplicate := next((name for i, name in enumerate(names) if name in names[:i]), None):
-            raise SQLError(f"sql: two output columns would be called {duplicate!r}.", "Name one of them with AS.")
+            raise SQLError(f"two output columns would be called {duplicate!r}.", "Name one of them with AS.")
         self._filter(select, "where")
         outputs = [p.unalias() for p in select.expressions]
         later = [select.args[clause] for clause in _LATER[1:] if select.args.get(clause)]
@@ -119,7 +119,7 @@ class Stages:
         if where and source.args.get("from_") and not any(map(is_ours, own_nodes(where))):
             source.set("where", where.pop())
         elif where and (node := next((n for n in own_nodes(where) if metric_name(n)), None)):
-            raise SQLError(f"sql: {node.name} cannot be in WHERE.", "Use HAVING, or QUALIFY if it has OVER.")
+            raise SQLError(f"{node.name} cannot be in WHERE.", "Use HAVING, or QUALIFY if it has OVER.")
         stars, names = [], []
         outputs: list[Node] = []
         for projection in select.expressions:
@@ -152,7 +152,7 @@ class Stages:
             if not isinstance(node, exp.Column):
                 return None
             if is_star(node):
-                raise SQLError(f"sql: {text_of(node)} is not supported inside an expression.", "Use * or a column.")
+                raise SQLError(f"{text_of(node)} is not supported inside an expression.", "Use * or a column.")
             if (text := text_of(node)) not in read:
                 read[text] = exp.alias_(node.copy(), self._fresh(node.name), quoted=True)  # type: ignore[assignment]
             return column(read[text].alias)
@@ -220,11 +220,11 @@ class Stages:
                 return column(found[key])
             if is_grouping(node):
                 if not all(meaning(argument) in keys for argument in node.expressions):
-                    raise SQLError("sql: GROUPING takes only expressions that are in GROUP BY.")
+                    raise SQLError("GROUPING takes only expressions that are in GROUP BY.")
                 groupings[name := self._fresh("grouping")] = [keys[meaning(argument)] for argument in node.expressions]
                 return column(name)
             if isinstance(node, exp.Column):
-                raise SQLError(f"sql: {col(node.name)} is not in GROUP BY.", "Add it there, or put it in an aggregate.")
+                raise SQLError(f"{col(node.name)} is not in GROUP BY.", "Add it there, or put it in an aggregate.")
             return None
 
         self._everywhere(select, grouped)
@@ -266,7 +266,7 @@ class Stages:
 
         value = self.engine.expression(_rewrite(node, operand))
         if not value.meta.is_scalar():
-            raise SQLError(f"sql: {text_of(node)} is not one value for each group.", "Make its settings constants.")
+            raise SQLError(f"{text_of(node)} is not one value for each group.", "Make its settings constants.")
         return value
 
     def _window(self, node: exp.Window) -> Node:
@@ -274,7 +274,7 @@ class Stages:
             return column(self._column(node))
         if node.args.get("spec") or node.args.get("order"):
             what = "a window frame" if node.args.get("spec") else "ORDER BY, which implies a window frame,"
-            raise SQLError(f"sql: {what} is not supported for {name}.", "Use OVER (PARTITION BY ...) alone.")
+            raise SQLError(f"{what} is not supported for {name}.", "Use OVER (PARTITION BY ...) alone.")
         if (key := meaning(node)) not in self._known:
             value = self.calls.metric(node.this)
             partition = [named(self._column(part)) for part in node.args.get("partition_by") or ()]

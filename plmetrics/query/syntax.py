@@ -13,18 +13,22 @@ from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ErrorLevel, ParseError, TokenError, UnsupportedError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from plmetrics.core.errors import WrongType, WrongValue, phrase
+from plmetrics.core.errors import WrongType, WrongValue, marked, phrase
 
 Node = exp.Expr
 
 MAX_LENGTH = 200_000
 MAX_BRACKETS = 32
 MAX_DEPTH = 300
-TOO_DEEP = "sql: the query is nested too deeply.", "Split it into steps with WITH."
+TOO_DEEP = "the query is nested too deeply.", "Split it into steps with WITH."
 
 
 class SQLError(WrongValue):
     """A query that cannot be run."""
+
+    def __init__(self, cause: str, cure: str = "") -> None:
+        # A copy is made from the whole text.
+        super().__init__(f"sql: {marked(cause).removeprefix('sql: ')}", cure)
 
 
 class SQLSyntaxError(SQLError):
@@ -106,9 +110,7 @@ def parse(text: str) -> Node:
     if not isinstance(text, str):
         raise WrongType(f"sql: the query must be text, not {type(text).__name__}.")
     if len(text) > MAX_LENGTH:
-        raise SQLError(
-            f"sql: the query has over {MAX_LENGTH:,} characters.", "Pass long lists as a table, and join it."
-        )
+        raise SQLError(f"the query has over {MAX_LENGTH:,} characters.", "Pass long lists as a table, and join it.")
     text = text.removeprefix("\ufeff")
     try:
         statements = _DIALECT.parser().parse(list(_normalised(_DIALECT.tokenize(text))), text)
@@ -125,17 +127,15 @@ def parse(text: str) -> Node:
         raise SQLError(*TOO_DEEP) from None
     queries = [statement for statement in statements if statement and not isinstance(statement, exp.Semicolon)]
     if len(queries) != 1:
-        raise SQLError(f"sql: give exactly one query, not {len(queries)} statements.")
+        raise SQLError(f"give exactly one query, not {len(queries)} statements.")
     (query,) = queries
     writes = next(query.find_all(exp.DML, exp.DDL, exp.Into, exp.Command), None)
     if writes or not isinstance(query, exp.Query | exp.Values):
         refused = writes or query
         kind = (refused.name if isinstance(refused, exp.Command) else refused.key).upper()
-        raise SQLError(f"sql: only SELECT queries run, and nothing is written, so {kind} is refused.")
+        raise SQLError(f"only SELECT queries run, and nothing is written, so {kind} is refused.")
     if _depth(query) > MAX_DEPTH:
-        raise SQLError(
-            f"sql: the query is nested over {MAX_DEPTH} deep.", "Use IN for a long chain of OR, or split it."
-        )
+        raise SQLError(f"the query is nested over {MAX_DEPTH} deep.", "Use IN for a long chain of OR, or split it.")
     return query
 
 
@@ -147,21 +147,19 @@ def check_condition(text: str) -> None:
         raise _unclosed(text) from None
     depths = list(accumulate((kind is TokenType.L_PAREN) - (kind is TokenType.R_PAREN) for kind in kinds))
     if not depths or min(depths) < 0 or depths[-1]:
-        raise SQLError("sql: it is empty, or its brackets do not match.")
+        raise SQLError("it is empty, or its brackets do not match.")
 
 
 def _normalised(words: list[Token]) -> Iterator[Token]:
     """Every placeholder as `:name`, and an option's name as a plain word even if it is a keyword."""
     depth = anonymous = 0
     if {TokenType.PLACEHOLDER, TokenType.PARAMETER} <= {token.token_type for token in words}:
-        raise SQLError("sql: the query mixes ? with $ placeholders.", "Use one style.")
+        raise SQLError("the query mixes ? with $ placeholders.", "Use one style.")
     for before, token, after in zip([None, *words], words, [*words[1:], None], strict=False):
         kind = token.token_type
         depth += (kind in (TokenType.L_PAREN, TokenType.L_BRACKET)) - (kind in (TokenType.R_PAREN, TokenType.R_BRACKET))
         if depth > MAX_BRACKETS:
-            raise SQLError(
-                f"sql: brackets are nested over {MAX_BRACKETS} deep.", "Split the query into steps with WITH."
-            )
+            raise SQLError(f"brackets are nested over {MAX_BRACKETS} deep.", "Split the query into steps with WITH.")
         place = token.line, token.col, token.start, token.end
         if kind == TokenType.PLACEHOLDER:
             anonymous += 1
@@ -180,7 +178,7 @@ def _at(text: str, line: int, offset: int, cause: str) -> SQLSyntaxError:
     shown, start = "".join(re.split(r"\r\n?|\n", text)[line - 1 : line]).replace("\t", " "), max(offset - 60, 0)
     pointer = f":\n{shown[start : offset + 40]}\n{' ' * (offset - 1 - start)}^\n"
     place = phrase("pointer", pointer, rest=shown[offset - 1 : offset + 40])
-    error = SQLSyntaxError(f"sql: syntax error at line {line}, column {offset}{place}{cause}.")
+    error = SQLSyntaxError(f"syntax error at line {line}, column {offset}{place}{cause}.")
     error.line, error.offset = line, offset
     return error
 
@@ -206,7 +204,7 @@ def text_of(node: Node) -> str:
     try:
         return _DIALECT.generate(node, comments=False, unsupported_level=ErrorLevel.RAISE)
     except UnsupportedError as error:
-        raise SQLError(f"sql: {error}") from None
+        raise SQLError(f"{error}") from None
 
 
 def meaning(node: Any) -> Hashable:

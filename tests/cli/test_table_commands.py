@@ -2,7 +2,9 @@
 
 import io
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -13,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 import plmetrics as pm
 from plmetrics.cli.app import app
-from plmetrics.tables.catalogue import TABLES
+from plmetrics.tables.catalogue import TABLES, entry
 
 RNG = np.random.default_rng(1)
 N = 400
@@ -194,3 +196,36 @@ def test_leakage_leaves_out_the_split_and_id_however_they_are_typed():
 def test_bad_input(line, words):
     name, *flags = shlex.split(line)
     assert words in refusal(name, "log.csv", *flags)
+
+
+def test_an_unknown_option_becomes_a_flag_from_its_annotation_default_and_docstring(monkeypatch):
+
+    def toy(
+        self,
+        y_true: str,
+        *,
+        depth: int = 2,
+        gain: Literal["linear", "exponential"] = "linear",
+        k: int | Sequence[int] | None = None,
+        confirm: bool = True,
+    ):
+        """A toy.
+
+        Parameters
+        ----------
+        depth
+            How deep to look.
+        """
+
+    seen = []
+    monkeypatch.setitem(TABLES, "toy", None)
+    entry.table("toy.toy")(toy)
+    monkeypatch.setattr(pm.Eval, "toy", lambda _, **given: seen.append(given) or pl.LazyFrame({"n": [1]}), False)
+    shown = " ".join(call("toy", "--help").stdout.split())
+    assert "--depth N How deep to look. Default: 2. --gain linear|exponential" in shown
+    table("toy", "log.csv", "--truth", "label")
+    table("toy", "log.csv", "--truth", "label", "--depth", "3", "--gain", "exponential", "--k", "1,5", "--no-confirm")
+    assert seen == [
+        {"y_true": "label"},
+        {"y_true": "label", "depth": 3, "gain": "exponential", "k": [1, 5], "confirm": False},
+    ]

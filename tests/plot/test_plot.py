@@ -15,7 +15,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import plmetrics as pm
 from plmetrics.plot import saving
-from plmetrics.plot.thinning import thin
+from plmetrics.plot.curves import thin
 
 pytest.importorskip("altair")
 vl_convert = pytest.importorskip("vl_convert")
