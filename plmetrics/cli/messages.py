@@ -34,7 +34,7 @@ class FlagSpelling(Spelling):
         "many_classes": "use `plmetrics multiclass`",
         "other_name": "",
         "rename_key": "Rename the column in the file, or with `plmetrics sql`.",
-        "metric_option": "Give it in brackets, as in '{metric}({option}=...)'.",
+        "metric_option": "Give it in brackets, as in --metrics '{metric}({option}=...)'.",
         "pointer": ", at {rest!r}. ",
     }
 

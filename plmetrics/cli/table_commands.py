@@ -174,6 +174,10 @@ class TableCommand:
 def _options(table: Table, given: dict[str, Any]) -> dict[str, Any]:
     """A table's arguments, from the flags that were typed."""
     if given.keys() >= {"score", "pred"} and not (given["score"] or given["pred"]):
+        if "multiclass" in table.tasks:
+            raise WrongValue(
+                "Name the model's columns: --pred for predicted labels, or --score for each class's score."
+            )
         raise WrongValue("Name the model's column: --score for scores, or --pred for predicted labels.")
     options = {}
     for name, parameter in table.signature.parameters.items():

@@ -27,8 +27,10 @@ class Mention(NamedTuple):
         return f"{_MARK}{json.dumps(self)}{_MARK}"
 
 
-def opt(name: str, value: str | float | None = None) -> str:
+def opt(name: str, value: object = None) -> str:
     """An option to pass, with or without a value: `every=`, `ci=0.95`."""
+    if not isinstance(value, str | int | float | None):
+        return f"{arg(name)}={value!r}"
     return str(Mention("option", name, value))
 
 

@@ -30,18 +30,18 @@ def check_duration(option: str, value: str | timedelta) -> str:
         raise WrongType(f"{arg(option)} must be text such as '1w', or a timedelta, not {value!r}.")
     if not _DURATION.fullmatch(text) or not re.search("[1-9]", text):
         raise WrongValue(
-            f"{opt(option)}{value!r} is not a positive duration.",
+            f"{opt(option, value)} is not a positive duration.",
             "Write it as '1h', '1d', '1w', '1mo', '1q' or '1y', or as '10i' for a column of integers.",
         )
     parts = [(int(count), unit) for count, unit in _PART.findall(text) if int(count)]
     if sum(count * _SECONDS[unit] for count, unit in parts) > MAX_YEARS * _SECONDS["y"]:
-        raise WrongValue(f"{opt(option)}{value!r} is longer than {MAX_YEARS} years.", "Use a shorter duration.")
+        raise WrongValue(f"{opt(option, value)} is longer than {MAX_YEARS} years.", "Use a shorter duration.")
     units = {unit for _, unit in parts}
     if units and units <= {"d", "w"}:
         days = sum(count * (7 if unit == "w" else 1) for count, unit in parts)
         return f"{days}d" if days % 7 else f"{days // 7}w"
     if not (units <= _MONTHS.keys() or units <= {"d", *_CLOCK}):
-        raise WrongValue(f"{opt(option)}{value!r} mixes units of the calendar.", "Write it in one unit, such as '45d'.")
+        raise WrongValue(f"{opt(option, value)} mixes units of the calendar.", "Write it in one unit, such as '45d'.")
     return text
 
 
@@ -59,7 +59,7 @@ def check_axis(time: Column, option: str, duration: str) -> None:
         fits, wanted = isinstance(time.dtype, pl.Datetime | pl.Date), "a Date or Datetime"
     if not fits:
         raise WrongType(
-            f"{opt(option)}{duration!r} needs {wanted}, but {time.title} is {time.dtype}.",
+            f"{opt(option, duration)} needs {wanted}, but {time.title} is {time.dtype}.",
             "Convert it first, for example with str.to_datetime() or pl.from_epoch(). Integers take a duration such "
             "as '10i'.",
         )

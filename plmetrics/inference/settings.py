@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, get_args
 
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.errors import WrongValue, opt
+from plmetrics.core.errors import WrongValue, arg, opt
 
 Method: TypeAlias = Literal["auto", "bootstrap", "delong"]
 WeightKind: TypeAlias = Literal["sampling", "frequency"]
@@ -35,7 +35,7 @@ class Uncertainty:
         cluster: IntoColumn | None,
     ) -> Uncertainty:
         if not 0 < options.number("ci", ci) < 1:
-            raise WrongValue(f"ci must be above 0 and below 1, such as 0.95, not {ci!r}.")
+            raise WrongValue(f"{arg('ci')} must be above 0 and below 1, such as 0.95, not {ci!r}.")
         return cls(
             float(ci),
             options.one_of("ci_method", ci_method, get_args(Method)),

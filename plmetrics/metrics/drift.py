@@ -59,7 +59,7 @@ def stability_index(
     if reference.by:
         raise WrongValue(
             f"the reference has segments by {reference.by!r}, and an expression cannot see its group.",
-            f"Use eval.stability(..., {opt('by')}{reference.by!r}), or a reference made without {opt('by')}.",
+            f"Use eval.stability(..., {opt('by', reference.by)}), or a reference made without {opt('by')}.",
         )
     floor = check_epsilon(epsilon)
     name = column if isinstance(column, str) else as_expression("column", column).meta.output_name()

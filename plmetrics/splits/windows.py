@@ -95,7 +95,7 @@ def _moment(cut: Any) -> Any:
             return date.fromisoformat(cut) if len(cut) <= len("2024-01-31") else datetime.fromisoformat(cut)
         except ValueError:
             raise WrongValue(
-                f"{opt('cut')}{cut!r} is not a date.", "Write it as '2024-01-31' or '2024-01-31 09:30'."
+                f"{opt('cut', cut)} is not a date.", "Write it as '2024-01-31' or '2024-01-31 09:30'."
             ) from None
     if isinstance(cut, pl.Expr):
         raise WrongType(
@@ -122,16 +122,16 @@ def _on_axis(axis: Column, cut: Any) -> pl.Expr:
         return pl.lit(cut, pl.Int128 if isinstance(cut, int) and dtype.is_integer() else None)
     if not isinstance(dtype, pl.Date | pl.Datetime) or not isinstance(cut, date):
         raise WrongType(
-            f"{opt('cut')}{cut} cannot be compared with {axis.title}, which is {dtype}.",
+            f"{arg('cut')}={cut} cannot be compared with {axis.title}, which is {dtype}.",
             "Use dates with a Date or Datetime, and numbers with numbers. Convert text with str.to_datetime().",
         )
     moment = cut if isinstance(cut, datetime) else datetime(cut.year, cut.month, cut.day)
     zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
     if moment.tzinfo is not None and zone is None:
-        raise WrongType(f"{opt('cut')}{cut} has a time zone, but {axis.title} has none.", "Leave the zone out.")
+        raise WrongType(f"{arg('cut')}={cut} has a time zone, but {axis.title} has none.", "Leave the zone out.")
     if not isinstance(dtype, pl.Datetime):
         if moment.time() != datetime.min.time():
-            raise WrongValue(f"{opt('cut')}{cut} has a time of day, but {axis.title} is a Date.", "Pass a date.")
+            raise WrongValue(f"{arg('cut')}={cut} has a time of day, but {axis.title} is a Date.", "Pass a date.")
         return pl.lit(moment.date())
     if zone is not None and moment.tzinfo is None:
         from zoneinfo import ZoneInfo
@@ -149,6 +149,6 @@ def _moved(axis: Column, moment: pl.Expr, option: str, span: str | float, sign: 
         return moment.dt.offset_by(span if sign > 0 else f"-{span}")
     if not axis.dtype.is_numeric():
         raise WrongType(
-            f"{opt(option)}{span!r} has no unit, but {axis.title} is {axis.dtype}.", "Write it as '7d' or '1mo'."
+            f"{opt(option, span)} has no unit, but {axis.title} is {axis.dtype}.", "Write it as '7d' or '1mo'."
         )
     return moment + sign * span

@@ -233,12 +233,12 @@ def _source(side: Side, against: Any, weight: IntoColumn | None) -> Source:
     if isinstance(against, str):
         if against not in ("first", "previous"):
             raise WrongValue(
-                f"{data.table}: {opt('reference')}{against!r} is not 'first' or 'previous'.",
+                f"{data.table}: {opt('reference', against)} is not 'first' or 'previous'.",
                 "For a file, pass pm.Reference.load(path) or pl.scan_parquet(path), and for a Boolean column, "
                 "pl.col(name).",
             )
         if data.time is None:
-            raise WrongValue(f"{data.table}: {opt('reference')}{against!r} needs {opt('time')}, the column to slice.")
+            raise WrongValue(f"{data.table}: {opt('reference', against)} needs {opt('time')}, the column to slice.")
         return Source(side, data.frame, data.keys, data.segments if against == "first" else data.keys, against)
     if isinstance(against, pl.Expr):
         period = data.column("reference", against)

@@ -178,7 +178,7 @@ def _check_order(names: Sequence[str] | None, labels: Sequence[Label] | None) ->
     merely_numbered = spelt == list(range(len(names))) and set(spelt) != listed
     if not merely_numbered and any(own != label and own in listed for own, label in zip(spelt, labels, strict=False)):
         raise WrongValue(
-            f"the scores {list(names)[:12]!r} are in another order than {opt('labels')}{list(labels)[:12]!r}.",
+            f"the scores {list(names)[:12]!r} are in another order than {opt('labels', list(labels)[:12])}.",
             "List both in the same order.",
         )
 

@@ -187,8 +187,7 @@ class Predictions:
         if labels is not None:
             if pos_label is not None and pos_label not in labels:
                 raise WrongValue(
-                    f"{self.sample.metric}: {arg('pos_label')} {pos_label!r} is not in "
-                    f"{opt('labels')}{list(labels)!r}.",
+                    f"{self.sample.metric}: {arg('pos_label')} {pos_label!r} is not in {opt('labels', list(labels))}.",
                     "Add it, or correct its spelling.",
                 )
             roles = ("y_true", "y_pred") if self.decision.threshold is None else ("y_true",)
