@@ -2,113 +2,99 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
-
-import polars as pl
+from typing import Any, TypeAlias
 
 from plmetrics.batch import tasks
 from plmetrics.batch.runner import Handle, Progress, Runner
-from plmetrics.batch.tasks import Job, Summary
+from plmetrics.batch.tasks import Job, Stamp
 from plmetrics.core.errors import marked, opt
-from plmetrics.core.labels import is_text
+from plmetrics.files.agreeing import Evidence, Reading, agree
 from plmetrics.files.finding import Source, is_url
-from plmetrics.files.names import label_in
 from plmetrics.files.problems import FileError
+from plmetrics.files.scratch import title
 
-
-class Restart(Exception):
-    """The files turn out to differ in a column, so all must read it as `job` now says."""
-
-    def __init__(self, job: Job) -> None:
-        self.job = job
-
-
-@dataclass(frozen=True, eq=False)
-class Done:
-    source: Source
-    summary: Summary
-    outcomes: Sequence[Handle]
+Plan: TypeAlias = Mapping[Source, Mapping[str, Reading]]
 
 
 @dataclass
-class Reading:
-    """One attempt at a job."""
+class Dispatch:
+    """One run of a job. `runner` starts its runner, or gives the one that it has started."""
 
     job: Job
+    stamps: Mapping[Source, Stamp]
+    runner: Callable[[], Runner]
     skip_bad_files: bool
     progress: Progress
-    read: list[str] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)
+    evidence: dict[Source, Mapping[str, Evidence]] = field(default_factory=dict)
+    read: set[Source] = field(default_factory=set)
+    bad: dict[Source, FileError] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    _dtypes: dict[str, set[pl.DataType]] = field(default_factory=dict)
-    _worded: dict[str, str | Callable[[str], str]] = field(default_factory=dict)
 
-    def admit(self, inputs: pl.Schema, origin: str | Callable[[str], str]) -> None:
-        """Raise `Restart` if these dtypes and the earlier ones would have been read as another, together.
+    def plans(self) -> Iterator[Plan]:
+        """How to read each good file. There is a second plan only if a file that shaped the first proves bad."""
+        if new := [source for source in self.stamps if source not in self.evidence]:
+            surveys = ((self._submit(tasks.survey, source), source) for source in new)
+            self.evidence |= {source: found for found, source in self._good("Checked", len(new), surveys)}
+        plan, notes = self._agreed()
+        while True:
+            last = plan
+            yield plan
+            if self.bad.keys() & plan.keys():
+                plan, notes = self._agreed()
+            if plan is last or all(last[source] == readings for source, readings in plan.items()):
+                break
+        self.notes += notes
 
-        `origin` is their file, or finds the one in which a column is text.
-        """
-        job = self.job
-        for name, dtype in inputs.items():
-            met = self._dtypes.setdefault(name, set())
-            if dtype != pl.Null or name in self._typed_by_text:
-                met.add(dtype)
-            if is_text(dtype) and not isinstance(self._worded.get(name), str):
-                self._worded[name] = origin
-            if pl.Float32() in met and len(met - {pl.Null()}) > 1 and name not in job.widened:
-                raise Restart(replace(job, widened=tuple(sorted((*job.widened, name)))))
-            if len(set(map(is_text, met))) > 1 and name not in dict(job.text) and not job.log.reading.wanted(name):
-                found = self._worded[name]
-                path = found if isinstance(found, str) else found(name)
-                raise Restart(replace(job, text=tuple(sorted((*job.text, (name, path))))))
+    def _agreed(self) -> tuple[Plan, list[str]]:
+        good, notes = [source for source in self.stamps if source not in self.bad], list[str]()
+        files = [(title(source.path), self.evidence[source]) for source in good]
+        return dict(zip(good, agree(files, self.job.log.reading, self.job.log.inputs, notes), strict=True)), notes
 
-    @cached_property
-    def _typed_by_text(self) -> list[str]:
-        """The truth column, if a label such as "yes" or "1" means another thing while it is empty than as text."""
-        options = self.job.specification.options
-        labels = [label for label in (options.get("pos_label"), *options.get("labels", ())) if label is not None]
-        differ = any(label_in(pl.Null(), label) != label_in(pl.String(), label) for label in labels)
-        return [options["y_true"]] if differ else []
+    def each(self, plan: Plan, *, ranked: bool) -> Iterator[tuple[Source, list[Handle], list[Any]]]:
+        """The good files as they finish, each with its tasks' outcomes and their samples of scores."""
+        held: dict[Source, list[Handle]] = {}
 
-    def each(
-        self, runner: Runner, sources: Sequence[Source], stamps: dict[str, tasks.Stamp], *, ranked: bool
-    ) -> Iterator[Done]:
-        """The good files as they finish."""
-        remote = runner.spill is None
+        def start(source: Source) -> tuple[Handle, Source]:
+            runner = self.runner()
+            spans = tasks.spans(source) if runner.spill is None else [None]
+            held[source] = [
+                self._submit(tasks.read, source, plan[source], span, ranked, runner.spill) for span in spans
+            ]
+            return runner.submit(tasks.summary, *held[source]), source
 
-        def start(source: Source) -> tuple[Handle, tuple[Source, list[Handle]]]:
+        for samples, source in self._good("Read", len(plan), map(start, plan), self.stop_at_bad_file):
+            self.read.add(source)
+            yield source, held.pop(source), samples
+
+    def _submit(self, task: Callable[..., object], source: Source, *more: object) -> Handle:
+        runner, stamp = self.runner(), self.stamps[source]
+        if runner.spill is None and not is_url(source.path):
             # A worker has another working folder.
-            sent = (
-                replace(source, path=str(Path(source.path).absolute()))
-                if remote and not is_url(source.path)
-                else source
-            )
-            spans = tasks.spans(source) if remote else [None]
-            given = self.job, sent, stamps[source.path]
-            outcomes = [runner.submit(tasks.read, *given, span, ranked, runner.spill) for span in spans]
-            return runner.submit(tasks.summary, *outcomes), (source, outcomes)
+            source = replace(source, path=str(Path(source.path).absolute()))
+        return runner.submit(tasks.attempt, task, self.job, source, stamp, *more)
 
-        self.progress(f"Read 0 of {len(sources):,} files")
-        for count, (summary, (source, outcomes)) in enumerate(runner.completed(map(start, sources)), 1):
-            problem = summary.problem
-            if problem is None and tasks.stamp(source.path) != stamps[source.path]:
-                problem = tasks.changed(source.path)
-            if problem is not None and not self.skip_bad_files:
-                skipping = f"To go on without such files, pass {opt('skip_bad_files', True)}."
-                raise FileError(problem.cause, f"{marked(problem.cure)}\n{skipping}".lstrip())
-            if problem is None:
-                self.admit(summary.inputs, source.path if is_url(source.path) else os.path.realpath(source.path))
-                self.read.append(source.path)
-                self.notes += summary.notes
-                yield Done(source, summary, outcomes)
+    def _good(
+        self, verb: str, total: int, started: Iterable[tuple[Handle, Source]], on_bad: Callable[[], None] = lambda: None
+    ) -> Iterator[tuple[Any, Source]]:
+        runner = self.runner()
+        self.progress(f"{verb} 0 of {total:,} files")
+        for count, (outcome, source) in enumerate(runner.completed(started), 1):
+            moved = tasks.stamp(source.path) != self.stamps[source]
+            if problem := outcome.problem or (tasks.changed(source.path) if moved else None):
+                self.bad[source] = problem
+                on_bad()
             else:
-                self.skipped[source.path] = problem.message
-            self.progress(f"Read {count:,} of {len(sources):,} files")
+                self.notes += outcome.notes
+                yield outcome.value, source
+            self.progress(f"{verb} {count:,} of {total:,} files")
 
-    def require_any(self, count: int) -> None:
-        if not count:
-            raise FileError(f"None of the files can be read. {marked(next(iter(self.skipped.values())))}")
+    def stop_at_bad_file(self) -> None:
+        problems: Sequence[FileError] = [self.bad[source] for source in self.stamps if source in self.bad]
+        if problems and not self.skip_bad_files:
+            skipping = f"To go on without such files, pass {opt('skip_bad_files', True)}."
+            raise FileError(problems[0].cause, f"{marked(problems[0].cure)}\n{skipping}".lstrip())
+        if len(problems) == len(self.stamps):
+            raise FileError(f"None of the files can be read. {marked(problems[0].cause)}", problems[0].cure)

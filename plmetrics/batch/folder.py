@@ -1,29 +1,35 @@
 """A folder of states, one for each input file, that no crash can corrupt.
 
-A state's name is a hash of all that it depends on, so one that exists is right. The manifest only says what the last
-finished run used. Every file is written beside its place and then renamed.
+A state's name is a hash of all that it depends on, so one that exists is right. The manifest says what the last
+finished run used, and what each file showed of its columns. Every file is written beside its place and then renamed.
 """
 
 from __future__ import annotations
 
+import base64
 import hashlib
+import io
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
+
+import polars as pl
 
 from plmetrics.batch.runner import Progress
+from plmetrics.batch.tasks import stamp
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.saving import replacing
+from plmetrics.files.agreeing import Evidence
 from plmetrics.states import saved
 from plmetrics.states.contents import Contents
 
 MANIFEST = "_manifest.json"
-VERSION = 1
+VERSION = 2
 _STATE = re.compile(r"(file|merged)-[0-9a-f]{32}\.parquet")
 _DRAFT = re.compile(r"\.plmetrics-[0-9a-f]{16}\.tmp")
 
@@ -32,27 +38,63 @@ def digest(*facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-@dataclass(frozen=True)
-class Entry:
-    """An input file: its stamp, its state, that state's own stamp, and its columns that are wider than Float32."""
+Used: TypeAlias = tuple[pl.DataType, str]
+"""The dtype in which a column was read, and the date order or decimal mark that it took from other files."""
 
-    stamp: list[int]
+
+class Entry(NamedTuple):
+    """An input file: its state, that state's stamp, and what the state's name hashes of the column types."""
+
     state: str
     written: list[int]
-    wide: list[str]
+    types: Sequence[Any]
+    # Format 1 lacks these.
+    columns: Mapping[str, Evidence] | None = None
+    used: Mapping[str, Used] = {}
 
 
 @dataclass(frozen=True)
 class Manifest:
     job: str = ""
     files: Mapping[str, Entry] = field(default_factory=dict)
-    widened: list[str] = field(default_factory=list)
-    text: Mapping[str, str] = field(default_factory=dict)
-    """The columns that all files read as text, each with a file that calls for it."""
 
     @property
     def merged(self) -> str:
         return f"merged-{digest(sorted(entry.state for entry in self.files.values()))}.parquet"
+
+
+def _plain(manifest: Manifest) -> dict[str, Any]:
+    """A dtype is given by its place among the columns of an empty Arrow stream."""
+    dtypes: dict[pl.DataType | None, int] = {}
+
+    def numbered(columns: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+        return {
+            name: [dtype and dtypes.setdefault(dtype, len(dtypes)), *rest] for name, (dtype, *rest) in columns.items()
+        }
+
+    files = {
+        path: {**entry._asdict(), "columns": numbered(entry.columns or {}), "used": numbered(entry.used)}
+        for path, entry in manifest.files.items()
+    }
+    stream = pl.DataFrame([pl.Series(str(at), dtype=dtype) for dtype, at in dtypes.items()]).write_ipc_stream(None)
+    return {"job": manifest.job, "files": files, "dtypes": base64.b64encode(stream.getvalue()).decode()}
+
+
+def _parsed(content: Mapping[str, Any], version: int) -> Manifest:
+    if version == 1:
+        types = content["widened"], sorted(content["text"])
+        return Manifest(
+            content["job"], {k: Entry(v["state"], v["written"], types) for k, v in content["files"].items()}
+        )
+    dtypes = pl.read_ipc_stream(io.BytesIO(base64.b64decode(content["dtypes"]))).dtypes
+    files = {}
+    for path, entry in content["files"].items():
+        columns = {
+            k: Evidence(None if at is None else dtypes[at], *rest) for k, (at, *rest) in entry["columns"].items()
+        }
+        used = {name: (dtypes[at], borrowed) for name, (at, borrowed) in entry["used"].items()}
+        files[path] = Entry(**{**entry, "columns": columns, "used": used})
+    return Manifest(content["job"], files)
 
 
 class Folder:
@@ -64,15 +106,13 @@ class Folder:
         return bool(_STATE.fullmatch(file.name) or file.name == MANIFEST) and file.parent.samefile(self.path)
 
     def manifest(self) -> Manifest:
-        """An empty one if it is missing or damaged, which costs only a merge."""
+        """An empty one if it is missing or damaged, which costs a look at each file and a merge."""
         try:
             found: dict[str, Any] = json.loads((self.path / MANIFEST).read_bytes())
             version = found["version"]
             if version <= VERSION:
                 content = found["content"]
-                if digest(content) != found["digest"]:
-                    return Manifest()
-                return Manifest(**{**content, "files": {k: Entry(**v) for k, v in content["files"].items()}})
+                return _parsed(content, version) if digest(content) == found["digest"] else Manifest()
         except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
             return Manifest()
         raise WrongValue(
@@ -80,12 +120,8 @@ class Folder:
             "Upgrade plmetrics, or use another folder.",
         )
 
-    def written(self, name: str) -> list[int] | None:
-        try:
-            found = (self.path / name).stat()
-        except FileNotFoundError:
-            return None
-        return [found.st_size, found.st_mtime_ns, found.st_ctime_ns]
+    def written(self, name: str) -> list[int]:
+        return list(stamp(str(self.path / name)))
 
     def load(self, name: str) -> Contents | None:
         """None for a state that is missing or damaged."""
@@ -103,9 +139,9 @@ class Folder:
 
     def commit(self, manifest: Manifest) -> None:
         """Record a finished run, then delete what it did not use."""
-        content = asdict(manifest)
+        content = _plain(manifest)
         record = {"format": "plmetrics.states", "version": VERSION, "digest": digest(content), "content": content}
-        self.save(MANIFEST, json.dumps(record, indent=1).encode())
+        self.save(MANIFEST, json.dumps(record).encode())
         kept = {manifest.merged, *(entry.state for entry in manifest.files.values())}
         for name in os.listdir(self.path):  # noqa: PTH208
             if _STATE.fullmatch(name) and name not in kept:

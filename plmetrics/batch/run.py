@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
 import polars as pl
 
 from plmetrics.batch import incremental, tasks
-from plmetrics.batch.dispatch import Reading, Restart
+from plmetrics.batch.dispatch import Dispatch
 from plmetrics.batch.exact import InRanges
 from plmetrics.batch.folder import Manifest, locked
 from plmetrics.batch.plugins import load, located
 from plmetrics.batch.runner import Progress, Runner, check_cluster, running
-from plmetrics.batch.tasks import Job, Stamp
-from plmetrics.core.errors import Message, WrongType, WrongValue, arg, col, opt
+from plmetrics.batch.tasks import Job
+from plmetrics.core.errors import Message, WrongType, WrongValue, arg, opt
 from plmetrics.core.options import nearest, switch
-from plmetrics.files.finding import Location, Source, find, is_url
+from plmetrics.files.finding import Location, find, is_url
 from plmetrics.files.log import Log
 from plmetrics.files.options import ReadOptions
-from plmetrics.files.problems import FileError, MissingFileError
+from plmetrics.files.problems import MissingFileError
 from plmetrics.files.request import Request
 from plmetrics.kernels.groups import Array
 from plmetrics.states.contents import Contents, Tree, finish, merge
@@ -179,7 +179,7 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
         raise WrongValue("States can tell a change only in files on a mounted disk.", "Save or mount the input first.")
     job = Job(request.reading(log), _specification(request.table, (), request.options), how.plugins)
     with ExitStack() as stack:
-        stack.callback(tasks.forget_labels)
+        stack.callback(tasks.forget)
         folder, last = None, Manifest()
         if how.state_dir is not None:
             folder = stack.enter_context(locked(how.state_dir, progress))
@@ -187,60 +187,46 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
             sources, last = [one for one in find(log.source) if not folder.owns(one.path)], folder.manifest()
             if not sources:
                 raise MissingFileError(f"{', '.join(log.source)} holds nothing but states.", "Name the log's files.")
-        stamps = {source.path: tasks.stamp(source.path) for source in sources}
-        job = incremental.resumed(replace(job, label_stamps=tasks.label_stamps(job.log)), last, stamps)
-        while True:
-            reading = Reading(job, how.skip_bad_files, progress)
-            start = partial(_start, reading, how, sources)
-            try:
-                if folder is None:
-                    state, table = _exactly(reading, sources, stamps, start)
-                else:
-                    state = incremental.update(reading, folder, last, sources, stamps, start)
-                    table = finish(_sliceable(state))
-                if not state.rows:
-                    log.refuse_as_empty()
-                reading.notes += _about(table, state, request)
-                return _result(table, reading, sources, last)
-            except Restart as restart:
-                job = restart.job
+        job = replace(job, label_stamps=tasks.label_stamps(job.log))
+
+        @cache
+        def runner() -> Runner:
+            """It starts once there is work, and the labels and the specification are seen to be sound."""
+            labels = job.labels()
+            dispatch.notes += labels.notes if labels else []
+            tasks.check(job, next((one for one in sources if one not in dispatch.evidence), sources[-1]))
+            return stack.enter_context(running(how.workers, how.client, progress))
+
+        dispatch = Dispatch(job, {one: tasks.stamp(one.path) for one in sources}, runner, how.skip_bad_files, progress)
+        if folder is None:
+            state, table = _exactly(dispatch)
+        else:
+            state = incremental.update(dispatch, folder, last)
+            table = finish(state)
+    if not state.rows:
+        log.refuse_as_empty()
+    return FilesResult(
+        table,
+        [one.path for one in sources if one in dispatch.read and one not in dispatch.bad],
+        [one.path for one in sources if one not in dispatch.read and one not in dispatch.bad],
+        sorted(last.files.keys() - {os.path.realpath(one.path) for one in sources}),
+        {one.path: dispatch.bad[one].message for one in sources if one in dispatch.bad},
+        list(dict.fromkeys([*dispatch.notes, *_about(table, state, request)])),
+    )
 
 
-def _start(reading: Reading, how: Batch, sources: Sequence[Source]) -> AbstractContextManager[Runner]:
-    """The runner, once the labels and the specification are seen to be sound."""
-    job = reading.job
-    labels = job.labels()
-    reading.notes += labels.notes if labels else []
-    if how.workers is not None or how.client is not None:
-        with suppress(FileError):
-            tasks.check(job, sources[-1])
-    return running(how.workers, how.client, reading.progress)
-
-
-def _exactly(
-    reading: Reading,
-    sources: Sequence[Source],
-    stamps: dict[str, Stamp],
-    start: Callable[[], AbstractContextManager[Runner]],
-) -> tuple[Contents, pl.DataFrame]:
-    with start() as runner:
+def _exactly(dispatch: Dispatch) -> tuple[Contents, pl.DataFrame]:
+    runner = dispatch.runner()
+    for plan in dispatch.plans():
+        dispatch.stop_at_bad_file()
         tree, parts, samples = Tree(partial(runner.submit, merge), runner.size), [], list[Sequence[Array]]()
-        for done in reading.each(runner, sources, stamps, ranked=True):
-            tree.add(runner.submit(tasks.state_of, *done.outcomes))
-            if any(map(len, done.summary.samples)):
-                parts += [runner.submit(tasks.runs_of, outcome) for outcome in done.outcomes]
-                samples += done.summary.samples
-        reading.require_any(len(reading.read))
-        state = _sliceable(runner.get(tree.root()))
-        return state, InRanges(runner, state, parts, samples, reading.job.prepare, reading.progress).table()
-
-
-def _sliceable(state: Contents) -> Contents:
-    """If no file has a time, the column still needs a dtype that can be sliced."""
-    time, every = (state.specification.options.get(name) for name in ("time", "every"))
-    if time is None or every is None or state.inputs[time] != pl.Null:
-        return state
-    return replace(state, inputs=pl.Schema({**state.inputs, time: tasks.stand_in(every)}))
+        for _, outcomes, found in dispatch.each(plan, ranked=True):
+            tree.add(runner.submit(tasks.state_of, *outcomes))
+            if any(map(len, found)):
+                parts += [runner.submit(tasks.runs_of, outcome) for outcome in outcomes]
+                samples += found
+    state = runner.get(tree.root())
+    return state, InRanges(runner, state, parts, samples, dispatch.job.prepare, dispatch.progress).table()
 
 
 def _about(table: pl.DataFrame, state: Contents, request: Request) -> list[str]:
@@ -257,24 +243,3 @@ def _about(table: pl.DataFrame, state: Contents, request: Request) -> list[str]:
                 )
             )
     return notes
-
-
-def _result(table: pl.DataFrame, reading: Reading, sources: Sequence[Source], last: Manifest) -> FilesResult:
-    handled = {*reading.read, *reading.skipped}
-    present = {os.path.realpath(source.path) for source in sources}
-    notes = [
-        Message(f"Column {col(name)} is Float32 in some files only, and was widened to Float64.")
-        for name in reading.job.widened
-    ]
-    notes += [
-        Message(f"Column {col(name)} is text in {path}, so it is read as text in all files.")
-        for name, path in reading.job.text
-    ]
-    return FilesResult(
-        table,
-        sorted(reading.read),
-        [source.path for source in sources if source.path not in handled],
-        sorted(last.files.keys() - present),
-        dict(sorted(reading.skipped.items())),
-        list(dict.fromkeys([*reading.notes, *notes])),
-    )

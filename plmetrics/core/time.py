@@ -66,7 +66,9 @@ def check_axis(time: Column, option: str, duration: str) -> None:
 
 
 def slice_start(time: Column, every: str) -> pl.Expr:
-    """The start of each row's slice, in the column's own time zone."""
+    """The start of each row's slice, in the column's own time zone. A column with no value has no slices."""
+    if time.dtype == pl.Null:
+        return time.expr
     check_axis(time, "every", every)
     if every.endswith("i"):
         return time.expr.cast(pl.Int64) // int(every[:-1]) * int(every[:-1])

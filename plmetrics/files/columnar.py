@@ -9,14 +9,14 @@ from typing import NamedTuple
 import polars as pl
 
 from plmetrics.core.errors import col, opt
+from plmetrics.core.labels import is_text
 from plmetrics.files import scratch
 from plmetrics.files.formats import head, named_format
 from plmetrics.files.options import ReadOptions
-from plmetrics.files.parts import Part, column, sampled
+from plmetrics.files.parts import PATH, Part, column, sampled
 from plmetrics.files.problems import FileError, damaged, gist
 
 READ_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-PATH = "__plmetrics_path"
 _TITLES = {"parquet": "Parquet", "ipc": "Arrow IPC"}
 
 
@@ -63,13 +63,14 @@ def read_stored(files: Sequence[Stored], options: ReadOptions, *, with_paths: bo
             except READ_FAILURES as error:
                 raise damaged(file.name, _TITLES[form], error) from None
 
-    frame = _scan([file.path for file in files], form, with_paths=with_paths)
+    paths = [file.path for file in files]
+    frame = _scan(paths, form, with_paths=with_paths)
     try:
         frame, seen = typed(frame, files[0].name, options)
     except READ_FAILURES:
         diagnose()
         raise
-    return Part(files[0].name, frame, seen, place, diagnose=diagnose)
+    return Part(files[0].name, frame, seen, place, diagnose=diagnose, paths=paths)
 
 
 def typed(frame: pl.LazyFrame, file: str, options: ReadOptions) -> tuple[pl.LazyFrame, dict[str, list[str]]]:
@@ -77,7 +78,7 @@ def typed(frame: pl.LazyFrame, file: str, options: ReadOptions) -> tuple[pl.Lazy
     loose = []
     for name, dtype in frame.collect_schema().items():
         wanted = options.wanted(name)
-        worded = isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+        worded = is_text(dtype)
         if wanted == "text" and not worded and not dtype.is_nested():
             frame = frame.with_columns(column(name).cast(pl.String))
         elif wanted in ("numbers", "times") and worded:

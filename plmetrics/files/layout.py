@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
+import polars as pl
+
 from plmetrics.core.errors import opt
+from plmetrics.files.column_types import ColumnType, Number
 from plmetrics.files.options import ReadOptions
-from plmetrics.files.parts import SAMPLE_ROWS, refuse_repeats
+from plmetrics.files.parts import SAMPLE_ROWS, Part, column, refuse_repeats
 from plmetrics.files.problems import FileError, empty, shown
 
 # The line on which a row starts, and its stripped cells.
@@ -23,6 +27,8 @@ _TOTAL = re.compile(
     r"|(grand )?total[ :(].*",
     re.IGNORECASE,
 )
+# Among fewer values, a sum may be chance.
+_FEWEST = 4
 
 
 def first_rows(text: str, separator: str, count: int = SAMPLE_ROWS) -> list[Row]:
@@ -141,3 +147,48 @@ def footer(last: Sequence[str], names: Sequence[str], body: Sequence[Row], optio
         f"{shown(last[at])} looks like a total or a footer, not data.",
         f"Delete that row, or pass {opt('text', names[at])} to keep it.",
     )
+
+
+def refuse_bare_total(part: Part, own: Mapping[str, ColumnType | None]) -> None:
+    """Refuse a last row that adds up the others, with no word to say so.
+
+    The file is read through only if that row is all numbers, and larger ones than those at its top.
+    """
+    filled = {name: cell for name, cell in part.last.items() if cell and name in own}
+    types = {name: one for name in filled if isinstance(one := own[name], Number)}
+    if not filled or len(types) < len(filled):
+        return
+    # A sum or mean may have decimals that its column lacks.
+    types = {name: Number(one.mark or part.decimal, whole=False) for name, one in types.items()}
+
+    def numbers(name: str, text: pl.Series) -> pl.Series:
+        return types[name].read(text)[0]
+
+    last = {name: numbers(name, pl.Series([cell]))[0] for name, cell in filled.items()}
+    if None in last.values():
+        return
+    large = [(numbers(n, pl.Series(part.seen[n], dtype=pl.String)).abs() <= abs(v)).all() for n, v in last.items()]
+    unnamed = not next(iter(part.last.values()))
+    if not (any(large) if unnamed else all(large) and len(large) > 1):
+        return
+    sums, counts, nonzero, rows = {n: -v for n, v in last.items()}, dict.fromkeys(last, -1), dict.fromkeys(last, -1), 0
+    for batch in part.frame.select(map(column, last)).collect_batches(engine="streaming"):
+        rows += batch.height
+        for name in last:
+            values = numbers(name, batch[name])
+            sums[name] += values.sum()
+            counts[name] += values.count()
+            nonzero[name] += int((values != 0).sum())
+
+    def is_last(name: str, value: float) -> bool:
+        # As rounded in the file.
+        decimals = len(filled[name].partition(types[name].mark or ".")[2])
+        return math.isclose(last[name], value, rel_tol=1e-9, abs_tol=0.5 * 10.0**-decimals)
+
+    added = [name for name in last if nonzero[name] >= _FEWEST and last[name] and is_last(name, sums[name])]
+    rest = all(is_last(name, sums[name]) or is_last(name, sums[name] / max(counts[name], 1)) for name in last)
+    if rest and len(added) >= (1 if unnamed else 2):
+        raise FileError(
+            f"{part.place(rows - 1)}: this last row is the sum of those above, so it looks like a total.",
+            "Delete it, or move it up if it is data.",
+        )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -10,11 +11,12 @@ import polars as pl
 
 from plmetrics.core.columns import named
 from plmetrics.core.errors import Problem, WrongValue, marked, opt
+from plmetrics.files.agreeing import Reading
 from plmetrics.files.finding import Source, find
 from plmetrics.files.late_labels import LabelTable, LateLabels
 from plmetrics.files.names import as_typed
-from plmetrics.files.options import ReadOptions
-from plmetrics.files.scan import open_files
+from plmetrics.files.options import ReadOptions, folded
+from plmetrics.files.scan import Opened
 from plmetrics.query import sql
 
 T = TypeVar("T")
@@ -30,8 +32,16 @@ class Log:
     where: str | None = None
     labels: LateLabels | None = None
     nan_as_missing: bool = False
+    inputs: tuple[str, ...] = ()
+    """Those of `columns` that hold labels, predictions or weights, rather than keys."""
 
-    def reads(self, *columns: str | None, numbers: Sequence[str | None] = (), time: str | None = None) -> Log:
+    def reads(
+        self,
+        *columns: str | None,
+        numbers: Sequence[str | None] = (),
+        time: str | None = None,
+        inputs: Sequence[str] = (),
+    ) -> Log:
         """The same log, for a job that also reads these columns."""
         reading = replace(
             self.reading,
@@ -39,14 +49,26 @@ class Log:
             times=(*self.reading.times, *filter(None, [time])),
         )
         names = dict.fromkeys(filter(None, (*self.columns, *columns, *numbers, time)))
-        return replace(self, reading=reading, columns=tuple(names))
+        return replace(self, reading=reading, columns=tuple(names), inputs=(*self.inputs, *inputs))
+
+    def is_input(self, name: str) -> bool:
+        return folded(name) in map(folded, self.inputs)
+
+    def filters_by(self, name: str) -> bool:
+        """Whether `where` may read this column of a file."""
+        return re.search(rf"(?<!\w){re.escape(folded(name))}(?!\w)", folded(self.where or "")) is not None
+
+    def needs(self, name: str) -> bool:
+        """Whether the job may read this column of a file."""
+        listed = [*self.columns, *(self.labels.on if self.labels else ())]
+        return folded(name) in map(folded, listed) or self.filters_by(name)
 
     def label_table(self) -> LabelTable | None:
         if (labels := self.labels) is None:
             return None
         # The label file comes from another system, so the log's layout says nothing of its own.
         reading = ReadOptions(text=self.reading.text, numbers=self.reading.numbers, decimal=self.reading.decimal)
-        opened = open_files(find(labels.source), reading)
+        opened = Opened(find(labels.source), reading, [labels.truth])
         table = opened.run(lambda frame: LabelTable(labels, frame))
         table.notes += opened.notes
         return table
@@ -55,32 +77,28 @@ class Log:
         """`job` of all the rows. What the user should know of the files is added to `notes`."""
         sources, labels = found or find(self.source), self.label_table()
         notes += labels.notes if labels else []
-        return self.run_on(sources, labels, job, notes, whole=True)
+        place = "standard input" if self.source == ("-",) else ", ".join(self.source)
+        opened = Opened(sources, self.reading, self.inputs)
+        result, unmatched = self.run_on(opened, place, labels, job)
+        notes += [*opened.notes, *unmatched]
+        return result
 
     def run_on(
         self,
-        sources: Sequence[Source],
+        opened: Opened,
+        place: str,
         labels: LabelTable | None,
         job: Callable[[pl.LazyFrame], T],
-        notes: list[str],
-        *,
-        whole: bool = False,
+        agreed: Mapping[str, Reading] | None = None,
         span: tuple[int, int] | None = None,
-    ) -> T:
-        """`job` of the rows of some of the files, or of the `span` of them: an offset and a length."""
-        place = ", ".join(self.source if whole else [source.path for source in sources])
-        place = "standard input" if place == "-" else place
-        opened = open_files(sources, self.reading)
+    ) -> tuple[T, list[str]]:
+        """`job` of some files' rows, or of the `span` of them (offset and length), and notes on unmatched labels."""
 
         def on_rows(frame: pl.LazyFrame) -> tuple[T, list[str]]:
-            result = job(self._rows(frame if span is None else frame.slice(*span), labels, place))
-            # Most labels are for other files than these few, but a respelled id is refused all the same.
-            unmatched = labels.unmatched(frame, place) if labels and not (span and span[0]) else []
-            return result, unmatched if whole else []
+            result = job(self.rows(frame if span is None else frame.slice(*span), labels, place))
+            return result, labels.unmatched(frame, place) if labels and not (span and span[0]) else []
 
-        result, more = opened.run(on_rows)
-        notes += [*opened.notes, *more]
-        return result
+        return opened.run(on_rows, agreed)
 
     def require_rows(self, rows: pl.LazyFrame) -> None:
         """Refuse a log with nothing in it, whose table would pass for a result."""
@@ -95,7 +113,7 @@ class Log:
             f"No row of {place} meets {opt('where')}.", "Check the condition's values and their letter case."
         )
 
-    def _rows(self, frame: pl.LazyFrame, labels: LabelTable | None, place: str) -> pl.LazyFrame:
+    def rows(self, frame: pl.LazyFrame, labels: LabelTable | None, place: str) -> pl.LazyFrame:
         if labels is not None:
             frame = labels.joined(frame, place)
         if self.nan_as_missing:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from plmetrics.files.options import folded
 from plmetrics.files.problems import FileError
 
 SAMPLE_ROWS = 500
+PATH = "__plmetrics_path"
 
 
 @dataclass
@@ -20,7 +22,7 @@ class Part:
 
     name: str
     frame: pl.LazyFrame
-    # Values seen so far in each text column whose kind is still to be worked out.
+    # Values seen so far in each text column whose type is still to be worked out.
     seen: dict[str, list[str]]
     # The file and line of a row, counted from 0.
     place: Callable[[int], str]
@@ -34,6 +36,22 @@ class Part:
     diagnose: Callable[[], None] | None = None
     # The cells of the last row, in formats where people add a total.
     last: dict[str, str] = field(default_factory=dict)
+    # The files, in a format that stores types. With several in Hive folders, the column `PATH` says whose a row is.
+    paths: Sequence[str] = ()
+    # Each Hive key's value for each file.
+    folders: dict[str, list[str | None]] = field(default_factory=dict)
+
+    @cached_property
+    def schema(self) -> dict[str, pl.DataType]:
+        return {name: dtype for name, dtype in self.frame.collect_schema().items() if name != PATH}
+
+    def place_of(self, name: str, value: str) -> str:
+        """The file and line where a column first has this value."""
+        if name not in self.seen:
+            return self.name
+        rows = self.frame.select(cell=column(name)).with_row_index()
+        first = rows.filter(pl.col("cell").str.strip_chars() == value).head(1).collect(engine="streaming")
+        return self.place(first["index"][0]) if first.height else self.name
 
 
 def sampled(frame: pl.LazyFrame, columns: Sequence[str]) -> dict[str, list[str]]:

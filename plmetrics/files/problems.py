@@ -13,6 +13,10 @@ class MissingFileError(FileError, FileNotFoundError):
     """A path or pattern leads to no file."""
 
 
+class ClashError(FileError):
+    """Files that disagree on a column's type. None of them is at fault, so none can be skipped."""
+
+
 def shown(value: object) -> str:
     """A piece of a file, short and with control characters escaped."""
     text = str(value)

@@ -51,12 +51,14 @@ class Request:
         """The log, told which columns must hold numbers and times, so that it can name a line that does not."""
         entry = self.entry
         numbers = [*entry.named(self.options, "number"), *self._in_metrics(*_AMOUNTS)]
+        # Where a table takes scores apart, its predictions are labels whatever the threshold.
+        cut = self.options.get("threshold") is not None and "y_score" not in entry.roles
         if entry.tasks == ("regression",):
             numbers += entry.named(self.options, "truth", "prediction")
-        elif self.options.get("threshold") is not None or ("regression" in entry.tasks and not self._of_labels()):
+        elif cut or ("regression" in entry.tasks and not self._of_labels()):
             numbers += entry.named(self.options, "prediction")
         time = self.options.get("time") if self.options.get("every") else None
-        return log.reads(*self.columns(), numbers=numbers, time=time)
+        return log.reads(*self.columns(), numbers=numbers, time=time, inputs=self.inputs())
 
     def late_labels(self, source: tuple[str, ...], on: tuple[str, ...], unlabelled: Any) -> LateLabels:
         """A label file for this table. If that serves several tasks, the options say which this is."""

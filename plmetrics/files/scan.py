@@ -1,79 +1,127 @@
-"""One reader for every format."""
+"""One reader for every format: it opens the files, settles the types of their text, and runs a job on the rows."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import warnings
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
 import polars as pl
 
 from plmetrics.core.columns import UnknownColumnError
 from plmetrics.core.errors import Message, WrongValue, col
-from plmetrics.files.columnar import READ_FAILURES
+from plmetrics.files import scratch
+from plmetrics.files.agreeing import Evidence, Reading, agree, condensed, evidence_of
+from plmetrics.files.column_types import ColumnType, Number, Refused, Text, marks_of, may_be_truth, present
+from plmetrics.files.columnar import READ_FAILURES, Stored, inspect, read_stored, read_url
 from plmetrics.files.combining import Checks, combine, refusal
-from plmetrics.files.finding import Location, Source, find
-from plmetrics.files.judging import judge, place_of, settle
-from plmetrics.files.kinds import Number, Refused, Text, marks_of, present
-from plmetrics.files.opening import open_parts
-from plmetrics.files.options import ReadOptions
-from plmetrics.files.problems import FileError, shown
-from plmetrics.files.totals import refuse_bare_total
+from plmetrics.files.delimited import read_delimited
+from plmetrics.files.finding import Location, Source, find, is_url
+from plmetrics.files.formats import format_of, unpacked
+from plmetrics.files.layout import refuse_bare_total
+from plmetrics.files.options import ReadOptions, folded
+from plmetrics.files.parts import Part, column, distinct
+from plmetrics.files.problems import FileError, MissingFileError, shown
+from plmetrics.files.records import read_records
+from plmetrics.files.sheets import read_sheet
 
 T = TypeVar("T")
+_MOST_NEWS = 100
 
 
 class Opened:
-    """Files whose layout has been checked. `notes` may grow when `frame` or `run` looks at the whole of them."""
+    """Files whose layout has been checked. The columns in `labels` hold classes. `notes` grow as the files are read."""
 
-    def __init__(self, sources: Sequence[Source], options: ReadOptions) -> None:
+    def __init__(self, sources: Sequence[Source], options: ReadOptions, labels: Collection[str] = ()) -> None:
         self.notes: list[str] = []
-        self._options, self._checks = options, Checks()
-        self._parts = open_parts(sources, options, self.notes)
-        self._guessed = judge(self._parts, options)
+        self._options, self._labels, self._checks = options, labels, Checks()
+        self._parts = _open_parts(sources, options, self.notes)
+        self._guessed = self._agree()
         for part, own in zip(self._parts, self._guessed, strict=True):
-            refuse_bare_total(part, own)
-        self._guess = combine(self._parts, self._guessed, options, self.notes, self._checks, settled=False)
-        self._settled = False
+            refuse_bare_total(part, {name: own[name].type for name in part.seen})
 
-    @property
-    def columns(self) -> list[str]:
-        """The column names, which cost no pass over the files."""
-        return self._guess.collect_schema().names()
+    def _agree(self) -> list[dict[str, Reading]]:
+        files = [(part.name, evidence_of(part, self._options)) for part in self._parts]
+        self._type_notes: list[str] = []
+        self._readings = agree(files, self._options, self._labels, self._type_notes)
+        return self._readings
+
+    def guess(self) -> pl.LazyFrame:
+        """The table, with types judged from the top rows and checked as the rest streams by."""
+        return combine(self._parts, self._guessed, self._options, self._checks, settled=False)
 
     @functools.cached_property
     def frame(self) -> pl.LazyFrame:
-        """The table, with kinds that hold for every row. For text formats, the first use reads them through."""
-        parts, notes = self._parts, list[str]()
-        judged = self._explained(lambda: settle(parts, self._options))
-        for part, own, guessed in zip(parts, judged, self._guessed, strict=True):
-            for name, kind in own.items():
-                if isinstance(kind, Refused) and self._options.wanted(name):
-                    raise refusal(parts, name, kind)
-                if isinstance(kind, Text) and isinstance(guessed[name], Number):
-                    for word in [value for value in present(part.seen[name]) if not marks_of([value])][:1]:
-                        where = place_of([part], name, word)
-                        notes.append(Message(f"{where}: {shown(word)} is not a number, so column {col(name)} is text."))
-        frame = combine(parts, judged, self._options, notes, self._checks, settled=True)
-        self.notes += [note for note in notes if note not in self.notes]
-        self._settled = True
-        return frame
+        """The table, with types that hold for every row. For text formats, the first use reads them through."""
+        readings = self._settle(lambda _: True)
+        for part, own in zip(self._parts, readings, strict=True):
+            for name, reading in own.items():
+                if isinstance(reading.type, Refused) and self._options.wanted(name):
+                    raise refusal(part, name, reading.type)
+        return combine(self._parts, readings, self._options, self._checks, settled=True)
 
-    def run(self, job: Callable[[pl.LazyFrame], T]) -> T:
-        """`job(frame)`, with a failed read explained as a FileError.
+    def survey(self, needed: Callable[[str], bool]) -> dict[str, Evidence]:
+        """All that other files need to know of these columns of a single file."""
+        if any(isinstance(one.type, Refused) and needed(name) for name, one in self._settle(needed)[0].items()):
+            # Any other column may show the decimal mark.
+            self._settle(lambda _: True)
+        found = evidence_of(self._parts[0], self._options)
+        return {name: condensed(name, one, self._options) for name, one in found.items() if needed(name)}
 
-        The job first gets kinds judged from the top rows and checked as the rest streams by. If they may be why it
-        fails, it is called again with those of the whole files, so it must collect and be safe to repeat.
+    def run(self, job: Callable[[pl.LazyFrame], T], agreed: Mapping[str, Reading] | None = None) -> T:
+        """`job(frame)`, with a failed read explained as a FileError. A single file may have `agreed` with others.
+
+        Otherwise the job first gets the guess. If that may be why it fails, it is called again with the types of the
+        whole files, so it must collect and be safe to repeat.
         """
-        if not self._settled and any(self._guessed):
+        if agreed is not None:
+            own = {name: one._replace(name=self._guessed[0][name].name) for name, one in agreed.items()}
+            rows = combine(self._parts, [self._guessed[0] | own], self._options, self._checks, settled=True)
+            return self._explained(lambda: job(rows))
+        if any(part.seen for part in self._parts):
             try:
-                return job(self._guess)
+                result = job(self.guess())
             except (Exception, pl.exceptions.PanicException) as error:
                 if not _may_blame_guess(error):
                     raise
-        frame = self.frame
-        return self._explained(lambda: job(frame))
+            else:
+                self.notes += self._type_notes
+                return result
+        return self._explained(lambda: job(self.frame))
+
+    def _settle(self, needed: Callable[[str], bool]) -> list[dict[str, Reading]]:
+        """The types of the whole files: agree, look for values that do not fit, and agree again."""
+        proven: set[tuple[int, str, ColumnType | None]] = set()
+        readings, grown = self._readings, True
+        while grown:
+            grown = False
+            for at, part in enumerate(self._parts):
+                doubtful = {
+                    name: probe
+                    for name, seen in part.seen.items()
+                    if needed(name) and self._options.wanted(name) != "text" and (at, name, None) not in proven
+                    for probe in _probes(readings[at][name].type, seen)
+                    if (at, name, probe) not in proven
+                }
+                for name, values in self._explained(functools.partial(_news, part, doubtful)).items():
+                    new = [value for value in values if value not in part.seen[name]]
+                    part.seen[name] += new
+                    grown |= bool(new)
+                    if not new or (doubtful[name] is None and len(values) < _MOST_NEWS):
+                        proven.add((at, name, doubtful[name]))
+            if grown:
+                readings = self._agree()
+        for part, own, guessed in zip(self._parts, readings, self._guessed, strict=True):
+            for name, seen in part.seen.items():
+                if isinstance(own[name].type, Text) and isinstance(guessed[name].type, Number):
+                    for word in [value for value in present(seen) if not marks_of([value])][:1]:
+                        cause = f"{part.place_of(name, word)}: {shown(word)} is not a number"
+                        self.notes.append(Message(f"{cause}, so column {col(name)} is text."))
+        self.notes += self._type_notes
+        return readings
 
     def _explained(self, work: Callable[[], T]) -> T:
         self._checks.raised.clear()
@@ -90,6 +138,25 @@ class Opened:
             raise
 
 
+def _probes(parsed: ColumnType | None, seen: list[str]) -> list[ColumnType | None]:
+    """The type whose misfits could change a column's type, if any. None asks for all its values."""
+    if any(may_be_truth(present(seen))):
+        # What it becomes beside another file depends on every one of them.
+        return [None]
+    return [] if isinstance(parsed, Text) or (isinstance(parsed, Refused) and not parsed.readings) else [parsed]
+
+
+def _news(part: Part, probes: dict[str, ColumnType | None]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {name: [] for name in probes}
+    for batch in part.frame.select(map(column, probes)).collect_batches(engine="streaming") if probes else ():
+        for name, probe in probes.items():
+            if len(found[name]) < _MOST_NEWS:
+                cells = batch[name] if probe is None else probe.read(batch[name])[1]
+                cells = cells.unique(maintain_order=True).str.strip_chars().unique(maintain_order=True)
+                found[name] = distinct([*found[name], *cells.head(2 * _MOST_NEWS)])
+    return found
+
+
 def _may_blame_guess(error: BaseException) -> bool:
     """False for an unknown column, and for the refusal of an option that has to do with no column."""
     unknown = UnknownColumnError | pl.exceptions.ColumnNotFoundError
@@ -104,8 +171,45 @@ def _may_blame_guess(error: BaseException) -> bool:
     return error.message.first("column") is not None or error.cause.first("option") is None
 
 
-def open_files(sources: Sequence[Source], options: ReadOptions) -> Opened:
-    return Opened(sources, options)
+def _open_parts(sources: Sequence[Source], options: ReadOptions, notes: list[str]) -> list[Part]:
+    """A part for each file, or for each run of files that store the same schema."""
+    if not sources:
+        raise MissingFileError("No file was given.", "Pass a path, a pattern or a folder.")
+    opened = [(_open(source, options, notes), dict(source.partitions)) for source in sources]
+    parts = []
+    for _, run in itertools.groupby(
+        opened, lambda one: (one[0].form, one[0].schema, list(one[1])) if isinstance(one[0], Stored) else id(one)
+    ):
+        items, folders = zip(*run, strict=True)
+        several = bool(folders[0] and items[1:])
+        part = items[0] if isinstance(items[0], Part) else read_stored(items, options, with_paths=several)
+        own = set(map(folded, part.schema))
+        part.folders = {key: [pairs[key] for pairs in folders] for key in folders[0] if folded(key) not in own}
+        parts.append(part)
+    return parts
+
+
+def _open(source: Source, options: ReadOptions, notes: list[str]) -> Part | Stored:
+    if is_url(source.path):
+        return read_url(source.path, options)
+    name = scratch.title(source.path)
+    try:
+        path = unpacked(Path(source.path), name)
+        form = options.input_format or format_of(path, name)
+        if form in ("parquet", "ipc"):
+            return inspect(path, name, form)
+        if form == "xlsx":
+            return read_sheet(path, name, options, notes)
+        if form in ("json", "ndjson"):
+            return read_records(path, name, form, options, notes)
+        return read_delimited(path, name, "\t" if form == "tsv" else ",", options, notes)
+    except FileNotFoundError:
+        raise MissingFileError(f"{name} does not exist.", "Check the path.") from None
+    except OSError as error:
+        raise FileError(
+            f"{name} cannot be read ({error.strerror}).",
+            "Check its permissions, and the space in the temporary folder.",
+        ) from None
 
 
 def scan(
@@ -157,24 +261,8 @@ def scan(
     ...     scan(path).collect().rows()
     [('007', True, 0.8), ('012', False, None)]
     """
-
-    def names(given: Sequence[str]) -> tuple[str, ...]:
-        return (given,) if isinstance(given, str) else tuple(given)
-
-    options = ReadOptions(
-        input_format=input_format,
-        separator=separator,
-        decimal=decimal,
-        encoding=encoding,
-        header_line=header_line,
-        date_order=date_order,
-        time_zone=time_zone,
-        sheet=sheet,
-        text=names(text),
-        numbers=names(numbers),
-        times=names(times),
-    )
-    opened = open_files(find(source), options)
+    given: dict[str, Any] = {name: value for name, value in locals().items() if name != "source"}
+    opened = Opened(find(source), ReadOptions(**given))
     frame = opened.frame
     for note in opened.notes:
         warnings.warn(note, stacklevel=2)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from plmetrics.core.errors import opt
-from plmetrics.files.kinds import Kind, Refused
+from plmetrics.files.column_types import ColumnType, Refused
 from plmetrics.files.options import ReadOptions
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
@@ -56,7 +56,7 @@ def _has_offset(form: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Time(Kind):
+class Time(ColumnType):
     formats: tuple[str, ...]
     # Set where some values have an offset.
     zone: str | None
@@ -88,7 +88,7 @@ class Time(Kind):
         return values
 
 
-def time_kind(values: Sequence[str], options: ReadOptions) -> Kind | None:
+def time_type(values: Sequence[str], options: ReadOptions) -> ColumnType | None:
     """None if these are not spelled as times."""
     examples: dict[str, str] = {}
     for value in values:
@@ -108,12 +108,12 @@ def time_kind(values: Sequence[str], options: ReadOptions) -> Kind | None:
         if options.date_order in (None, order)
     }
     text = pl.Series(values, dtype=pl.String)
-    misfits = {kind: kind.read(text)[1] for kind in dict.fromkeys(readings.values())}
-    fitting = [kind for kind, left in misfits.items() if left.is_empty()]
+    misfits = {reading: reading.read(text)[1] for reading in dict.fromkeys(readings.values())}
+    fitting = [reading for reading, left in misfits.items() if left.is_empty()]
     if not fitting:
-        kind = min(misfits, key=lambda kind: len(misfits[kind]))
+        reading = min(misfits, key=lambda reading: len(misfits[reading]))
         cure = f"Correct it, or check {opt('date_order')}" + (f" and {opt('time_zone')}." if options.time_zone else ".")
-        return Refused(misfits[kind][0], "is not a real time, or not in the order of the rest.", cure, kind.dtype)
+        return Refused(misfits[reading][0], "is not a real time, or not in the order of the rest.", cure, reading.dtype)
     if len(fitting) == 1:
         return fitting[0]
     unclear = next(value for form, value in examples.items() if "{a}" in form)

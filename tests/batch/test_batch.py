@@ -150,7 +150,7 @@ def test_damage_in_the_folder_is_mended(pattern):
 def test_a_newer_folder_is_refused_and_left_alone():
     nightly()
     manifest = Path("states/_manifest.json")
-    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "version": 2}))
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "version": 3}))
     with pytest.raises(ValueError, match="Upgrade"):
         nightly()
     assert len(list(Path("states").glob("*.parquet"))) == 4

@@ -136,9 +136,9 @@ def test_a_repeated_task_does_not_read_a_file_that_has_changed():
             nightly(state_dir=None, client=client, progress=disturb)
 
 
-def test_another_release_reads_the_files_again(monkeypatch):
+def test_a_corrected_reader_reads_the_files_again(monkeypatch):
     nightly()
-    monkeypatch.setattr(incremental, "version", lambda _: "99")
+    monkeypatch.setattr(incremental, "READER", "99")
     assert names(nightly().read) == [0, 1, 2]
 
 

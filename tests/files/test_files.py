@@ -12,7 +12,7 @@ from plmetrics.files import limits
 from plmetrics.files.finding import find
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.problems import FileError
-from plmetrics.files.scan import open_files, scan
+from plmetrics.files.scan import Opened, scan
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -24,7 +24,7 @@ def read(request, tmp_path):
             (tmp_path / "data").write_bytes(content if isinstance(content, bytes) else content.encode())
         if request.param == "scan":
             return scan(tmp_path, **options).select(columns).collect()
-        return open_files(find(tmp_path), ReadOptions(**options)).run(lambda frame: frame.select(columns).collect())
+        return Opened(find(tmp_path), ReadOptions(**options)).run(lambda frame: frame.select(columns).collect())
 
     return read
 
@@ -74,7 +74,7 @@ def test_any_dialect_gives_the_same_table(read, seed):
         ("2026-04-03T09:00Z", "2026-04-03 09:00:00+02:00", *(datetime(2026, 4, 3, h, tzinfo=UTC) for h in (9, 7))),
     ],
 )
-def test_a_late_value_decides_the_kind(read, usual, late, first, last):
+def test_a_late_value_decides_the_type(read, usual, late, first, last):
     values = read("k,x\n" + f"a,{usual}\n" * 3000 + f"a,{late}\n")["x"]
     assert (values[0], values[-1], type(values[-1])) == (first, last, type(last))
 
@@ -169,6 +169,6 @@ def test_finding(tmp_path, monkeypatch):
 def test_an_error_keeps_its_fields_through_a_plan_and_a_pickle(tmp_path, content, column, option):
     (tmp_path / "data").write_text(content)
     with pytest.raises(FileError) as raised:
-        open_files(find(tmp_path), ReadOptions()).run(lambda frame: frame.collect())
+        Opened(find(tmp_path), ReadOptions()).run(lambda frame: frame.collect())
     error = pickle.loads(pickle.dumps(raised.value))
     assert (error.column, error.option, str(error)) == (column, option, f"{error.cause} {error.cure}")

@@ -8,12 +8,11 @@ import pytest
 from plmetrics.core.columns import UnknownColumnError
 from plmetrics.core.errors import WrongValue, opt
 from plmetrics.files import limits, lines, records
-from plmetrics.files import scan as reading
 from plmetrics.files.finding import find
 from plmetrics.files.log import Log
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.problems import FileError
-from plmetrics.files.scan import open_files, scan
+from plmetrics.files.scan import Opened, scan
 
 TABLE = pl.DataFrame({"y": [0, 1] * 50, "p": [i / 128 for i in range(100)]})
 
@@ -55,7 +54,7 @@ def test_many_parquet_files_are_one_scan_and_a_damaged_one_is_named(tmp_path):
     assert frame.select(pl.col("y").sum()).collect().item() == 50_000
     (tmp_path / "17.parquet").write_bytes(content[:4] + b"\xff" * 60 + content[64:])
     with pytest.raises(FileError, match=r"\b17\.parquet is cut short, damaged"):
-        open_files(find(tmp_path), ReadOptions()).run(lambda rows: rows.collect())
+        Opened(find(tmp_path), ReadOptions()).run(lambda rows: rows.collect())
 
 
 def test_limits_of_what_is_read_whole(tmp_path, monkeypatch):
@@ -133,13 +132,13 @@ def test_a_short_line_is_found_beside_a_long_one(tmp_path, monkeypatch, seed):
 @pytest.mark.parametrize(
     "error", [UnknownColumnError("no column 'q'; try 'p'"), WrongValue(f"{opt('ci')} is at most 1.")]
 )
-def test_a_mistake_that_no_kind_explains_costs_no_pass(tmp_path, monkeypatch, error):
+def test_a_mistake_that_no_type_explains_costs_no_pass(tmp_path, monkeypatch, error):
     def job(_):
         raise error
 
-    monkeypatch.delattr(reading, "settle")
+    monkeypatch.delattr(Opened, "_settle")
     with pytest.raises(type(error)) as raised:
-        open_files(find(written(tmp_path / "a.csv", TABLE.write_csv())), ReadOptions()).run(job)
+        Opened(find(written(tmp_path / "a.csv", TABLE.write_csv())), ReadOptions()).run(job)
     assert raised.value is error
 
 
@@ -150,11 +149,11 @@ def test_a_refusal_of_a_guessed_type_is_tried_again(tmp_path):
         return rows.collect()["p"].sum()
 
     path = written(tmp_path / "a.csv", "y,p\n" + "1,0\n" * 1000 + "1,0.5\n")
-    assert open_files(find(path), ReadOptions()).run(job) == 0.5
+    assert Opened(find(path), ReadOptions()).run(job) == 0.5
 
 
 def test_an_unknown_column_in_a_condition_costs_no_pass(tmp_path, monkeypatch):
-    monkeypatch.delattr(reading, "settle")
+    monkeypatch.delattr(Opened, "_settle")
     log = Log((str(written(tmp_path / "a.csv", TABLE.write_csv())),), where="q > 1")
     with pytest.raises(ValueError, match="'q'"):
         log.run(lambda rows: rows.collect(), [])

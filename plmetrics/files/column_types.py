@@ -1,6 +1,6 @@
 """What a column of text holds, judged from some of its values.
 
-A kind also tells which values it does not fit. Adding those to the values seen and judging again ends at the kind of
+A type also tells which values it does not fit. Adding those to the values seen and judging again ends at the type of
 the whole column.
 """
 
@@ -9,11 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import polars as pl
 
-from plmetrics.core.errors import opt
+from plmetrics.core.errors import Message, col, opt
 from plmetrics.files.options import ReadOptions
+from plmetrics.files.problems import shown
 
 MISSING = frozenset(
     spelling
@@ -40,8 +42,8 @@ _LONG = r"^[-+]?[0-9]{16,}$"
 
 
 @dataclass(frozen=True)
-class Kind:
-    """The base fits nothing but missing values."""
+class ColumnType:
+    """The base fits nothing but empty cells."""
 
     @property
     def dtype(self) -> pl.DataType:
@@ -62,18 +64,31 @@ class Kind:
         text = text.str.strip_chars()
         values = self.parse(text)
         left = text.filter(values.is_null()).drop_nulls()
-        return values, left.filter(~left.is_in([""] if type(self) is Kind else list(MISSING)))
+        return values, left.filter(~left.is_in([""] if type(self) is ColumnType else list(MISSING)))
 
 
 @dataclass(frozen=True)
-class Text(Kind):
+class Missing(ColumnType):
+    """Nothing but empty cells and words for missing."""
+
+
+@dataclass(frozen=True)
+class Text(ColumnType):
+    # Alone, this is more likely Norway.
+    DOUBTFUL: ClassVar[str] = "NO"
+
     @property
     def dtype(self) -> pl.DataType:
         return pl.String()
 
+    def read(self, text: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """The text, and what a column that has shown nothing but NA or NO may hold besides."""
+        left = Missing().read(text)[1]
+        return text, left.filter(left != self.DOUBTFUL)
+
 
 @dataclass(frozen=True)
-class Truth(Kind):
+class Truth(ColumnType):
     digits: bool = False
 
     @property
@@ -86,7 +101,7 @@ class Truth(Kind):
 
 
 @dataclass(frozen=True)
-class Number(Kind):
+class Number(ColumnType):
     # None where nothing has shown the decimal mark, so that only bare digits fit.
     mark: str | None
     whole: bool
@@ -130,7 +145,7 @@ class Number(Kind):
 
 
 @dataclass(frozen=True)
-class Refused(Kind):
+class Refused(ColumnType):
     """A column that cannot be read because of `value`. Reading it is an error; leaving it alone is not."""
 
     value: str
@@ -138,26 +153,37 @@ class Refused(Kind):
     cure: str
     shape: pl.DataType
     # For an ambiguous column, the readings: a value that one of them does not fit may settle it.
-    readings: tuple[Kind, ...] = ()
+    readings: tuple[ColumnType, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Unlike marked text, a Message can go to a worker.
+        object.__setattr__(self, "cure", Message(self.cure))
+
+    def worded(self, place: str, name: str) -> tuple[str, str]:
+        return f"{place}, column {col(name)}: {shown(self.value)} {self.problem}", self.cure
 
     @property
     def dtype(self) -> pl.DataType:
         return self.shape
 
     def read(self, text: pl.Series) -> tuple[pl.Series, pl.Series]:
-        return self.parse(text), pl.concat([text.clear(), *(kind.read(text)[1] for kind in self.readings)])
+        return self.parse(text), pl.concat([text.clear(), *(one.read(text)[1] for one in self.readings)])
 
 
 def present(values: Sequence[str]) -> list[str]:
     return [value for value in values if value not in MISSING]
 
 
-def truth_kind(values: Sequence[str]) -> Truth | None:
+def truth_type(values: Sequence[str]) -> Truth | None:
     words = {value.lower() for value in values}
-    # NO alone is more likely Norway.
-    if words <= _TRUTH.keys() and set(values) != {"NO"}:
+    if words <= _TRUTH.keys() and set(values) != {Text.DOUBTFUL}:
         return Truth()
     return Truth(digits=True) if words <= _BITS.keys() and words & _TRUTH.keys() else None
+
+
+def may_be_truth(values: Sequence[str]) -> list[bool]:
+    """Whether these values would be Boolean beside yes, and whether they would beside true and 1."""
+    return [truth_type([*values, *others]) is not None for others in (["yes"], ["true", "1"])]
 
 
 def marks_of(values: Sequence[str]) -> list[str]:
@@ -165,7 +191,7 @@ def marks_of(values: Sequence[str]) -> list[str]:
     return [mark for mark, pattern in _NUMBER.items() if all(map(pattern.match, values))]
 
 
-def number_kind(values: Sequence[str], hint: str | None, options: ReadOptions, *, forced: bool) -> Kind | None:
+def number_type(values: Sequence[str], hint: str | None, options: ReadOptions, *, forced: bool) -> ColumnType | None:
     """None if these are not numbers. `hint` is the decimal mark that the rest of the file shows."""
     marks = marks_of(values)
     if options.decimal:
