@@ -14,15 +14,9 @@ def located(plugins: Iterable[str] | str) -> tuple[str, ...]:
     """Module names, and files by their full paths, which workers in other folders can follow."""
     found = []
     for plugin in [plugins] if isinstance(plugins, str) else map(str, plugins):
-        beside = Path(f"{plugin}.py")
-        path = (
-            Path(plugin)
-            if plugin.endswith(".py")
-            else beside
-            if plugin not in sys.modules and beside.is_file()
-            else None
-        )
-        found.append(plugin if path is None else str(path.expanduser().resolve()))
+        beside = f"{plugin}.py"
+        name = beside if plugin not in sys.modules and Path(beside).is_file() else plugin
+        found.append(str(Path(name).expanduser().resolve()) if name.endswith(".py") else name)
     return tuple(found)
 
 

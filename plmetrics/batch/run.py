@@ -12,10 +12,10 @@ from typing import Any, Literal
 
 import polars as pl
 
-from plmetrics.batch import incremental, tasks
+from plmetrics.batch import tasks
 from plmetrics.batch.dispatch import Dispatch
 from plmetrics.batch.exact import InRanges
-from plmetrics.batch.folder import Manifest, locked
+from plmetrics.batch.folder import Manifest, locked, update
 from plmetrics.batch.plugins import load, located
 from plmetrics.batch.runner import Progress, Runner, check_cluster, running
 from plmetrics.batch.tasks import Job
@@ -201,7 +201,7 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
         if folder is None:
             state, table = _exactly(dispatch)
         else:
-            state = incremental.update(dispatch, folder, last)
+            state = update(dispatch, folder, last)
             table = finish(state)
     if not state.rows:
         log.refuse_as_empty()

@@ -173,8 +173,6 @@ def _may_blame_guess(error: BaseException) -> bool:
 
 def _open_parts(sources: Sequence[Source], options: ReadOptions, notes: list[str]) -> list[Part]:
     """A part for each file, or for each run of files that store the same schema."""
-    if not sources:
-        raise MissingFileError("No file was given.", "Pass a path, a pattern or a folder.")
     opened = [(_open(source, options, notes), dict(source.partitions)) for source in sources]
     parts = []
     for _, run in itertools.groupby(

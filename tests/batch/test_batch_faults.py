@@ -17,7 +17,7 @@ from commands import COMMAND, run
 from test_batch import FLAGS, day, is_right, logs, names, nightly, write  # noqa: F401
 
 import plmetrics as pm
-from plmetrics.batch import incremental, runner
+from plmetrics.batch import folder, runner
 
 either_way = pytest.mark.parametrize("state_dir", ["states", None])
 
@@ -138,7 +138,7 @@ def test_a_repeated_task_does_not_read_a_file_that_has_changed():
 
 def test_a_corrected_reader_reads_the_files_again(monkeypatch):
     nightly()
-    monkeypatch.setattr(incremental, "READER", "99")
+    monkeypatch.setattr(folder, "READER", "99")
     assert names(nightly().read) == [0, 1, 2]
 
 
@@ -168,4 +168,4 @@ def test_the_runs_of_a_killed_process_are_deleted_by_the_next(monkeypatch):
     assert list(Path("temporary").glob("*/*.parquet"))
     with runner.here() as living:
         nightly(state_dir=None)
-        assert [folder.name for folder in Path("temporary").iterdir()] == [Path(living.spill).name]
+        assert [one.name for one in Path("temporary").iterdir()] == [Path(living.spill).name]

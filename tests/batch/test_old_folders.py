@@ -12,7 +12,7 @@ from released import cases
 from released.stored import FIXTURES, assert_table, expected
 
 import plmetrics as pm
-from plmetrics.batch import incremental
+from plmetrics.batch import folder
 from plmetrics.batch.folder import Folder
 from plmetrics.batch.tasks import Job
 from plmetrics.files.agreeing import Evidence
@@ -93,10 +93,8 @@ def test_only_states_of_a_wrong_type_are_made_again(cells, then, text, read, key
 def test_a_job_with_late_labels_and_options_keeps_the_hash_that_the_release_gave_it(monkeypatch):
     Path("log.csv").write_text("g,y,s,t,id\na,1,0.9,2026-01-01,1\n")
     Path("late.csv").write_text("id,y\n1,0\n")
-    hashes, identity = [], incremental.identity
-    monkeypatch.setattr(
-        incremental, "identity", lambda job: hashes.append(identity(replace(job, label_stamps=()))) or ""
-    )
+    hashes, identity = [], folder.identity
+    monkeypatch.setattr(folder, "identity", lambda job: hashes.append(identity(replace(job, label_stamps=()))) or "")
     late = {"label_file": "late.csv", "on": "id", "unlabelled": "missing", "pos_label": 1}
     rows = {"where": "g = 'a'", "read_options": {"date_order": "dmy"}, "weight": "id"}
     pm.evaluate_files("log.csv", "binary", "y", "s", by="g", time="t", every="1d", state_dir="states", **late, **rows)
@@ -109,7 +107,7 @@ def test_a_new_field_of_a_log_counts_only_where_it_is_set():
         more: str | None = None
 
     logs = Log(("a",)), Later(("a",)), Later(("a",), more="x")
-    now, unset, used = (incremental.identity(Job(log, Specification("binary", {}, False))) for log in logs)
+    now, unset, used = (folder.identity(Job(log, Specification("binary", {}, False))) for log in logs)
     assert now == unset != used
 
 
