@@ -39,6 +39,20 @@ def per_group(kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype:
     return lists.map_batches(call, dtype, is_elementwise=True).first()
 
 
+def numerically(
+    function: Callable[[dict[str, Array]], Sequence[Array]], inputs: Mapping[str, pl.Expr], outputs: Sequence[str]
+) -> pl.Expr:
+    """A struct of `outputs`, computed in NumPy from a table that is already small. NaN stands for null."""
+
+    def call(packed: pl.Series) -> pl.Series:
+        with np.errstate(all="ignore"):
+            found = function({name: column.to_numpy() for name, column in packed.struct.unnest().to_dict().items()})
+        return pl.DataFrame(dict(zip(outputs, found, strict=True)), nan_to_null=True).to_struct()
+
+    packed = record({name: value.cast(pl.Float64) for name, value in inputs.items()})
+    return packed.map_batches(call, pl.Struct(dict.fromkeys(outputs, pl.Float64)), is_elementwise=True)
+
+
 def as_array(values: pl.Series) -> Array:
     """A column without nulls. Polars keeps Booleans as bits, which NumPy unpacks several times faster."""
     if values.dtype != pl.Boolean or len(values) < PARALLEL_ROWS:

@@ -30,18 +30,9 @@ class Grouped:
     """
 
     def __init__(
-        self,
-        table: str,
-        frame: pl.LazyFrame,
-        by: By = None,
-        time: IntoColumn | None = None,
-        every: Every = None,
-        *,
-        eager: bool = False,
+        self, table: str, frame: pl.LazyFrame, by: By = None, time: IntoColumn | None = None, every: Every = None
     ) -> None:
         self.table = table
-        self.eager = eager
-        """Whether the table is wanted now, so that it may read the rows to learn its own columns."""
         self.frame = self._source = frame
         self.schema = frame.collect_schema()
         self._computed: dict[Hashable, tuple[pl.Expr, pl.DataType]] = {}

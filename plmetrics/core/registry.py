@@ -27,6 +27,14 @@ Growth: TypeAlias = Literal["a total", "an extreme"] | None
 Bounds: TypeAlias = tuple[float, float]
 Check: TypeAlias = Callable[[str, Any], Any]
 
+# What a family's docstring says of an option, unless it has words of its own.
+_USUAL_OPTIONS = {
+    "weight, where": "Each row's weight, and a condition that picks the rows.",
+    "threshold": "A number or a per-row column. Positive means `score >= threshold`.",
+    "pos_label": "The positive label. Needed unless labels are Boolean or 0 and 1.",
+    "lower_is_positive": "Low scores mean the positive class, so positive means `score <= threshold`.",
+}
+
 UNIT: Bounds = (0.0, 1.0)
 SIGNED_UNIT: Bounds = (-1.0, 1.0)
 NON_NEGATIVE: Bounds = (0.0, math.inf)
@@ -227,6 +235,10 @@ class Family(Generic[P]):
         self.domain = domain
         self.build: Callable[..., Call] = build
         self.shared = list(inspect.signature(build).parameters.values())[1:]
+        self.doc = inspect.getdoc(build) or ""
+        for names, text in _USUAL_OPTIONS.items():
+            if names.partition(",")[0] in (p.name for p in self.shared) and f"\n{names}\n" not in self.doc:
+                self.doc += f"\n{names}\n    {text}"
 
     @overload
     def __call__(
@@ -253,7 +265,7 @@ class Family(Generic[P]):
             return self.build(partial(formula, **chosen), *arguments, **options)
 
         signature = inspect.Signature(sorted(own + self.shared, key=lambda p: p.kind))
-        doc = _with_parameters(inspect.getdoc(formula) or "", inspect.getdoc(self.build) or "")
+        doc = _with_parameters(inspect.getdoc(formula) or "", self.doc)
         described = signature, doc, formula.__module__
         return Definition(formula.__name__, self.task, direction, bounds, build, *described, family_domain=self.domain)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -10,10 +10,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from plmetrics.core.callback import numerically
 from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.plan import record
 from plmetrics.core.registry import Bounds, Call, Definition
 from plmetrics.inference import bootstrap, bounds, delong, delta
 from plmetrics.inference.estimand import STANDARD_ERROR, Estimand
@@ -21,20 +21,6 @@ from plmetrics.inference.settings import Uncertainty
 from plmetrics.kernels.groups import Array
 
 Name = Literal["delta", "delong", "bootstrap"]
-
-
-def numerically(
-    function: Callable[[dict[str, Array]], Sequence[Array]], inputs: Mapping[str, pl.Expr], outputs: Sequence[str]
-) -> pl.Expr:
-    """A struct of `outputs`, computed in NumPy from a table that is already small. NaN stands for null."""
-
-    def call(packed: pl.Series) -> pl.Series:
-        with np.errstate(all="ignore"):
-            found = function({name: column.to_numpy() for name, column in packed.struct.unnest().to_dict().items()})
-        return pl.DataFrame(dict(zip(outputs, found, strict=True)), nan_to_null=True).to_struct()
-
-    packed = record({name: value.cast(pl.Float64) for name, value in inputs.items()})
-    return packed.map_batches(call, pl.Struct(dict.fromkeys(outputs, pl.Float64)), is_elementwise=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 import polars as pl
 
+from plmetrics.core.callback import numerically
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
 from plmetrics.core.terms import Piece, Rows, Sum, Term
@@ -109,15 +110,11 @@ class Linear:
         sizes = {"units": units, "support": support, "typical": pl.lit(1.0) if typical is None else typical}
         inputs = {**values, **{f"product {i}": products[pair] for i, pair in enumerate(pairs)}, **sizes}
 
-        def finish(packed: pl.Series) -> pl.Series:
-            given = {name: column.to_numpy() for name, column in packed.struct.unnest().to_dict().items()}
-            with np.errstate(all="ignore"):
-                sums = {pair: given[f"product {i}"] for i, pair in enumerate(pairs)}
-                found = self._finish({name: given[name] for name in names}, sums, *(given[name] for name in sizes))
-            return pl.DataFrame(found, schema=STANDARD_ERROR.to_schema()).to_struct()
+        def finish(given: dict[str, Array]) -> Sequence[Array]:
+            sums = {pair: given[f"product {i}"] for i, pair in enumerate(pairs)}
+            return self._finish({name: given[name] for name in names}, sums, *(given[name] for name in sizes))
 
-        packed = record({name: value.cast(pl.Float64) for name, value in inputs.items()})
-        return packed.map_batches(finish, STANDARD_ERROR, is_elementwise=True)
+        return numerically(finish, inputs, list(STANDARD_ERROR.to_schema()))
 
     def _at(self, values: Mapping[str, Array], changes: Sequence[tuple[str, Array]]) -> Array:
         """The formula with one term changed, as a row for each change."""
@@ -130,7 +127,7 @@ class Linear:
 
     def _finish(
         self, values: Mapping[str, Array], products: Mapping[Pair, Array], units: Array, support: Array, typical: Array
-    ) -> dict[str, Array]:
+    ) -> Sequence[Array]:
         steps = {a: _STEP * np.sqrt(square) for (a, b), square in products.items() if a == b}
         moves = [(name, values[name] + k * step) for name, step in steps.items() for k in (1, -1, 2, -2)]
         moved = self._at(values, moves).reshape(len(steps), 4, len(units))
@@ -150,7 +147,7 @@ class Linear:
         sound = [(values[name] == 0) | ((step > 1e-140) & np.isfinite(step)) for name, step in steps.items()]
         se = np.where((units >= 2) & np.all(sound, axis=0), np.sqrt(variance), np.nan)
         df = np.full(len(units), np.inf) if self.counted else units - 1
-        return {"se": se, "df": df, "support": support, "low": low, "high": high}
+        return se, df, support, low, high
 
     def _score_bounds(
         self, values: Mapping[str, Array], products: Mapping[Pair, Array], typical: Array

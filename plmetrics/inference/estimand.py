@@ -56,8 +56,7 @@ class Estimand:
         cluster = None
         if settings.cluster is not None:
             column = data.column("cluster", settings.cluster)
-            cure = "Give each such row a cluster of its own, or filter them out."
-            ledger.refuse(rows.used & column.expr.is_null(), f"{data.table}: {column.title} has a null.", cure)
+            require_clusters(data, column, rows, ledger)
             cluster = column.expr
         formula = values[0] if len(values) == 1 else values[1] - values[0]
         read = set(formula.meta.root_names())
@@ -68,3 +67,8 @@ class Estimand:
     def repeated(self, term: T) -> T:
         """The term with its rows repeated."""
         return term if self.repeats is None else replace(term, rows=Rows(term.rows.used, self.repeats))
+
+
+def require_clusters(data: Grouped, cluster: Column, rows: Rows, ledger: Ledger) -> None:
+    cure = "Give each such row a cluster of its own, or filter them out."
+    ledger.refuse(rows.used & cluster.expr.is_null(), f"{data.table}: {cluster.title} has a null.", cure)

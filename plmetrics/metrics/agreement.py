@@ -35,16 +35,10 @@ def _agreement(
     ----------
     y_true, y_pred
         Actual and predicted labels, of any number of classes. With `threshold`, `y_pred` holds scores.
-    weight, where
-        Each row's weight, and a condition that picks the rows.
-    threshold
-        A number or a per-row column. Positive means `score >= threshold`.
     pos_label
         Makes two classes: this label, and all the others.
     labels
         Every class, in order. A row of any other class raises.
-    lower_is_positive
-        Positive means `score <= threshold` instead.
     """
 
     def value(p: Predictions) -> pl.Expr:

@@ -61,8 +61,6 @@ def _clustering(
     ----------
     y_true, y_pred
         Each row's class and cluster, or its clusters in two clusterings. Their labels need not match.
-    weight, where
-        Each row's weight, and a condition that picks the rows.
     """
 
     def value(sample: Sample) -> pl.Expr:

@@ -30,14 +30,6 @@ def _count(
     ----------
     y_true, y_pred
         Actual and predicted labels. With `threshold`, `y_pred` holds scores.
-    weight, where
-        Each row's weight, and a condition that picks the rows.
-    threshold
-        A number or a per-row column. Positive means `score >= threshold`.
-    pos_label
-        The positive label. Needed unless labels are Boolean or 0 and 1.
-    lower_is_positive
-        Positive means `score <= threshold` instead.
     """
     decision = Decision.of(threshold, pos_label, lower_is_positive, binary=True)
     return decision.call(formula, y_true, y_pred, weight=weight, where=where)

@@ -85,8 +85,6 @@ def _probability(
     y_true, y_score
         Actual labels, and the probability of the positive class. For K classes, `y_score` is a list of
         K columns, or one List, Array or Struct column, and each row must sum to 1.
-    weight, where
-        Each row's weight, and a condition that picks the rows.
     pos_label
         The positive label. Needed for a single probability, unless labels are Boolean or 0 and 1.
     labels

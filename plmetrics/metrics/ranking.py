@@ -42,8 +42,6 @@ def _ranking(
     y_true, y_score
         Actual labels, and scores on any scale. Equal scores tie, and infinite ones rank normally. For K
         classes, `y_score` is a list of K columns, or one List, Array or Struct column.
-    weight, where
-        Each row's weight, and a condition that picks the rows.
     pos_label
         The positive label. Needed for a single score, unless labels are Boolean or 0 and 1.
     lower_is_positive

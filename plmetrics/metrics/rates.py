@@ -34,10 +34,6 @@ def _rate(
     ----------
     y_true, y_pred
         Actual and predicted labels. With `threshold`, `y_pred` holds scores.
-    weight, where
-        Each row's weight, and a condition that picks the rows.
-    threshold
-        A number or a per-row column. Positive means `score >= threshold`.
     pos_label
         The positive label; all others are negative. Needed for `average="binary"` unless labels are
         Boolean or 0 and 1.
@@ -48,8 +44,6 @@ def _rate(
         mean by each class's size, or `"micro"` for the rate of the summed counts.
     zero_division
         0 or 1, to use where a rate is undefined. An empty group stays null.
-    lower_is_positive
-        Positive means `score <= threshold` instead.
     """
     check_average(average, zero_division)
     decision = Decision.of(threshold, pos_label, lower_is_positive, labels, binary=average == "binary")

@@ -29,8 +29,6 @@ def _regression(
     ----------
     y_true, y_pred
         Observed and predicted values, which must be finite. e is observed minus predicted.
-    weight, where
-        Each row's weight, and a condition that picks the rows.
     """
     inputs = {"y_true": y_true, "y_pred": y_pred, "weight": weight, "where": where}
     # Finite inputs can still overflow to inf − inf or inf / inf.

@@ -19,7 +19,7 @@ from plmetrics.files.log import Log
 from plmetrics.files.model import Model, task_of
 from plmetrics.files.names import as_typed
 from plmetrics.files.request import Request
-from plmetrics.inference.settings import Uncertainty
+from plmetrics.inference.settings import check_level
 from plmetrics.monitor import charts
 from plmetrics.monitor.charts import SEGMENTS, SLICE, Chart, Recent, one_metric
 from plmetrics.monitor.scope import Clock, private
@@ -92,7 +92,7 @@ def write_report(
 ) -> list[str]:
     """Write the report on a `Log` or a frame, and give its notes."""
     one_of("task", task, (None, *get_args(Task)))
-    Uncertainty.if_asked(ci, "auto", 1000, 0, "sampling", None)
+    ci = None if ci is None else check_level(ci)
     if not isinstance(title, str | None):
         raise WrongType(f"title must be text, not {title!r}.")
     options, log = _checked(given), source if isinstance(source, Log) else None

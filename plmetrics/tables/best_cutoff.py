@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
@@ -18,7 +17,8 @@ from plmetrics.core.spec import Metric, Metrics
 from plmetrics.core.terms import Rows, Sum, identity
 from plmetrics.metrics.base.cutoff_counts import THRESHOLD
 from plmetrics.tables.cutoff_search import CHOICE, Limit, Measure, Search
-from plmetrics.tables.cutoffs import Scored, cutoff_metrics
+from plmetrics.tables.cutoffs import cutoff_metrics, formula, moved, scored
+from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Draft, Models, Output, Plan, per_model
 
 ALERTS = "alerts"
@@ -26,18 +26,14 @@ _CHOICE = "__choice"
 
 
 def best_cutoff(
-    data: Grouped,
+    data: Evaluation,
     y_score: Models,
     metric: str | Metric,
-    *,
     at_least: Mapping[str, float] | None,
     at_most: Mapping[str, float] | None,
     choose_on: IntoColumn | None,
     report_on: IntoColumn | None,
-    metrics: Metrics | None,
-    **shared: Any,
 ) -> Plan:
-    scored = Scored(data, **shared)
     with naming(data.table):
         if not isinstance(metric, str | Metric):
             raise WrongType(
@@ -52,12 +48,47 @@ def best_cutoff(
     (goal,) = spec.chosen(metric, ("classification",), data.table)
     if goal.definition.direction is None:
         raise WrongValue(f"{data.table}: {goal.name} has no better or worse, so it cannot be optimised.")
-    specs = _columns(data, goal, limits, metrics)
+    specs = _columns(data, goal, limits, data.metrics)
     choose = None if choose_on is None else _condition(data, "choose_on", choose_on)
     report = None if report_on is None else _condition(data, "report_on", report_on)
-    return per_model(
-        data, lambda y_score: _table(scored, y_score, goal, specs, limits, choose, report), y_score=y_score
-    )
+
+    def table(y_score: IntoColumn) -> Draft:
+        """One pass sums the rows to choose on and those to report on, side by side.
+
+        A score that only a reported row has ties with the stricter cut-off before it, so it never wins.
+        """
+        ledger = Ledger()
+
+        def measured(some: Sequence[Metric], among: pl.Expr | None) -> dict[str, Measure]:
+            each = {
+                o.column: Measure(o.column, formula(data, o, ledger, y_score, among), o.definition.bounds) for o in some
+            }
+            return {ALERTS: Measure(ALERTS, each["tp"].formula + each["fp"].formula, NON_NEGATIVE), **each}
+
+        sample = scored(data, ledger, y_score, None if choose is None or report is None else choose | report)
+        shown = measured(specs, report)
+        needed = {"tp", "fp", "fn", goal.column, *(limit.name for limit in limits)}
+        measures = measured([one for one in specs if one.column in needed], choose)
+        rows = ledger.key(Sum(Rows(scored(data, ledger, y_score, choose).rows.used), name="n"))
+        score = sample.score("y_score")
+        if not score.dtype.is_float():
+            # The threshold is a Float64, so scores that it cannot tell apart must stay on one side of it.
+            score = Column(score.expr.cast(pl.Float64), pl.Float64(), score.title)
+        counts = moved(data, sample, score, specs, None, True)
+        mistakes = replace(measures[ALERTS], formula=measures["fp"].formula + measures["fn"].formula)
+        search = Search(counts, rows, measures[goal.column], goal.definition.direction, mistakes, limits, measures)
+        choice = pl.struct(*ledger.terms).map_batches(search, CHOICE, is_elementwise=True)
+        position, reason = (pl.col(_CHOICE).struct.field(name) for name in ("position", "reason"))
+        values = [(name, pl.when(reason.is_null()).then(measure.formula)) for name, measure in shown.items()]
+
+        def finish(groups: pl.LazyFrame) -> Output:
+            _require_numbers(data, groups.explode(counts).unnest(counts), list(measures.values()))
+            best = groups.with_columns(choice.alias(_CHOICE)).with_columns(pl.col(counts).list.get(position))
+            return best.unnest(counts), [("threshold", pl.col(THRESHOLD)), *values, ("reason", reason)]
+
+        return Draft(ledger, finish)
+
+    return per_model(data, table, y_score=y_score)
 
 
 def _limits(option: str, given: Mapping[str, float] | None) -> list[Limit]:
@@ -110,51 +141,6 @@ def _condition(data: Grouped, role: str, source: IntoColumn) -> pl.Expr:
             "Pass a condition, such as pl.col('part') == 'validation'.",
         )
     return column.expr
-
-
-def _measures(
-    scored: Scored, ledger: Ledger, y_score: IntoColumn, specs: Sequence[Metric], among: pl.Expr | None
-) -> dict[str, Measure]:
-    each = {o.column: Measure(o.column, scored.formula(o, ledger, y_score, among), o.definition.bounds) for o in specs}
-    return {ALERTS: Measure(ALERTS, each["tp"].formula + each["fp"].formula, NON_NEGATIVE), **each}
-
-
-def _table(
-    scored: Scored,
-    y_score: IntoColumn,
-    goal: Metric,
-    specs: Sequence[Metric],
-    limits: Sequence[Limit],
-    choose: pl.Expr | None,
-    report: pl.Expr | None,
-) -> Draft:
-    """One pass sums the rows to choose on and those to report on, side by side.
-
-    A score that only a reported row has ties with the stricter cut-off before it, so it never wins.
-    """
-    ledger = Ledger()
-    sample = scored.sample(ledger, y_score, None if choose is None or report is None else choose | report)
-    shown = _measures(scored, ledger, y_score, specs, report)
-    needed = {"tp", "fp", "fn", goal.column, *(limit.name for limit in limits)}
-    measures = _measures(scored, ledger, y_score, [one for one in specs if one.column in needed], choose)
-    rows = ledger.key(Sum(Rows(scored.sample(ledger, y_score, choose).rows.used), name="n"))
-    score = sample.score("y_score")
-    if not score.dtype.is_float():
-        # The threshold is a Float64, so scores that it cannot tell apart must stay on one side of it.
-        score = Column(score.expr.cast(pl.Float64), pl.Float64(), score.title)
-    counts = scored.counts(sample, score, specs, start=True)
-    mistakes = replace(measures[ALERTS], formula=measures["fp"].formula + measures["fn"].formula)
-    search = Search(counts, rows, measures[goal.column], goal.definition.direction, mistakes, limits, measures)
-    choice = pl.struct(*ledger.terms).map_batches(search, CHOICE, is_elementwise=True)
-    position, reason = (pl.col(_CHOICE).struct.field(name) for name in ("position", "reason"))
-    values = [(name, pl.when(reason.is_null()).then(measure.formula)) for name, measure in shown.items()]
-
-    def finish(groups: pl.LazyFrame) -> Output:
-        _require_numbers(scored.data, groups.explode(counts).unnest(counts), list(measures.values()))
-        best = groups.with_columns(choice.alias(_CHOICE)).with_columns(pl.col(counts).list.get(position))
-        return best.unnest(counts), [("threshold", pl.col(THRESHOLD)), *values, ("reason", reason)]
-
-    return Draft(ledger, finish)
 
 
 def _require_numbers(data: Grouped, terms: pl.LazyFrame, measures: Sequence[Measure]) -> None:

@@ -10,21 +10,19 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core import options, spec
+from plmetrics.core.callback import numerically
 from plmetrics.core.columns import IntoColumn, as_expression, one_by_one, present
 from plmetrics.core.errors import WrongValue, naming, opt
-from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
 from plmetrics.core.registry import Call
 from plmetrics.core.sample import Sample
-from plmetrics.core.spec import Metrics
 from plmetrics.inference import bounds
-from plmetrics.inference.choice import StandardError, measure, numerically
+from plmetrics.inference.choice import StandardError, measure
 from plmetrics.inference.multiple import Adjustment, adjusted
-from plmetrics.inference.settings import Uncertainty
 from plmetrics.kernels.groups import Array
 from plmetrics.metrics.base.predictions import Threshold
-from plmetrics.tables.any_task import TASKS, Target, required
+from plmetrics.tables.evaluation import TASKS, Evaluation
 from plmetrics.tables.summary import sizes
 from plmetrics.tables.two_classes import require_positives
 
@@ -47,19 +45,8 @@ COLUMNS = (
 BASELINE = "baseline"
 
 
-def compare(
-    data: Grouped,
-    baseline: Output,
-    challengers: IntoColumn | Sequence[IntoColumn] | Mapping[str, Output],
-    metrics: Metrics,
-    threshold: Threshold | Mapping[str, Threshold],
-    p_adjust: Adjustment,
-    uncertainty: Uncertainty | None,
-    **shared: Any,
-) -> pl.LazyFrame:
-    target, ledger = Target.of(data, **shared), Ledger()
-    uncertainty = required(data, uncertainty)
-    specs = spec.chosen(metrics, TASKS, data.table)
+def compare(data: Evaluation, baseline: Output, challengers: Any, threshold: Any, p_adjust: Adjustment) -> pl.LazyFrame:
+    ledger, uncertainty, specs = Ledger(), data.testing, spec.chosen(data.metrics, TASKS, data.table)
     with naming(data.table):
         named = (
             list(challengers.items()) if isinstance(challengers, Mapping) else data.expand("challengers", challengers)
@@ -77,8 +64,8 @@ def compare(
         p_adjusted = adjusted(pl.col("p_value"), p_adjust)
     rows = []
     for metric in specs:
-        calls = [target.call(metric, output, cut) for (_, output), cut in zip(models, cuts, strict=True)]
-        calls, sample = _on_shared_rows(target, calls, ledger)
+        calls = [data.call(metric, output, cut) for (_, output), cut in zip(models, cuts, strict=True)]
+        calls, sample = _on_shared_rows(data, calls, ledger)
         first, *values = (data.evaluate(call, ledger) for call in calls)
         counted = dict(sizes(sample)[:2])
         for (name, _), call, value in zip(named, calls[1:], values, strict=True):
@@ -98,8 +85,7 @@ def compare(
                 (name, record({k: pl.lit(v) for k, v in about.items()} | pair | {"delta": delta} | found | counted))
             )
     ordered = [row for name, _ in named for model, row in rows if model == name]
-    labelled = data.sample(ledger, y_true=target.y_true, weight=target.weight)
-    require_positives(labelled, target.pos_label, specs)
+    require_positives(data.labelled(ledger), data.pos_label, specs)
     table = data.gather(ledger).select(*data.keys, __rows=pl.concat_list(ordered)).explode("__rows").unnest("__rows")
     return data.finish(table.with_columns(p_adjusted=p_adjusted), [(name, pl.col(name)) for name in COLUMNS])
 
@@ -112,9 +98,8 @@ def _thresholds(threshold: Threshold | Mapping[str, Threshold], models: Sequence
     return [threshold[model] for model in models]
 
 
-def _on_shared_rows(target: Target, calls: Sequence[Call], ledger: Ledger) -> tuple[list[Call], Sample]:
+def _on_shared_rows(data: Evaluation, calls: Sequence[Call], ledger: Ledger) -> tuple[list[Call], Sample]:
     """The calls on the rows that every model has, and a sample that counts those rows."""
-    data = target.data
     every = {f"{role} of model {i}": source for i, call in enumerate(calls) for role, source in call.given().items()}
     own = {role: source for role, source in calls[0].given().items() if role in ("weight", "where")}
     needed = {role: source for role, source in every.items() if not role.startswith(("weight ", "where "))}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
@@ -12,11 +12,12 @@ from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.groups import Grouped
-from plmetrics.core.labels import Label, alike, label_series
+from plmetrics.core.labels import alike, label_series
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import collect, raise_if, ratio
 from plmetrics.core.terms import Sum
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
+from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Draft, Gathered, Models, Output, Plan, Sums, per_model
 from plmetrics.tables.two_classes import require_positives
 
@@ -26,23 +27,11 @@ MAX_CLASSES = 5_000
 """Undeclared classes in a confusion matrix. More is an id column passed by mistake."""
 
 
-def confusion_matrix(
-    data: Grouped,
-    y_true: IntoColumn,
-    y_pred: Models,
-    *,
-    labels: Iterable[Label] | None,
-    normalize: Normalize,
-    threshold: Threshold,
-    pos_label: Label | None,
-    lower_is_positive: bool,
-    wide: bool,
-    weight: IntoColumn | None,
-) -> Plan:
+def confusion_matrix(data: Evaluation, y_pred: Models, normalize: Normalize, threshold: Threshold, wide: bool) -> Plan:
     with naming("confusion_matrix"):
         options.one_of("normalize", normalize, (None, "actual", "predicted", "all"))
         options.switch("wide", wide)
-        decision = Decision.of(threshold, pos_label, lower_is_positive, labels)
+        decision = Decision.of(threshold, data.pos_label, data.lower_is_positive, data.labels)
         if wide and decision.labels is None and not (decision.binary or data.eager):
             raise WrongValue(
                 f"a lazy plan must know its columns, so {opt('wide', True)} needs {opt('labels')}. Or collect first."
@@ -52,7 +41,7 @@ def confusion_matrix(
 
     def table(y_pred: IntoColumn) -> Draft:
         ledger = Ledger()
-        p = Predictions(data.sample(ledger, **decision.inputs(y_true, y_pred), weight=weight), decision)
+        p = Predictions(data.sample(ledger, **decision.inputs(data.y_true, y_pred), weight=data.weight), decision)
         p.refuse_unlisted()
         actual, predicted, listed = _two_sides(p) if decision.binary else _classes(p)
         rows = p.sample.rows

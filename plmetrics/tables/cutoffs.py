@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
 import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import Column, IntoColumn
 from plmetrics.core.errors import WrongValue, naming, opt
-from plmetrics.core.groups import Grouped
-from plmetrics.core.labels import Label, check_pos_label
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric, Metrics, built_in
 from plmetrics.core.terms import Outcome, Rows
 from plmetrics.metrics.base.cutoff_counts import THRESHOLD, CutoffCounts
-from plmetrics.tables.plans import Columns, Draft, Models, Plan, per_model
+from plmetrics.tables.evaluation import Evaluation
+from plmetrics.tables.plans import Draft, Models, Plan, per_model
 from plmetrics.tables.two_classes import require_positives
 
 ALWAYS = {
@@ -31,88 +30,65 @@ ALWAYS = {
     "precision": "precision",
 }
 DEFAULT = ("f1", "accuracy")
+Thresholds: TypeAlias = tuple[float, ...] | None
 
 
-@dataclass(frozen=True, eq=False)
-class Scored:
-    """The inputs that every table of thresholds has, apart from the scores."""
-
-    data: Grouped
-    y_true: IntoColumn
-    pos_label: Label | None
-    lower_is_positive: bool
-    weight: IntoColumn | None
-
-    def checked(self) -> tuple[Label | None, bool]:
-        """The positive label, and whether the strictest cut-off is the highest."""
-        with naming(self.data.table):
-            return check_pos_label(self.pos_label), not options.switch("lower_is_positive", self.lower_is_positive)
-
-    def sample(self, ledger: Ledger, y_score: IntoColumn, among: pl.Expr | None = None) -> Sample:
-        """The table's own rows, or those of them that are `among` some."""
-        inputs = {"y_true": self.y_true, "y_score": y_score} | ({} if self.weight is None else {"weight": self.weight})
-        return Sample(self.data.table, self._columns(inputs, among), ledger)
-
-    def formula(self, one: Metric, ledger: Ledger, y_score: IntoColumn, among: pl.Expr | None = None) -> pl.Expr:
-        """A count metric over the ledger's outcomes, whose threshold `counts` will move."""
-        table = self.data.table
-        if moved := {"threshold", "lower_is_positive"} & set(one.options):
-            raise WrongValue(f"{table}: {one.name} cannot have its own {moved.pop()}. The table sets it.")
-        # `CutoffCounts` replaces each outcome's flag, so any threshold will do here.
-        call = spec.call(one, self.y_true, y_score, threshold=0, pos_label=self.checked()[0], weight=self.weight)
-        with ledger.asking(one.column):
-            ledger.values[one.column] = replace(call, name=table).evaluate(self._columns(call.given(), among), ledger)
-        return ledger.values[one.column]
-
-    def _columns(self, inputs: Mapping[str, object], among: pl.Expr | None) -> dict[str, Column]:
-        columns = self.data.columns(inputs)
-        if among is not None:
-            # A row without a score is left out of every metric, whatever `where` that has of its own.
-            columns["y_score"] = replace(columns["y_score"], expr=pl.when(among).then(columns["y_score"].expr))
-        return columns
-
-    def counts(
-        self,
-        sample: Sample,
-        score: Column,
-        specs: Sequence[Metric],
-        thresholds: tuple[float, ...] | None = None,
-        *,
-        start: bool = False,
-    ) -> str:
-        """The key of the `CutoffCounts` that takes the place of the ledger's outcomes."""
-        ledger = sample.ledger
-        label, descending = self.checked()
-        outcomes = {name: term for name, term in ledger.terms.items() if isinstance(term, Outcome)}
-        for name in outcomes:
-            del ledger.terms[name]
-        # A metric with its own weight may use a row that the table's weight leaves out.
-        used = pl.any_horizontal(sample.rows.used, *(o.rows.used for o in outcomes.values()))
-        own_weights = any("weight" in one.options for one in specs)
-        rows = Rows(used) if own_weights else sample.rows
-        key = ledger.key(CutoffCounts(rows, score, descending, outcomes, thresholds, start, name="cutoff_counts"))
-        if thresholds is None:
-            ledger.obstacle = "a row for every distinct score", f"List the cut-offs in {opt('thresholds')}."
-        require_positives(sample, label, specs)
-        return key
-
-    def at_cutoffs(
-        self,
-        y_score: IntoColumn,
-        specs: Sequence[Metric],
-        thresholds: tuple[float, ...] | None = None,
-        *,
-        start: bool = False,
-    ) -> tuple[Ledger, Columns, str]:
-        """Each metric's own formula, to apply to the running sums that the named term lists."""
-        ledger = Ledger()
-        sample = self.sample(ledger, y_score)
-        columns = [(one.column, self.formula(one, ledger, y_score)) for one in specs]
-        key = self.counts(sample, sample.score("y_score"), specs, thresholds, start=start)
-        return ledger, [("threshold", pl.col(THRESHOLD)), *columns], key
+def scored(data: Evaluation, ledger: Ledger, y_score: IntoColumn, among: pl.Expr | None = None) -> Sample:
+    """The table's own rows, or those of them that are `among` some."""
+    return Sample(data.table, _among(data.labelled(y_score=y_score).columns, among), ledger)
 
 
-def check_thresholds(thresholds: Iterable[float] | float | None, descending: bool) -> tuple[float, ...] | None:
+def formula(
+    data: Evaluation, one: Metric, ledger: Ledger, y_score: IntoColumn, among: pl.Expr | None = None
+) -> pl.Expr:
+    """A count metric over the ledger's outcomes, whose threshold `moved` will move."""
+    if own := {"threshold", "lower_is_positive"} & set(one.options):
+        raise WrongValue(f"{data.table}: {one.name} cannot have its own {own.pop()}. The table sets it.")
+    # `CutoffCounts` replaces each outcome's flag, so any threshold will do here.
+    call = spec.call(one, data.y_true, y_score, threshold=0, pos_label=data.pos_label, weight=data.weight)
+    columns = _among(data.columns(call.given()), among)
+    with ledger.asking(one.column):
+        ledger.values[one.column] = replace(call, name=data.table).evaluate(columns, ledger)
+    return ledger.values[one.column]
+
+
+def _among(columns: dict[str, Column], among: pl.Expr | None) -> dict[str, Column]:
+    """A row without a score is left out of every metric, whatever `where` that has of its own."""
+    score = columns["y_score"]
+    return columns if among is None else columns | {"y_score": replace(score, expr=pl.when(among).then(score.expr))}
+
+
+def moved(data: Evaluation, sample: Sample, score: Column, specs: Sequence[Metric], at: Thresholds, start: bool) -> str:
+    """The key of the `CutoffCounts` that takes the place of the ledger's outcomes."""
+    ledger = sample.ledger
+    outcomes = {name: term for name, term in ledger.terms.items() if isinstance(term, Outcome)}
+    for name in outcomes:
+        del ledger.terms[name]
+    # A metric with its own weight may use a row that the table's weight leaves out.
+    used = pl.any_horizontal(sample.rows.used, *(o.rows.used for o in outcomes.values()))
+    rows = Rows(used) if any("weight" in one.options for one in specs) else sample.rows
+    key = ledger.key(CutoffCounts(rows, score, not data.lower_is_positive, outcomes, at, start, name="cutoff_counts"))
+    if at is None:
+        ledger.obstacle = "a row for every distinct score", f"List the cut-offs in {opt('thresholds')}."
+    require_positives(sample, data.pos_label, specs)
+    return key
+
+
+def _at_cutoffs(data: Evaluation, y_score: Models, specs: Sequence[Metric], at: Thresholds, *, curve: bool) -> Plan:
+    """Each metric's own formula, applied to the running sums. A `curve` starts where nothing is flagged."""
+
+    def table(y_score: IntoColumn) -> Draft:
+        sample = scored(data, ledger := Ledger(), y_score)
+        columns = [(one.column, formula(data, one, ledger, y_score)) for one in specs]
+        # On a curve, precision is undefined only at the start.
+        columns = [(name, v.fill_null(1.0) if curve and name == "precision" else v) for name, v in columns]
+        key = moved(data, sample, sample.score("y_score"), specs, at, curve)
+        return Draft.of(ledger, [("threshold", pl.col(THRESHOLD)), *columns], key)
+
+    return per_model(data, table, y_score=y_score)
+
+
+def check_thresholds(thresholds: Iterable[float] | float | None, descending: bool) -> Thresholds:
     if thresholds is None:
         return None
     given = options.listed("thresholds", thresholds) if isinstance(thresholds, Iterable) else [thresholds]
@@ -127,28 +103,16 @@ def cutoff_metrics(metrics: Metrics | None, table: str) -> list[Metric]:
     return always + [one for one in more if one.options or fixed.get(one.column) is not one.definition]
 
 
-def cutoffs(
-    data: Grouped, y_score: Models, thresholds: Iterable[float] | float | None, metrics: Metrics | None, **shared: Any
-) -> Plan:
-    scored = Scored(data, **shared)
-    specs = cutoff_metrics(metrics, "cutoffs")
+def cutoffs(data: Evaluation, y_score: Models, thresholds: Iterable[float] | float | None) -> Plan:
+    specs = cutoff_metrics(data.metrics, "cutoffs")
     with naming("cutoffs"):
-        given = check_thresholds(thresholds, not scored.lower_is_positive)
-    return per_model(scored.data, lambda y_score: Draft.of(*scored.at_cutoffs(y_score, specs, given)), y_score=y_score)
+        given = check_thresholds(thresholds, not data.lower_is_positive)
+    return _at_cutoffs(data, y_score, specs, given, curve=False)
 
 
-def roc_curve(data: Grouped, y_score: Models, **shared: Any) -> Plan:
-    return _curve(Scored(data, **shared), y_score, "fpr", "tpr", lambda tpr: tpr)
+def roc_curve(data: Evaluation, y_score: Models) -> Plan:
+    return _at_cutoffs(data, y_score, [built_in("fpr"), built_in("tpr")], None, curve=True)
 
 
-def pr_curve(data: Grouped, y_score: Models, **shared: Any) -> Plan:
-    # Precision is undefined only at the start, where nothing is flagged.
-    return _curve(Scored(data, **shared), y_score, "recall", "precision", lambda precision: precision.fill_null(1.0))
-
-
-def _curve(scored: Scored, y_score: Models, x: str, y: str, height: Callable[[pl.Expr], pl.Expr]) -> Plan:
-    def table(y_score: IntoColumn) -> Draft:
-        ledger, (threshold, across, (_, up)), key = scored.at_cutoffs(y_score, [built_in(x), built_in(y)], start=True)
-        return Draft.of(ledger, [threshold, across, (y, height(up))], key)
-
-    return per_model(scored.data, table, y_score=y_score)
+def pr_curve(data: Evaluation, y_score: Models) -> Plan:
+    return _at_cutoffs(data, y_score, [built_in("recall"), built_in("precision")], None, curve=True)

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.errors import WrongType, naming, opt
-from plmetrics.core.groups import Grouped
-from plmetrics.core.labels import Label, check_pos_label, is_text, positive
-from plmetrics.core.ledger import Ledger
+from plmetrics.core.errors import WrongType, opt
+from plmetrics.core.labels import Label, is_text, positive
 from plmetrics.core.plan import ratio
 from plmetrics.core.sample import Sample
 from plmetrics.metrics.base.residuals import Errors
+from plmetrics.metrics.base.unit_bins import Strategy
 from plmetrics.tables.binned import Binned
+from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Draft, Models, Output, Plan, Sums, per_model
 from plmetrics.tables.two_classes import require_positives
 
 
-def calibration(
-    data: Grouped, y_true: IntoColumn, y_score: Models, pos_label: Label | None, weight: IntoColumn | None, **bins: Any
-) -> Plan:
-    binned = Binned.of(data, **bins)
+def calibration(data: Evaluation, y_score: Models, bins: int, strategy: Strategy) -> Plan:
+    binned = Binned.of(data, bins, strategy)
 
     def table(y_score: IntoColumn) -> Draft:
-        sample = _sample(binned, weight, y_true=y_true, y_score=y_score)
-        happened = _outcome(sample, pos_label)
+        sample = data.labelled(y_score=y_score)
+        happened = _outcome(sample, data.pos_label)
         columns = [
             *_sizes(sample, n_positive=happened),
             ("predicted_mean", sample.mean("predicted", sample.probability("y_score"))),
@@ -35,43 +31,34 @@ def calibration(
         frame, ranges = binned.probabilities(sample, "y_score")
         return Draft.of(Sums(frame), ranges + columns)
 
-    return per_model(binned.data, table, y_score=y_score)
+    return per_model(data, table, y_score=y_score)
 
 
-def score_distribution(
-    data: Grouped, y_true: IntoColumn, y_score: Models, pos_label: Label | None, weight: IntoColumn | None, **bins: Any
-) -> Plan:
-    binned = Binned.of(data, **bins)
+def score_distribution(data: Evaluation, y_score: Models, bins: int, strategy: Strategy) -> Plan:
+    binned = Binned.of(data, bins, strategy)
 
     def table(y_score: IntoColumn) -> Draft:
-        sample = _sample(binned, weight, y_true=y_true, y_score=y_score)
-        happened = _outcome(sample, pos_label)
+        sample = data.labelled(y_score=y_score)
+        happened = _outcome(sample, data.pos_label)
         columns = _sizes(sample, n_positive=happened, n_negative=~happened)
         for name, members in (("share_of_positives", happened), ("share_of_negatives", ~happened)):
             part = sample.sum(name, among=members)
-            columns.append((name, ratio(part, binned.data.within(part.sum()))))
+            columns.append((name, ratio(part, data.within(part.sum()))))
         frame, ranges = binned.numbers(sample, "y_score", prefer_unit=True)
         return Draft.of(Sums(frame), ranges + columns)
 
-    return per_model(binned.data, table, y_score=y_score)
+    return per_model(data, table, y_score=y_score)
 
 
-def residuals(
-    data: Grouped,
-    y_true: IntoColumn,
-    y_pred: Models,
-    feature: IntoColumn | None,
-    weight: IntoColumn | None,
-    **bins: Any,
-) -> Plan:
-    binned = Binned.of(data, **bins)
+def residuals(data: Evaluation, y_pred: Models, feature: IntoColumn | None, bins: int, strategy: Strategy) -> Plan:
+    binned = Binned.of(data, bins, strategy)
 
     if isinstance(feature, list | tuple):
         raise WrongType("residuals: feature must be one column name or expression.", "Make a table for each feature.")
 
     def table(y_pred: IntoColumn) -> Draft:
         across = {} if feature is None else {"feature": feature}
-        e = Errors(_sample(binned, weight, y_true=y_true, y_pred=y_pred, **across))
+        e = Errors(data.labelled(None, y_pred=y_pred, **across))
         columns = [
             *_sizes(e),
             ("observed_mean", e.mean("observed", e.observed)),
@@ -82,7 +69,7 @@ def residuals(
         frame, ranges = binned.numbers(e, "y_pred") if feature is None else _by_feature(binned, e)
         return Draft.of(Sums(frame), ranges + columns)
 
-    return per_model(binned.data, table, y_pred=y_pred)
+    return per_model(data, table, y_pred=y_pred)
 
 
 def _by_feature(binned: Binned, sample: Sample) -> Output:
@@ -95,17 +82,10 @@ def _by_feature(binned: Binned, sample: Sample) -> Output:
     return binned.numbers(sample, "feature")
 
 
-def _sample(binned: Binned, weight: IntoColumn | None, **inputs: object) -> Sample:
-    given = inputs if weight is None else {**inputs, "weight": weight}
-    return Sample(binned.data.table, binned.data.columns(given), Ledger())
-
-
 def _outcome(sample: Sample, pos_label: Label | None) -> pl.Expr:
     """Whether each row is positive. A mistyped `pos_label` is refused."""
-    with naming(sample.metric):
-        label = check_pos_label(pos_label)
-    happened = positive(sample, "y_true", label)
-    require_positives(sample, label)
+    happened = positive(sample, "y_true", pos_label)
+    require_positives(sample, pos_label)
     return happened
 
 

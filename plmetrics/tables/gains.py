@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,9 +13,7 @@ from plmetrics.core import options
 from plmetrics.core.callback import as_lists, per_group, sortable
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import naming
-from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import positive
-from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
 from plmetrics.core.terms import Rows, Sum, Term
 from plmetrics.kernels.choosing import resolution
@@ -24,7 +21,7 @@ from plmetrics.kernels.gains import at_edges, two_steps
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.threads import in_batches
 from plmetrics.metrics.ranking import captured
-from plmetrics.tables.cutoffs import Scored
+from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Draft, Models, Plan, per_model
 from plmetrics.tables.two_classes import require_positives
 
@@ -82,17 +79,15 @@ class Gains(Term):
         return np.maximum.accumulate(found, axis=1)
 
 
-def gains(data: Grouped, y_score: Models, bins: int, **shared: Any) -> Plan:
-    scored = Scored(data, **shared)
-    label, descending = scored.checked()
+def gains(data: Evaluation, y_score: Models, bins: int) -> Plan:
+    label, descending = data.pos_label, not data.lower_is_positive
     with naming(data.table):
         bins = options.whole("bins", bins, 1, MAX_BINS)
 
     def table(y_score: IntoColumn) -> Draft:
-        ledger = Ledger()
-        sample = scored.sample(ledger, y_score)
+        sample = data.labelled(y_score=y_score)
         term = Gains(sample.rows, positive(sample, "y_true", label), sample.exact("y_score"), descending, bins)
-        key = ledger.key(term, "gains")
+        key = sample.ledger.key(term, "gains")
         number, share, low, high, rows, positives, capture, everyone = (pl.col(f"__{field}") for field in _FIELDS)
         columns = {
             "bin": number.cast(pl.Int64),
@@ -107,6 +102,6 @@ def gains(data: Grouped, y_score: Models, bins: int, **shared: Any) -> Plan:
             "cumulative_lift": capture / share,
         }
         require_positives(sample, label)
-        return Draft.of(ledger, list(columns.items()), key)
+        return Draft.of(sample.ledger, list(columns.items()), key)
 
     return per_model(data, table, y_score=y_score)

@@ -2,57 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 
 from plmetrics.core import spec
 from plmetrics.core.columns import Column, IntoColumn
-from plmetrics.core.errors import WrongValue, naming, opt
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.groups import Grouped
-from plmetrics.core.labels import Label
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.spec import Metric, Metrics
+from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Rows, Sum
 from plmetrics.inference import delta
 from plmetrics.inference.choice import StandardError, bound_columns, measure, require_number
+from plmetrics.inference.estimand import require_clusters
 from plmetrics.inference.settings import Uncertainty
-from plmetrics.metrics.base.averages import check_average
 from plmetrics.metrics.base.class_counts import CELLS, ClassCounts, Counts
 from plmetrics.metrics.base.predictions import Decision, Predictions
+from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Draft, Models, Output, Plan, per_model
 
 PER_CLASS = ("precision", "recall", "f1")
 _SQUARES, _UNITS, _TYPICAL, _LABEL = "__squares", "__units", "__typical", "__label"
 
 
-def per_class(
-    data: Grouped,
-    y_true: IntoColumn,
-    y_pred: Models,
-    *,
-    labels: Iterable[Label] | None,
-    metrics: Metrics | None,
-    zero_division: float | None,
-    uncertainty: Uncertainty | None,
-    weight: IntoColumn | None,
-) -> Plan:
-    specs = spec.chosen(map(spec.built_in, PER_CLASS) if metrics is None else metrics, ("classification",), "per_class")
-    with naming("per_class"):
-        decision = Decision.of(None, None, False, labels)
-        check_average("binary", zero_division)
-        if uncertainty is not None and uncertainty.method == "delong":
-            raise WrongValue(f"{opt('ci_method', 'delong')} is for roc_auc, not for count metrics.", "Use 'auto'.")
+def per_class(data: Evaluation, y_pred: Models) -> Plan:
+    specs, uncertainty, zero_division = data.specs(PER_CLASS, "classification"), data.uncertainty, data.zero_division
+    if uncertainty is not None and uncertainty.method == "delong":
+        raise WrongValue(
+            f"per_class: {opt('ci_method', 'delong')} is for roc_auc, not for count metrics.", "Use 'auto'."
+        )
 
     def table(y_pred: IntoColumn) -> Draft:
-        ledger = Ledger()
-        sample = data.sample(ledger, y_true=y_true, y_pred=y_pred, weight=weight)
-        p = Predictions(sample, decision)
+        p = Predictions(data.labelled(y_pred=y_pred), Decision.of(None, None, False, data.labels))
         intervals = None if uncertainty is None else ClassIntervals(data, p, specs, uncertainty)
         lists, whole = ({}, {}) if intervals is None else intervals.terms()
         lists["__classes"] = p.class_list()
-        counts = Counts(lambda cell: pl.col(cell).cast(pl.Int64 if weight is None else pl.Float64))
+        counts = Counts(lambda cell: pl.col(cell).cast(pl.Int64 if data.weight is None else pl.Float64))
         columns = [("label", pl.col("label")), ("support", counts.cell("tp") + counts.cell("fn"))]
         for i, metric in enumerate(specs):
             columns.append((metric.column, of_counts(metric, counts, "per_class", zero_division)))
@@ -66,7 +53,7 @@ def per_class(
                 frame = intervals.add(frame, formulas, {"zero_division": zero_division})
             return frame, columns
 
-        return Draft(ledger, finish)
+        return Draft(p.sample.ledger, finish)
 
     return per_model(data, table, y_pred=y_pred)
 
@@ -116,8 +103,7 @@ class ClassIntervals:
         sample = self.p.sample
         rows, ledger = sample.rows, sample.ledger
         if self.cluster is not None:
-            cure = "Give each such row a cluster of its own, or filter them out."
-            ledger.refuse(rows.used & self.cluster.expr.is_null(), f"per_class: {self.cluster.title} has a null.", cure)
+            require_clusters(self.data, self.cluster, rows, ledger)
         if not self.closed:
             ledger.obstacle = f"an interval with {opt('cluster')} or the bootstrap", "Leave those options out."
             return {}, {}
@@ -125,10 +111,8 @@ class ClassIntervals:
             return {_SQUARES: self.p.class_list()}, {_UNITS: sample.total, _TYPICAL: pl.lit(1.0)}
         actual, predicted = self.p.pair
         squared = Rows(rows.used, (rows.weight**2).clip(lower_bound=1e-300))
-        squares = ledger.read(
-            ClassCounts(squared, actual.expr, predicted.expr, actual.dtype, self.p.decision.labels),
-            "squared_class_counts",
-        )
+        term = ClassCounts(squared, actual.expr, predicted.expr, actual.dtype, self.p.decision.labels)
+        squares = ledger.read(term, "squared_class_counts")
         units = sample.count("units")
         return {_SQUARES: squares}, {_UNITS: units, _TYPICAL: delta.typical_weight(rows, ledger)}
 

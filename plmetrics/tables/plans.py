@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -11,19 +10,16 @@ import polars as pl
 
 import plmetrics.metrics  # noqa: F401  (tables look metrics up by name)
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.errors import WrongType, WrongValue, arg, naming, tab
+from plmetrics.core.errors import WrongType, WrongValue, arg, tab
 from plmetrics.core.groups import Grouped, checked
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.terms import Adding
-from plmetrics.inference.settings import Uncertainty
 
 Models: TypeAlias = IntoColumn | Mapping[str, IntoColumn]
 ClassModels: TypeAlias = IntoColumn | Sequence[IntoColumn] | Mapping[str, IntoColumn | Sequence[IntoColumn]]
 Columns: TypeAlias = list[tuple[str, pl.Expr]]
 Output: TypeAlias = tuple[pl.LazyFrame, Columns]
 """A plan in key order, and the columns to take from it."""
-
-_UNCERTAINTY = tuple(inspect.signature(Uncertainty.of).parameters)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,28 +59,6 @@ class Plan:
         """The table, as one lazy plan over the rows."""
         needs = self.needs.values()
         return self.finish([Gathered(one.plan if isinstance(one, Sums) else self.data.gather(one)) for one in needs])
-
-
-def planned(
-    name: str,
-    planner: Callable[..., Plan | pl.LazyFrame],
-    rows: pl.LazyFrame,
-    arguments: Mapping[str, Any],
-    *,
-    eager: bool,
-) -> Plan:
-    """`planner(data, **arguments)`, with `data` for the keys, and `uncertainty` for `ci` and its options.
-
-    A table that does not merge may give its finished plan instead.
-    """
-    given = dict(arguments)
-    keys = [given.pop(key) for key in ("by", "time", "every")] if "every" in given else []
-    data = Grouped(name, rows, *keys, eager=eager)
-    if "ci_method" in given:
-        with naming(name):
-            given["uncertainty"] = Uncertainty.if_asked(*map(given.pop, _UNCERTAINTY))
-    plan = planner(data, **given)
-    return plan if isinstance(plan, Plan) else Plan(data, {}, lambda _: plan)
 
 
 class Draft(NamedTuple):

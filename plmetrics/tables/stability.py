@@ -25,6 +25,7 @@ from plmetrics.drift.fitting import find_segments, fit, number_segments, with_se
 from plmetrics.drift.reference import Reference, baseline_of
 from plmetrics.drift.scales import column_scale, common_scale
 from plmetrics.inference.settings import WeightKind
+from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Gathered, Plan, Sums
 from plmetrics.tables.stability_finish import Finish
 
@@ -113,28 +114,20 @@ def reference(data: Grouped, columns: By, weight: IntoColumn | None, given: BinO
     return Reference(Baseline(tuple(data.names.values()), segments, profiles, weight is not None))
 
 
-def stability(data: Grouped, **options: Any) -> Plan:
+def stability(data: Evaluation, **options: Any) -> Plan:
     return Comparison(data, **options).plan(Finish.summary)
 
 
-def stability_bins(data: Grouped, **options: Any) -> Plan:
+def stability_bins(data: Evaluation, **options: Any) -> Plan:
     return Comparison(data, **options).plan(Finish.bins)
 
 
 class Comparison:
     """A frame against any kind of reference. All that can be checked without reading data is checked here."""
 
-    def __init__(
-        self,
-        data: Grouped,
-        columns: By,
-        reference: Any,
-        weight: IntoColumn | None,
-        epsilon: float,
-        weight_kind: WeightKind = "sampling",
-        **bins: Any,
-    ) -> None:
-        self.data, given = data, BinOptions(**bins)
+    def __init__(self, data: Evaluation, columns: By, reference: Any, epsilon: float, **more: Any) -> None:
+        weight, weight_kind = data.weight, more.pop("weight_kind", "sampling")
+        self.data, given = data, BinOptions(**more)
         self.side = side = Side(data, columns, weight)
         self.source = None if isinstance(reference, Reference) else _source(side, reference, weight)
         with naming(data.table):

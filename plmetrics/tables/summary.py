@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -11,25 +11,23 @@ from plmetrics.core import options, spec
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt, tab
 from plmetrics.core.groups import Grouped
-from plmetrics.core.labels import Default, Label, check_labels, check_pos_label, positive
+from plmetrics.core.labels import Default, Label, positive
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
 from plmetrics.core.registry import Call, Task
 from plmetrics.core.sample import Sample
-from plmetrics.core.spec import Metric, Metrics
+from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Rows, Sum
 from plmetrics.inference.choice import bound_columns, measure
-from plmetrics.inference.settings import Uncertainty
-from plmetrics.metrics.base.averages import check_average
 from plmetrics.metrics.base.class_scores import Scoring
 from plmetrics.metrics.base.predictions import Threshold
-from plmetrics.tables.plans import ClassModels, Draft, Models, Plan, per_model
+from plmetrics.tables.evaluation import Evaluation
+from plmetrics.tables.plans import ClassModels, Columns, Draft, Models, Plan, per_model
 from plmetrics.tables.two_classes import require_positives
 
 BINARY_COUNTED = ("accuracy", "precision", "recall", "f1", "mcc")
-BINARY_RANKED = ("roc_auc", "average_precision")
+BINARY_RANKED = MULTICLASS_SCORED = ("roc_auc", "average_precision")
 MULTICLASS = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "mcc", "cohen_kappa")
-MULTICLASS_SCORED = ("roc_auc", "average_precision")
 REGRESSION = ("mse", "rmse", "mae", "r2", "bias")
 _LEAVE_OUT, _OR_DROP = f"Leave it out of {opt('metrics')}", f", or drop {opt('ci')}."
 
@@ -64,20 +62,7 @@ def _aggregates(data: Grouped, value: pl.Expr) -> list[str]:
     return outputs.names()
 
 
-def binary(
-    data: Grouped,
-    y_true: IntoColumn,
-    y_score: Models | None,
-    *,
-    y_pred: Models | None,
-    threshold: Threshold | Mapping[str, Threshold],
-    pos_label: Label | None,
-    lower_is_positive: bool,
-    metrics: Metrics | None,
-    baseline: bool,
-    uncertainty: Uncertainty | None,
-    weight: IntoColumn | None,
-) -> Plan:
+def binary(data: Evaluation, y_score: Models | None, y_pred: Models | None, threshold: Any, baseline: bool) -> Plan:
     if y_score is None and y_pred is None:
         raise WrongType(f"binary: pass {arg('y_score')}, or predicted labels as {opt('y_pred')}.")
     if y_pred is not None and threshold is not None:
@@ -85,15 +70,9 @@ def binary(
             f"binary: {opt('y_pred')} and {opt('threshold')} each decide the predictions.", "Pass only one."
         )
     default = BINARY_COUNTED + (() if y_score is None else BINARY_RANKED)
-    specs = spec.chosen(
-        map(spec.built_in, default) if metrics is None else metrics,
-        ("classification", "ranking", "probability"),
-        "binary",
-    )
-    with naming("binary"):
-        label = check_pos_label(pos_label)
-        if options.switch("lower_is_positive", lower_is_positive) and y_score is None:
-            raise WrongValue(f"{opt('lower_is_positive')} applies to scores, so it needs {arg('y_score')}.")
+    specs = data.specs(default, "classification", "ranking", "probability")
+    if data.lower_is_positive and y_score is None:
+        raise WrongValue(f"binary: {opt('lower_is_positive')} applies to scores, so it needs {arg('y_score')}.")
 
     def table(y_score: IntoColumn | None, y_pred: IntoColumn | None, threshold: Threshold) -> Draft:
         if _has_classes(data, y_score):
@@ -101,30 +80,25 @@ def binary(
                 f"binary: several scores mean K classes, which {tab('multiclass')} takes.",
                 "For several models, pass {'name': column, ...}.",
             )
-        shared = {"weight": weight, "pos_label": Default.POS_LABEL if label is None else label}
-        calls = [_binary_call(m, y_true, y_score, y_pred, threshold, lower_is_positive, shared) for m in specs]
         ledger = Ledger()
-        values = metric_columns(data, ledger, specs, calls, baseline, uncertainty)
+        values = _metric_columns(
+            data, ledger, specs, lambda m: _binary_call(data, m, y_score, y_pred, threshold), baseline
+        )
         per_row = threshold if isinstance(threshold, str | pl.Expr) else None
-        sample = data.sample(ledger, y_true=y_true, y_score=y_score, y_pred=y_pred, threshold=per_row, weight=weight)
-        positives = ("n_positive", sample.count("n_positive", positive(sample, "y_true", label)))
+        sample = data.sample(
+            ledger, y_true=data.y_true, y_score=y_score, y_pred=y_pred, threshold=per_row, weight=data.weight
+        )
+        positives = ("n_positive", sample.count("n_positive", positive(sample, "y_true", data.pos_label)))
         columns = [*sizes(sample, positives), *values]
-        require_positives(sample, label, specs)
+        require_positives(sample, data.pos_label, specs)
         return Draft.of(ledger, columns)
 
     return per_model(data, table, y_score=y_score, y_pred=y_pred, threshold=threshold)
 
 
-def _binary_call(
-    metric: Metric,
-    y_true: IntoColumn,
-    y_score: IntoColumn | None,
-    y_pred: IntoColumn | None,
-    threshold: Threshold,
-    lower_is_positive: bool,
-    shared: Mapping[str, object],
-) -> Call:
-    definition = metric.definition
+def _binary_call(data: Evaluation, metric: Metric, y_score: object, y_pred: object, threshold: Threshold) -> Call:
+    definition, y_true, lower_is_positive = metric.definition, data.y_true, data.lower_is_positive
+    shared = {"weight": data.weight, "pos_label": Default.POS_LABEL if data.pos_label is None else data.pos_label}
     if "threshold" in definition.options and y_pred is not None and "threshold" not in metric.options:
         return spec.call(metric, y_true, y_pred, **shared)
     if y_score is None:
@@ -139,37 +113,27 @@ def _binary_call(
     return spec.call(metric, y_true, y_score, threshold=cut, lower_is_positive=lower_is_positive, **shared)
 
 
-def multiclass(
-    data: Grouped,
-    y_true: IntoColumn,
-    y_pred: ClassModels | None,
-    *,
-    y_score: ClassModels | None,
-    labels: Iterable[Label] | None,
-    average: str,
-    zero_division: float | None,
-    metrics: Metrics | None,
-    baseline: bool,
-    uncertainty: Uncertainty | None,
-    weight: IntoColumn | None,
-) -> Plan:
+def multiclass(data: Evaluation, y_pred: ClassModels | None, y_score: ClassModels | None, baseline: bool) -> Plan:
     if y_pred is None and y_score is None:
         raise WrongType(
             f"multiclass: pass predicted labels as {arg('y_pred')}, or a score for each class as {opt('y_score')}."
         )
     with naming("multiclass"):
-        options.one_of("average", average, ("macro", "micro", "weighted"))
-        check_average("macro", zero_division)
-        classes = check_labels(labels)
+        options.one_of("average", data.average, ("macro", "micro", "weighted"))
+    y_true, weight, classes = data.y_true, data.weight, data.labels
     tasks: list[Task] = ["classification", "ranking", "probability", "clustering"]
-    listed = None if metrics is None else spec.chosen(metrics, tasks, "multiclass")
+    # A generator of metrics can be read only once, and the default depends on each model's columns.
+    listed = None if data.metrics is None else data.specs((), *tasks)
 
     def call(metric: Metric, y_pred: object, y_score: object) -> Call:
         scored = metric.definition.arguments[1] == "y_score"
         if scored and y_score is None:
             raise WrongValue(f"multiclass: {metric.name} needs a score for each class.", f"Pass {opt('y_score')}.")
         # A metric that names a positive class is about that class, not an average.
-        shared = {"average": None if "pos_label" in metric.options else average, "zero_division": zero_division}
+        shared = {
+            "average": None if "pos_label" in metric.options else data.average,
+            "zero_division": data.zero_division,
+        }
         return spec.call(metric, y_true, y_score if scored else y_pred, weight=weight, labels=classes, **shared)
 
     def table(y_pred: object, y_score: object) -> Draft:
@@ -183,10 +147,8 @@ def multiclass(
         counted = sizes(data.sample(ledger, y_true=y_true, y_pred=y_pred, y_score=y_score, weight=weight))
         if y_pred is None:
             y_pred = likeliest(y_true, y_score, classes, weight)
-        specs = listed or [spec.built_in(name) for name in MULTICLASS + (() if y_score is None else MULTICLASS_SCORED)]
-        values = metric_columns(
-            data, ledger, specs, [call(metric, y_pred, y_score) for metric in specs], baseline, uncertainty
-        )
+        specs = listed or data.specs(MULTICLASS + (() if y_score is None else MULTICLASS_SCORED), *tasks)
+        values = _metric_columns(data, ledger, specs, lambda metric: call(metric, y_pred, y_score), baseline)
         return Draft.of(ledger, [*counted, *values])
 
     return per_model(data, table, takes_classes=True, y_pred=y_pred, y_score=y_score)
@@ -213,24 +175,15 @@ def likeliest(y_true: IntoColumn | None, y_score: object, labels: Iterable[Label
     return Call({**truth, "y_score": y_score, "weight": weight}, label, name="multiclass").per_row()
 
 
-def regression(
-    data: Grouped,
-    y_true: IntoColumn,
-    y_pred: Models,
-    *,
-    metrics: Metrics | None,
-    baseline: bool,
-    uncertainty: Uncertainty | None,
-    weight: IntoColumn | None,
-) -> Plan:
-    specs = spec.chosen(map(spec.built_in, REGRESSION) if metrics is None else metrics, ("regression",), "regression")
+def regression(data: Evaluation, y_pred: Models, baseline: bool) -> Plan:
+    specs = data.specs(REGRESSION, "regression")
 
     def table(y_pred: IntoColumn) -> Draft:
         ledger = Ledger()
-        values = metric_columns(
-            data, ledger, specs, [spec.call(m, y_true, y_pred, weight=weight) for m in specs], baseline, uncertainty
+        values = _metric_columns(
+            data, ledger, specs, lambda m: spec.call(m, data.y_true, y_pred, weight=data.weight), baseline
         )
-        sample = data.sample(ledger, y_true=y_true, y_pred=y_pred, weight=weight)
+        sample = data.labelled(ledger, y_pred=y_pred)
         target = sample.finite("y_true")
         deviation = ratio(sample.spread("target", target), sample.total).sqrt()
         columns = [*sizes(sample), ("target_mean", sample.mean("target", target)), ("target_std", deviation), *values]
@@ -239,25 +192,20 @@ def regression(
     return per_model(data, table, y_pred=y_pred)
 
 
-def metric_columns(
-    data: Grouped,
-    ledger: Ledger,
-    specs: Sequence[Metric],
-    calls: Sequence[Call],
-    baseline: bool,
-    uncertainty: Uncertainty | None,
-) -> list[tuple[str, pl.Expr]]:
+def _metric_columns(
+    data: Evaluation, ledger: Ledger, specs: Sequence[Metric], called: Callable[[Metric], Call], baseline: bool
+) -> Columns:
     with naming(data.table):
         options.switch("baseline", baseline)
     columns = []
-    for metric, call in zip(specs, calls, strict=True):
+    for metric, call in [(metric, called(metric)) for metric in specs]:
         name = metric.column
         with ledger.asking(name, metric.name, _LEAVE_OUT + "."):
             value = ledger.values[name] = data.evaluate(call, ledger)
         columns.append((name, value))
-        if uncertainty is not None:
+        if data.uncertainty is not None:
             with ledger.asking(f"{name}.interval", f"the interval of {metric.name}", _LEAVE_OUT + _OR_DROP):
-                error = measure(data, ledger, metric.definition, [call], uncertainty)
+                error = measure(data, ledger, metric.definition, [call], data.uncertainty)
             columns += bound_columns(name, ledger.derive(error.interval(value)))
         if baseline:
             with ledger.asking(f"{name}.baseline", f"the baseline of {metric.name}", f"Leave {opt('baseline')} out."):
@@ -265,11 +213,8 @@ def metric_columns(
     return columns
 
 
-def sizes(sample: Sample, *more: tuple[str, pl.Expr]) -> list[tuple[str, pl.Expr]]:
+def sizes(sample: Sample, *more: tuple[str, pl.Expr]) -> Columns:
     """The columns that say how much data a row of a summary rests on."""
-    columns = [
-        ("n", sample.count("n")),
-        ("n_missing", sample.read(Sum(Rows(~sample.complete), name="n_missing"))),
-        *more,
-    ]
+    missing = Sum(Rows(~sample.complete), name="n_missing")
+    columns = [("n", sample.count("n")), ("n_missing", sample.read(missing)), *more]
     return columns if sample.rows.weight is None else [*columns, ("weight_sum", sample.total)]

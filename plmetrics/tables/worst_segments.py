@@ -4,29 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from plmetrics.core import spec
-from plmetrics.core.callback import Computed, as_lists
+from plmetrics.core.callback import Computed, as_lists, numerically
 from plmetrics.core.columns import as_expression
 from plmetrics.core.errors import WrongType, WrongValue, naming, opt
-from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import raise_if
 from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Extreme, Rows, Sum
 from plmetrics.inference import bounds
-from plmetrics.inference.choice import measure, numerically
+from plmetrics.inference.choice import measure
 from plmetrics.inference.estimand import Estimand
 from plmetrics.inference.multiple import Adjustment, adjusted
 from plmetrics.inference.reweighing import Layout, Reweighed
-from plmetrics.inference.settings import Uncertainty
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.metrics.base.predictions import Threshold
-from plmetrics.tables.any_task import TASKS, Target, required
+from plmetrics.tables.evaluation import TASKS, Evaluation
 from plmetrics.tables.summary import sizes
 from plmetrics.tables.two_classes import require_positives
 
@@ -68,16 +65,9 @@ def _without_each(sample: Reweighed, count: int) -> Array:
 
 
 def worst_segments(
-    data: Grouped,
-    y_pred: object,
-    metric: str | Metric,
-    threshold: Threshold,
-    p_adjust: Adjustment,
-    uncertainty: Uncertainty | None,
-    **shared: Any,
+    data: Evaluation, y_pred: object, metric: str | Metric, threshold: Threshold, p_adjust: Adjustment
 ) -> pl.LazyFrame:
-    target, whole = Target.of(data, **shared), data.without_segments()
-    uncertainty = required(data, uncertainty)
+    whole, uncertainty = data.without_segments(), data.testing
     if isinstance(metric, list | tuple):
         raise WrongType(f"{data.table}: metric takes one metric, not a list.", "Make one call for each.")
     (chosen,) = spec.chosen([metric], TASKS, data.table)
@@ -93,7 +83,7 @@ def worst_segments(
         p_adjusted = adjusted(pl.col("p_value"), p_adjust)
         keys = [as_expression("by", source).alias(str(i)) for i, (_, source) in enumerate(data.by)]
     code = pl.struct(keys).hash()
-    call = target.call(chosen, y_pred, threshold)
+    call = data.call(chosen, y_pred, threshold)
     level = replace(uncertainty, level=0.95)
 
     ledger = Ledger()
@@ -114,7 +104,7 @@ def worst_segments(
         "se": error.fields["se"].fill_nan(None),
         "df": error.fields["df"],
     }
-    require_positives(sample, target.pos_label, [chosen])
+    require_positives(sample, data.pos_label, [chosen])
     segments = data.gather(ledger).select(*data.keys, **columns)
 
     ledger = Ledger()

@@ -14,7 +14,7 @@ from support import CHANCES, ENGINES, GRADES, close, log, uses
 import plmetrics as pm
 from plmetrics.core.registry import BUILT_IN, REGISTRY
 from plmetrics.inference.multiple import adjusted
-from plmetrics.tables.any_task import TASKS
+from plmetrics.tables.evaluation import TASKS
 
 OUTPUTS = ("guess", "score", "graded", "predicted", "sighted", *CHANCES)
 FITTING = [name for name, d in BUILT_IN.items() if d.task in TASKS and name != "confusion_counts"]

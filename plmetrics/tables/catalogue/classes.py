@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from plmetrics.tables.catalogue.entry import Frame, Rows, Shown, table
+from plmetrics.tables.catalogue.entry import Frame, Rows, Shown, Table
 
 if TYPE_CHECKING:
     from plmetrics.core.columns import IntoColumn
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Classes(Rows[Frame]):
-    @table(
+    @Table(
         "per_class.per_class",
         tasks=["multiclass"],
         merges=True,
@@ -68,7 +68,7 @@ class Classes(Rows[Frame]):
         [('a', 2, 1.0, 0.5), ('b', 1, 0.5, 1.0)]
         """
 
-    @table(
+    @Table(
         "confusion.confusion_matrix",
         tasks=["binary", "multiclass"],
         merges=True,

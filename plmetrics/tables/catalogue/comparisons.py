@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from plmetrics.tables.catalogue.entry import ANY_TASK, Frame, Rows, table
+from plmetrics.tables.catalogue.entry import ANY_TASK, Frame, Rows, Table
 
 if TYPE_CHECKING:
     from plmetrics.core.columns import IntoColumn
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Comparisons(Rows[Frame]):
-    @table(
+    @Table(
         "comparison.compare",
         tasks=ANY_TASK,
         roles={"baseline": "prediction", "challengers": "prediction"},
@@ -81,7 +81,7 @@ class Comparisons(Rows[Frame]):
         (0.75, 0.03125, 'mcnemar')
         """
 
-    @table("worst_segments.worst_segments", tasks=ANY_TASK, chart="overview", example="--by segment")
+    @Table("worst_segments.worst_segments", tasks=ANY_TASK, chart="overview", example="--by segment")
     def worst_segments(
         self,
         y_true: IntoColumn,

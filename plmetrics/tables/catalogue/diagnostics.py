@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from plmetrics.tables.catalogue.entry import Frame, Rows, Shown, table
+from plmetrics.tables.catalogue.entry import Frame, Rows, Shown, Table
 
 if TYPE_CHECKING:
     from plmetrics.core.columns import IntoColumn
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Diagnostics(Rows[Frame]):
-    @table(
+    @Table(
         "diagnostics.calibration",
         tasks=["binary"],
         chart="calibration",
@@ -65,7 +65,7 @@ class Diagnostics(Rows[Frame]):
         [(0.5, 0.25, 0.0), (1.0, 0.75, 0.5)]
         """
 
-    @table(
+    @Table(
         "diagnostics.score_distribution",
         tasks=["binary"],
         chart="score_distribution",
@@ -107,7 +107,7 @@ class Diagnostics(Rows[Frame]):
         [(300.0, 500.0, 0.5), (500.0, 700.0, 0.5)]
         """
 
-    @table(
+    @Table(
         "diagnostics.residuals",
         tasks=["regression"],
         roles={"feature": "key"},
@@ -156,7 +156,7 @@ class Diagnostics(Rows[Frame]):
         [(1.0, 2.0, 0.0, 0.0), (3.0, 4.0, 3.0, 1.0)]
         """
 
-    @table(
+    @Table(
         "leakage.leakage",
         roles={"split": "key", "id": "key"},
         index=["part", "check"],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from plmetrics.tables.catalogue.entry import Frame, Rows, table
+from plmetrics.tables.catalogue.entry import Frame, Rows, Table
 
 if TYPE_CHECKING:
     from plmetrics.core.columns import IntoColumn
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Drift(Rows[Frame]):
-    @table(
+    @Table(
         "stability.stability",
         merges=True,
         chart="stability",
@@ -67,7 +67,7 @@ class Drift(Rows[Frame]):
         [(1, 'ok'), (2, 'act')]
         """
 
-    @table(
+    @Table(
         "stability.stability_bins",
         merges=True,
         chart="stability_bins",

@@ -7,7 +7,7 @@ import importlib
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, cast, get_args
 
 from plmetrics.core.errors import WrongType, naming
@@ -27,17 +27,9 @@ Role: TypeAlias = Literal["truth", "prediction", "number", "key", "condition"]
 ANY_TASK: tuple[Task, ...] = get_args(Task)
 TABLES: dict[str, Table] = {}
 
-_USUAL_ROLES: dict[str, Role] = {
-    "y_true": "truth",
-    "y_pred": "prediction",
-    "y_score": "number",
-    "weight": "number",
-    "threshold": "number",
-    "by": "key",
-    "time": "key",
-    "cluster": "key",
-    "columns": "key",
-}
+_USUAL_ROLES: dict[str, Role] = {"y_true": "truth", "y_pred": "prediction"}
+_USUAL_ROLES |= dict.fromkeys(("y_score", "weight", "threshold"), "number")
+_USUAL_ROLES |= dict.fromkeys(("by", "time", "cluster", "columns"), "key")
 
 
 class Shown(NamedTuple):
@@ -57,23 +49,41 @@ class Shown(NamedTuple):
     of_class_pairs: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Table:
-    """All that is known of a table. `table` describes the fields."""
+    """A decorator that enters a table in the catalogue. Its method gives the name, signature and docstring."""
 
-    name: str
-    signature: inspect.Signature
-    doc: str
     planner: str
-    roles: Mapping[str, Role]
-    tasks: tuple[Task, ...]
-    merges: bool
-    chart: str | None
-    index: tuple[str, ...]
-    columns: tuple[str, ...]
-    report: tuple[Shown, ...]
-    report_options: Mapping[str, Any]
-    example: str
+    """As "module.function" in `plmetrics.tables`. It takes an `Evaluation` and the options that this leaves, and
+    gives a `Plan` or, if the table does not merge, a lazy frame."""
+    tasks: Sequence[Task] = ()
+    """The kinds of model that it judges. Empty if it reads no labels."""
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    """The arguments that name columns. The usual ones, such as `y_true` and `by`, are added."""
+    merges: bool = False
+    chart: str | None = None
+    """The function of `pm.plot` that draws it, or "overview" for a panel for each metric."""
+    index: Sequence[str] = ()
+    """The columns that tell a group's rows apart."""
+    columns: Sequence[str] = ()
+    """The columns that its chart reads, and knows it by."""
+    example: str = ""
+    """The flags of its command's example, beyond `--truth` and the model's column."""
+    report: Sequence[Shown] = (Shown(),)
+    """Its figures in the report on a model of one of its tasks, where it has `report_options`."""
+    report_options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __call__(self, declared: Method) -> Method:
+        self.name, self.doc, signature = declared.__name__, inspect.getdoc(declared) or "", inspect.signature(declared)
+        self.signature = signature.replace(parameters=list(signature.parameters.values())[1:])
+        self.roles = {one: role for one, role in {**_USUAL_ROLES, **self.roles}.items() if one in signature.parameters}
+        self.tasks, TABLES[self.name] = tuple(self.tasks), self
+
+        @functools.wraps(declared)
+        def method(rows: Rows[Any], /, *inputs: Any, **options: Any) -> Any:
+            return rows._result(self.plan(rows._frame, options, *inputs, eager=rows._eager).at_once())
+
+        return cast(Method, method)
 
     @property
     def command(self) -> str:
@@ -104,13 +114,16 @@ class Table:
 
     def plan(self, rows: pl.LazyFrame, options: Mapping[str, Any], *inputs: Any, eager: bool = False) -> Plan:
         """What the table needs of these rows, and how it is finished. This reads none of them."""
-        from plmetrics.tables.plans import planned
+        from plmetrics.tables.evaluation import Evaluation
+        from plmetrics.tables.plans import Plan
 
         bound = self.bind(inputs, options)
         bound.apply_defaults()
         module, _, function = self.planner.rpartition(".")
         planner = getattr(importlib.import_module(f"plmetrics.tables.{module}"), function)
-        return planned(self.name, planner, rows, bound.arguments, eager=eager)
+        data = Evaluation(self.name, rows, bound.arguments, eager=eager)
+        plan = planner(data, **bound.arguments)
+        return plan if isinstance(plan, Plan) else Plan(data, {}, lambda _: plan)
 
     def named(self, options: Mapping[str, Any], *roles: Role) -> list[str]:
         """The columns that these arguments name, in any of the roles."""
@@ -147,56 +160,3 @@ class Rows(Generic[Frame]):
         from plmetrics.core.plan import collect
 
         return cast(Frame, collect(plan) if self._eager else plan)
-
-
-def table(
-    planner: str,
-    *,
-    tasks: Sequence[Task] = (),
-    roles: Mapping[str, Role] | None = None,
-    merges: bool = False,
-    chart: str | None = None,
-    index: Sequence[str] = (),
-    columns: Sequence[str] = (),
-    example: str = "",
-    report: Sequence[Shown] = (Shown(),),
-    report_options: Mapping[str, Any] | None = None,
-) -> Callable[[Method], Method]:
-    """Enter a table in the catalogue. The method gives its name, signature and docstring, and needs no body.
-
-    Parameters
-    ----------
-    planner
-        The function that plans it, as "module.function" in `plmetrics.tables`. See `plans.planned`.
-    tasks
-        The kinds of model that it judges. Empty if it reads no labels.
-    roles
-        The arguments that name columns, beyond the usual ones such as `y_true` and `by`.
-    merges
-        Whether it can be finished from states.
-    chart
-        The function of `pm.plot` that draws it, or "overview" for a panel for each metric.
-    index
-        The columns that tell a group's rows apart.
-    columns
-        The columns that its chart reads, and knows it by.
-    example
-        The flags of its command's example, beyond `--truth` and the model's column.
-    report, report_options
-        Its figures in the report on a model of one of its tasks, and its options there.
-    """
-
-    def enter(declared: Method) -> Method:
-        name, signature = declared.__name__, inspect.signature(declared)
-        signature = signature.replace(parameters=list(signature.parameters.values())[1:])
-        named = {one: role for one, role in {**_USUAL_ROLES, **(roles or {})}.items() if one in signature.parameters}
-        facts = named, tuple(tasks), merges, chart, tuple(index), tuple(columns), tuple(report), report_options or {}
-        entry = TABLES[name] = Table(name, signature, inspect.getdoc(declared) or "", planner, *facts, example)
-
-        @functools.wraps(declared)
-        def method(self: Rows[Any], /, *inputs: Any, **options: Any) -> Any:
-            return self._result(entry.plan(self._frame, options, *inputs, eager=self._eager).at_once())
-
-        return cast(Method, method)
-
-    return enter

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Literal
 
-from plmetrics.tables.catalogue.entry import Frame, Rows, table
+from plmetrics.tables.catalogue.entry import Frame, Rows, Table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Summaries(Rows[Frame]):
-    @table(
+    @Table(
         "summary.binary",
         tasks=["binary"],
         merges=True,
@@ -78,7 +78,7 @@ class Summaries(Rows[Frame]):
         {'n': 3, 'n_missing': 1, 'n_positive': 2, 'recall': 0.5, 'roc_auc': 0.75}
         """
 
-    @table("summary.multiclass", tasks=["multiclass"], merges=True, chart="overview", example="--by segment")
+    @Table("summary.multiclass", tasks=["multiclass"], merges=True, chart="overview", example="--by segment")
     def multiclass(
         self,
         y_true: IntoColumn,
@@ -127,7 +127,7 @@ class Summaries(Rows[Frame]):
         {'n': 4, 'n_missing': 0, 'accuracy': 0.75}
         """
 
-    @table("summary.regression", tasks=["regression"], merges=True, chart="overview", example="--by segment")
+    @Table("summary.regression", tasks=["regression"], merges=True, chart="overview", example="--by segment")
     def regression(
         self,
         y_true: IntoColumn,
@@ -166,7 +166,7 @@ class Summaries(Rows[Frame]):
         (2, 0, 3.0, 2.0, 1.5)
         """
 
-    @table("summary.expressions")
+    @Table("summary.expressions")
     def metrics(
         self,
         *exprs: pl.Expr | Iterable[pl.Expr],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from plmetrics.tables.catalogue.entry import Frame, Rows, Shown, table
+from plmetrics.tables.catalogue.entry import Frame, Rows, Shown, Table
 
 if TYPE_CHECKING:
     from plmetrics.core.columns import IntoColumn
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Thresholds(Rows[Frame]):
-    @table(
+    @Table(
         "cutoffs.cutoffs",
         tasks=["binary"],
         merges=True,
@@ -85,7 +85,7 @@ class Thresholds(Rows[Frame]):
         [(0.75, 1, 0), (0.25, 2, 1)]
         """
 
-    @table(
+    @Table(
         "cutoffs.roc_curve",
         tasks=["binary"],
         chart="roc",
@@ -115,7 +115,7 @@ class Thresholds(Rows[Frame]):
         [(inf, 0.0, 0.0), (0.9, 0.0, 1.0), (0.6, 1.0, 1.0)]
         """
 
-    @table(
+    @Table(
         "cutoffs.pr_curve",
         tasks=["binary"],
         chart="pr",
@@ -145,7 +145,7 @@ class Thresholds(Rows[Frame]):
         [(inf, 0.0, 1.0), (0.9, 1.0, 1.0), (0.6, 1.0, 0.5)]
         """
 
-    @table(
+    @Table(
         "best_cutoff.best_cutoff",
         tasks=["binary"],
         roles={"choose_on": "condition", "report_on": "condition"},
@@ -203,7 +203,7 @@ class Thresholds(Rows[Frame]):
         (0.7, 2, 1.0)
         """
 
-    @table(
+    @Table(
         "gains.gains",
         tasks=["binary"],
         chart="gains",

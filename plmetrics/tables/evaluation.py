@@ -1,0 +1,84 @@
+"""A table being made: its frame and groups, and the options that many tables share, checked once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import polars as pl
+
+from plmetrics.core import options, spec
+from plmetrics.core.columns import one_by_one
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
+from plmetrics.core.groups import Grouped
+from plmetrics.core.labels import Default, check_labels, check_pos_label
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.registry import Call, Task
+from plmetrics.core.sample import Sample
+from plmetrics.core.spec import Metric
+from plmetrics.inference.settings import Uncertainty
+from plmetrics.metrics.base.averages import check_average
+from plmetrics.metrics.base.predictions import Threshold
+
+TASKS: Sequence[Task] = ("classification", "ranking", "probability", "regression", "clustering")
+
+
+class Evaluation(Grouped):
+    """It takes the shared options out of `given`. Those that a table does not have are None."""
+
+    def __init__(self, table: str, rows: pl.LazyFrame, given: dict[str, Any], *, eager: bool) -> None:
+        super().__init__(table, rows, *(given.pop(key) for key in ("by", "time", "every") if "every" in given))
+        self.eager = eager
+        """Whether the table is wanted now, so that it may read the rows to learn its own columns."""
+        self.y_true, self.weight, self.metrics = (given.pop(name, None) for name in ("y_true", "weight", "metrics"))
+        with naming(table):
+            self.pos_label = check_pos_label(given.pop("pos_label", None))
+            self.labels = check_labels(given.pop("labels", None))
+            self.average = options.one_of("average", given.pop("average", None), (None, "macro", "micro", "weighted"))
+            self.lower_is_positive = options.switch("lower_is_positive", given.pop("lower_is_positive", False))
+            self.zero_division = given.pop("zero_division", None)
+            check_average("binary", self.zero_division)
+            self.uncertainty = Uncertainty.asked(given) if "ci_method" in given else None
+
+    @property
+    def testing(self) -> Uncertainty:
+        """The same, for a table that cannot do without."""
+        if self.uncertainty is None:
+            raise WrongType(f"{self.table}: {arg('ci')} must be a number, not None.", "Pass a level, such as 0.95.")
+        return self.uncertainty
+
+    def specs(self, default: Iterable[str], *tasks: Task) -> list[Metric]:
+        """The user's `metrics`, which must be of these tasks, or else the built-in ones of these names."""
+        return spec.chosen(map(spec.built_in, default) if self.metrics is None else self.metrics, tasks, self.table)
+
+    def labelled(self, ledger: Ledger | None = None, **inputs: object) -> Sample:
+        """The rows that have a truth, a weight and these inputs."""
+        weight = {} if self.weight is None else {"weight": self.weight}
+        columns = self.columns(one_by_one({"y_true": self.y_true, **inputs, **weight}))
+        return Sample(self.table, columns, ledger or Ledger())
+
+    def call(self, metric: Metric, output: object, threshold: Threshold) -> Call:
+        """A metric of any task on one model's column.
+
+        To a count metric, a float column holds scores unless `labels` or `average` says that it holds classes.
+        """
+        takes, role = metric.definition.options, metric.definition.arguments[-1]
+        if not isinstance(output, list | tuple):
+            self.column(role, output)
+        elif role != "y_score":
+            raise WrongType(
+                f"{self.table}: a list of columns is one model's class scores, which {metric.name} does not take.",
+                "Pass one column of predictions.",
+            )
+        cut: Threshold | Default = threshold
+        if "threshold" in takes and threshold is None:
+            dtype = self.column("y_pred", output).dtype
+            classes = self.labels or self.average or {"labels", "average", "matrix"} & set(metric.options)
+            cut = Default.THRESHOLD if (dtype.is_float() or dtype.is_decimal()) and not classes else None
+        if self.lower_is_positive and "lower_is_positive" not in takes:
+            raise WrongValue(
+                f"{self.table}: {opt('lower_is_positive', True)} does not apply to {metric.name}.",
+                "Leave one out.",
+            )
+        shared = {"pos_label": self.pos_label, "labels": self.labels, "average": self.average, "weight": self.weight}
+        return spec.call(metric, self.y_true, output, threshold=cut, lower_is_positive=self.lower_is_positive, **shared)
