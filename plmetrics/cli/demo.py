@@ -15,7 +15,8 @@ from plmetrics.core.errors import WrongValue
 from plmetrics.core.saving import replacing
 from plmetrics.namespace import Eval
 from plmetrics.plot import saving
-from plmetrics.present.terminal import plain, show
+from plmetrics.present.escaping import plain
+from plmetrics.present.terminal import show
 from plmetrics.present.verdicts import show_verdict
 from plmetrics.reports.check import check
 

@@ -67,17 +67,13 @@ def bin_counts(
     # One integer names both column and bin. Each column has two spare codes, for "no bin" and "pooled".
     starts = [0, *accumulate(profile.bins.height + 2 for _, profile in columns)]
     levels = any(profile.scale not in ORDERED for _, profile in columns)
-    cells = [
-        _cell(column, profile, segment, start, levels)
-        for (column, profile), start in zip(columns, starts[:-1], strict=True)
-    ]
+    cells = {f"cell{i}": _cell(*pair, segment, starts[i], levels) for i, pair in enumerate(columns)}
     groups = [*keys, *([] if lone else [SEGMENT])]
-    rows = frame.select(*groups, *weights.source, *(cell.alias(f"cell{i}") for i, cell in enumerate(cells)))
+    rows = frame.select(*groups, *weights.source, **cells)
     if len(cells) == 1:
         rows = rows.rename({"cell0": "cell"})
     else:
-        names = [f"cell{i}" for i in range(len(cells))]
-        rows = rows.unpivot(names, index=[*groups, *weights.names], value_name="cell").drop("variable")
+        rows = rows.unpivot(list(cells), index=[*groups, *weights.names], value_name="cell").drop("variable")
     if levels:
         sums = weights.sum(rows.unnest("cell"), [*groups, "cell", "level"])
     else:
@@ -127,10 +123,11 @@ def _place_levels(sums: pl.LazyFrame, profiles: Sequence[Profile]) -> pl.LazyFra
 
 
 def _by_comparison(frame: pl.LazyFrame, columns: Sequence[tuple[Column, Profile]]) -> pl.LazyFrame:
-    members = [
-        (i, *found) for i, (c, profile) in enumerate(columns) for found in enumerate(Ruler(profile, c).members())
-    ]
-    counts = frame.select(Sum(Rows(member)).aggregate().alias(f"{i} {j}") for i, j, member in members)
+    counts = frame.select(
+        Sum(Rows(member)).aggregate().alias(f"{i} {j}")
+        for i, (column, profile) in enumerate(columns)
+        for j, member in enumerate(Ruler(profile, column).members())
+    )
     place = pl.col("variable").str.split(" ").cast(pl.List(pl.Int64))
     return counts.unpivot().select(
         pl.lit(0, pl.Int64).alias(SEGMENT),

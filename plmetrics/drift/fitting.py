@@ -21,8 +21,8 @@ from plmetrics.kernels.threads import in_batches
 
 def find_segments(frame: pl.LazyFrame, keys: list[str], weights: Weights) -> pl.DataFrame:
     """The distinct keys, in order, with their `n` rows of any weight. This also checks the weights."""
-    sums = weights.sum(frame.select(*keys, *weights.source) if weights.source else frame, keys)
-    found = collect(sums).filter(pl.col("n") > 0).select(*keys, "n")
+    counts = weights.sum(frame.select(*keys, *weights.source) if weights.source else frame, keys)
+    found = collect(counts).filter(pl.col("n") > 0).select(*keys, "n")
     return found.sort(keys) if keys else found
 
 
@@ -79,7 +79,7 @@ def _sorted_values(rows: pl.DataFrame, count: int, special: Array) -> tuple[Grou
         # `sort` works in place, and the array may be the frame's own memory.
         values = values if values.flags.owndata else values.copy()
         sort(values)
-        return Groups.of_lengths(np.array([len(values)])), values
+        return Groups.one(len(values)), values
     lists = collect(rows.lazy().filter(usable).group_by(SEGMENT).agg("x").sort(SEGMENT))
     lengths = np.zeros(count, dtype=np.int64)
     lengths[lists[SEGMENT].to_numpy()] = lists["x"].list.len().to_numpy()
@@ -96,7 +96,7 @@ def _sort_each(groups: Groups, values: Array) -> list[Array]:
 
 def _quantiles(groups: Groups, values: Array, bins: int) -> tuple[Array, Array]:
     """Each segment's quantiles k / bins, and its largest value. NaN for a segment with no values."""
-    quantiles, largest = np.full((len(groups), bins - 1), np.nan), np.full(len(groups), np.nan)
+    quantiles = np.full((len(groups), bins - 1), np.nan)
     filled = groups.lengths > 0
     # Whole arithmetic, because 0.7 × 90 is not 63 in floats, and a whole bin of ties would hang on that.
     place, rest = np.divmod((groups.lengths[filled, None] - 1) * np.arange(1, bins), bins)
@@ -106,8 +106,7 @@ def _quantiles(groups: Groups, values: Array, bins: int) -> tuple[Array, Array]:
         between = low + (high - low) * rest / bins
         between = np.where(np.isfinite(between), between, low * (1 - rest / bins) + high * (rest / bins))
         quantiles[filled] = np.where(low < high, np.clip(between, low, np.nextafter(high, -np.inf)), low) + 0.0
-    largest[filled] = values[groups.offsets[1:][filled] - 1]
-    return quantiles, largest
+    return quantiles, groups.last(values, np.nan)
 
 
 def _ranges(edges: Array, largest: Array, special: Array) -> pl.DataFrame:
@@ -121,11 +120,10 @@ def _ranges(edges: Array, largest: Array, special: Array) -> pl.DataFrame:
     tail = np.array([np.inf, *special, np.nan])
     values = np.hstack([np.repeat(edges, 2, axis=1), np.tile(tail, (count, 1))])
     kept = np.hstack([np.stack([first, first & point], axis=2).reshape(count, -1), np.ones((count, len(tail)), bool)])
-    kinds = pl.Series(
-        ["range", "point"] * edges.shape[1] + ["range", *["special"] * len(special), "missing"], dtype=KIND
-    )
+    slots = ["range", "point"] * edges.shape[1] + ["range", *["special"] * len(special), "missing"]
     segment, slot = np.nonzero(kept)
-    known = {SEGMENT: segment, "kind": kinds.gather(slot), "value": pl.Series(values[kept], nan_to_null=True)}
+    kinds = pl.Series(slots, dtype=KIND).gather(slot)
+    known = {SEGMENT: segment, "kind": kinds, "value": pl.Series(values[kept], nan_to_null=True)}
     return pl.DataFrame(known).with_columns(level=None, **dict.fromkeys(BIN_COUNTS, 0)).cast(pl.Schema(BINS))
 
 

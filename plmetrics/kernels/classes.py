@@ -1,11 +1,17 @@
-"""One-against-the-rest counts for every class of every group."""
+"""Many classes as two: one-against-the-rest counts, and the rankings that a matrix of class scores holds."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import permutations
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order
+
+Scheme: TypeAlias = Literal["ovr", "ovo", "micro"]
 
 # A difference below this share of the total has lost too many digits to keep.
 _CANCELLED = 1e-4
@@ -74,3 +80,21 @@ def cross_tabulate(
         return totals
 
     return cells, {"cell": cell, "row": margin(keys >> 32), "column": margin(keys & 0xFFFFFFFF)}
+
+
+def rankings(scheme: Scheme, position: Array, scores: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """For each ranking: its ascending row numbers, their scores, and which of them are positive.
+
+    `position` is the column of `scores` that belongs to each row's actual class.
+    """
+    rows, classes = np.arange(len(scores)), range(scores.shape[1])
+    if scheme == "micro":
+        yield rows.repeat(len(classes)), scores.ravel(), (position[:, None] == np.array(classes)).ravel()
+    elif scheme == "ovr":
+        for j in classes:
+            yield rows, np.ascontiguousarray(scores[:, j]), position == j
+    else:
+        members = [position == j for j in classes]
+        for j, k in permutations(classes, 2):
+            pair = np.flatnonzero(members[j] | members[k])
+            yield pair, scores[pair, j], members[j][pair]

@@ -101,11 +101,10 @@ def _bits_to_drop(groups: Groups, keys: Array) -> Array:
 class _Corner(ArraySteps):
     """Steps that gain a cell's positives while standing at one corner of its box in the ROC plane."""
 
-    gained: Array | None = None
+    gained: Array
 
     @property
     def gain(self) -> Array:
-        assert self.gained is not None
         return self.gained
 
 
@@ -140,7 +139,6 @@ def bounded(
 def _gaining(path: ArraySteps) -> ArraySteps:
     """Without the steps that gain no positives, where a corner may be 0/0."""
     rows = np.flatnonzero(path.gain > 0)
-    columns = (column.take(rows) for column in (path.tp, path.fp, path.tp_before, path.fp_before))
-    tp, fp, tp_before, fp_before = columns
+    tp, fp, tp_before, fp_before = (column.take(rows) for column in (path.tp, path.fp, path.tp_before, path.fp_before))
     groups = path.groups.take(rows)
     return _Corner(groups, tp, fp, tp_before, fp_before, path.positives, path.negatives, path.gain.take(rows))

@@ -75,6 +75,12 @@ class Groups:
         """The largest value of each group, or 0 for an empty one."""
         return self._reduce(np.maximum, values)
 
+    def last(self, values: Array, empty: float = 0.0) -> Array:
+        """The last value of each group as a float, or `empty` if it has none."""
+        out, filled = np.full(len(self), empty), self.lengths > 0
+        out[filled] = values[self.offsets[1:][filled] - 1]
+        return out
+
     def _reduce(self, operation: np.ufunc, values: Array) -> Array:
         out = np.zeros(len(self), dtype=values.dtype)
         if self.rows:

@@ -49,10 +49,8 @@ class _Stretch(ArraySteps):
 
 
 def _nothing(totals: Array, known: Sequence[Array]) -> _Stretch:
-    empty = np.empty(0)
-    return _Stretch(
-        Groups(np.zeros(len(totals) + 1, np.int64)), empty, empty, empty, empty, totals[:, 0], totals[:, 1], known
-    )
+    groups, empty = Groups(np.zeros(len(totals) + 1, np.int64)), np.empty(0)
+    return _Stretch(groups, empty, empty, empty, empty, totals[:, 0], totals[:, 1], known)
 
 
 def next_round(formula: Formula, totals: Array, known: Sequence[Array]) -> list[bool]:

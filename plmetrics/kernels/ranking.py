@@ -128,16 +128,9 @@ def _summed(groups: Groups, signed: Array, fresh: Array) -> ArraySteps:
         tp = gained.take(hits_before[gaining + 1] - 1)
         fp, fp_before = lost.take(blocks[gaining + 1] - 1), groups.previous(lost).take(blocks[gaining])
     tp, fp, fp_before = (np.asarray(total, dtype=np.float64) for total in (tp, fp, fp_before))
-    totals = _last(hit_groups, gained), _last(groups, lost)
+    # Totals are read off the running sums, so that a curve ends at exactly 1.
+    totals = hit_groups.last(gained), groups.last(lost)
     return ArraySteps(step_groups, tp, fp, step_groups.previous(tp), fp_before, *totals)
-
-
-def _last(groups: Groups, running: Array) -> Array:
-    """Totals read off the running sums, so that a curve ends at exactly 1."""
-    totals = np.zeros(len(groups))
-    filled = groups.lengths > 0
-    totals[filled] = running[groups.offsets[1:][filled] - 1]
-    return totals
 
 
 def _joined(parts: Sequence[ArraySteps]) -> ArraySteps:

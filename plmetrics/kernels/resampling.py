@@ -49,11 +49,8 @@ class Ranking:
         self.weights = [None if weight is None else near_one(whole, weight).take(side) for side in self.sides]
         hits = np.append(0, np.cumsum(positive))[ties]
         gaining = np.flatnonzero(np.diff(hits))
-        self.tp_at, self.fp_at, self.fp_before_at = (
-            hits[gaining + 1],
-            (ties - hits)[gaining + 1],
-            (ties - hits)[gaining],
-        )
+        misses = ties - hits
+        self.tp_at, self.fp_at, self.fp_before_at = hits[gaining + 1], misses[gaining + 1], misses[gaining]
 
     def steps(self, times: Array) -> ArraySteps:
         """The steps with each row of `times` as a group. It says how often each scored row counts."""

@@ -15,7 +15,7 @@ from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.labels import Label, positive
 from plmetrics.core.registry import NON_NEGATIVE, SIGNED_UNIT, UNIT, Call, Family, declared, rowwise
 from plmetrics.core.sample import Sample
-from plmetrics.kernels.class_rankings import Scheme
+from plmetrics.kernels.classes import Scheme
 from plmetrics.kernels.ranking import Steps
 from plmetrics.metrics.base.class_ranking import over_classes
 from plmetrics.metrics.base.class_scores import Scoring

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.registry import REGISTRY
+from plmetrics.kernels.groups import Array
 from plmetrics.plot import figure, inputs, text
 from plmetrics.plot.figure import SQUARE, Chart, Layer, Look, Panels, Spec, by_group, draw, guide, layer, number, tips
 from plmetrics.plot.inputs import MAX_LINES, MAX_ROWS, Groups, Source, Table, choose, drawable, finite
@@ -22,15 +22,12 @@ FEW_POINTS = 25
 _LARGEST = "with the most thresholds"
 _RATES = "Rates"
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
-
 STRIP = 0.5
 TOLERANCE = 0.25
 """In pixels. With the width of a strip, it bounds how far the thinned line strays."""
 
 
-def _outline(x: Floats, y: Floats, strip: float) -> Indices:
+def _outline(x: Array, y: Array, strip: float) -> Array:
     """The first, last, lowest and highest point in each upright strip. `x` must not decrease."""
     if len(x) < 3:
         return np.arange(len(x))
@@ -38,7 +35,7 @@ def _outline(x: Floats, y: Floats, strip: float) -> Indices:
     return np.unique([(a, a + y[a:b].argmin(), a + y[a:b].argmax(), b - 1) for a, b in pairwise(edges)])
 
 
-def _corners(x: Floats, y: Floats, limit: int) -> tuple[Indices, float]:
+def _corners(x: Array, y: Array, limit: int) -> tuple[Array, float]:
     """At most `limit` points by Douglas-Peucker, and how far the farthest other point is from their line."""
     points = x + 1j * y
     kept, spans = {0, len(x) - 1}, list[tuple[float, int, int, int]]()
@@ -60,8 +57,8 @@ def _corners(x: Floats, y: Floats, limit: int) -> tuple[Indices, float]:
 
 
 def thin(
-    x: Floats, y: Floats, pixel: tuple[float, float], limit: int, *, steps: bool = False
-) -> tuple[Floats, Floats, float]:
+    x: Array, y: Array, pixel: tuple[float, float], limit: int, *, steps: bool = False
+) -> tuple[Array, Array, float]:
     """The line in at most `limit` points, and a bound in pixels on how far it strays.
 
     `pixel` is a pixel's size on each axis. With `steps`, each y holds from the x before it.
@@ -83,14 +80,11 @@ class _Thinner:
     error: float = 0.0
 
     def line(self, points: pl.DataFrame, pixel: tuple[float, float], *, steps: bool = False) -> pl.DataFrame:
-        if steps or points.height > FEW_POINTS:
-            x, y, error = thin(
-                points["x"].to_numpy(), points["y"].to_numpy(), pixel, self.rows // self.lines, steps=steps
-            )
-            dots, points = False, pl.DataFrame({"x": x, "y": y})
-            self.error = max(self.error, error)
-        else:
-            dots = True
+        dots = not steps and points.height <= FEW_POINTS
+        if not dots:
+            limit = self.rows // self.lines
+            x, y, error = thin(points["x"].to_numpy(), points["y"].to_numpy(), pixel, limit, steps=steps)
+            points, self.error = pl.DataFrame({"x": x, "y": y}), max(self.error, error)
         self.lines, self.rows = self.lines - 1, self.rows - points.height
         return points.select("x", "y", dot=pl.lit(float(dots or points.height == 1))).with_row_index("step")
 
@@ -164,9 +158,8 @@ def cutoffs(
     """
     look, rows = Look(title, width, height), inputs.checked("cutoffs", table, "cutoffs")
     own = [name for name in rows.columns[rows.columns.index("threshold") + 1 :] if rows.schema[name].is_numeric()]
-    asked = (
-        own[own.index("tn") + 1 :] if metrics is None else metrics if isinstance(metrics, list | tuple) else [metrics]
-    )
+    named = metrics if isinstance(metrics, list | tuple) else [metrics]
+    asked = own[own.index("tn") + 1 :] if metrics is None else named
     chosen = list(dict.fromkeys(inputs.pick("cutoffs", "metric", name, own) for name in asked))
     if not chosen or (metrics is not None and len(chosen) > MAX_LINES):
         raise WrongValue(
@@ -184,17 +177,14 @@ def cutoffs(
     thinner, drawn, pixel = _Thinner(len(parts) * len(columns)), [], _span(shown["x"]) / across
     for i, ((column, metric), label) in enumerate(zip(columns.items(), labels, strict=True)):
         shared = not groups.title and is_rate(metric, shown[column])
-        place = {
-            "label": pl.lit(label),
-            "panel": pl.lit(_RATES if shared else label),
-            "place": pl.lit(-1 if shared else i),
-        }
+        panel, place = (_RATES, -1) if shared else (label, i)
+        about = {"label": pl.lit(label), "panel": pl.lit(panel), "place": pl.lit(place)}
         scale = pixel, _span(shown[column]) / up
         if shown.height and shown[column].null_count() == shown.height:
             notes.append(f"{label} is undefined at every threshold.")
         for name, part in parts.items():
             line = thinner.line(part.select("x", y=column).drop_nulls(), scale)
-            drawn.append(line.with_columns(name=pl.lit(name), **place))
+            drawn.append(line.with_columns(name=pl.lit(name), **about))
     colour = by_group(groups) if groups.title else figure.colours("label", None, labels)
     encoding = {"x": number("x", "Threshold"), "y": number("y", None), "color": colour}
     layers = _marks(encoding, tips(name="Group", label="Metric", x="Threshold", y="Value"))

@@ -8,20 +8,7 @@ from dataclasses import replace
 import polars as pl
 
 from plmetrics.plot import figure, inputs, text
-from plmetrics.plot.figure import (
-    COLOURS,
-    ROW_PIXELS,
-    Chart,
-    Layer,
-    Look,
-    Panels,
-    Spec,
-    draw,
-    guide,
-    layer,
-    number,
-    tips,
-)
+from plmetrics.plot.figure import COLOURS, Chart, Layer, Look, Panels, Spec, draw, guide, layer, number, tips
 from plmetrics.plot.inputs import MAX_PANELS, MAX_POINTS, Table, choose, finite
 from plmetrics.plot.timeline import SIZE, time_key, timeline
 
@@ -105,10 +92,10 @@ def stability_bins(
         "color": figure.colours("side", None, list(sides), ["#b0b0b0", COLOURS[0]]),
         "tooltip": tips(name="Group", label="Bin", y="Share"),
     }
-    size = 360 if len(groups.names) == 1 else 220, ROW_PIXELS * max([3, *(part.height for part in parts)])
+    size = 360 if len(groups.names) == 1 else 220, figure.ROW_PIXELS * max([3, *(part.height for part in parts)])
     rows = pl.concat(parts) if parts else bins
     panels = Panels(groups.title if len(source.keys) > 1 else None, own=["y"])
     # Vega-Lite cannot offset bars within an axis that each panel scales for itself.
-    thick = min(9.0, 0.4 * look.size(*size)[1] * ROW_PIXELS / size[1])
+    thick = min(9.0, 0.4 * look.size(*size)[1] * figure.ROW_PIXELS / size[1])
     shift = {"expr": f"datum.side == 'Current' ? {thick / 2} : {-thick / 2}"}
     return draw(rows, [layer("bar", bars, size=thick, yOffset=shift)], "Share of each bin", notes, look, size, panels)

@@ -103,10 +103,8 @@ def beside(y: Spec) -> Layer:
 
 def listed(groups: Groups, layers: Sequence[Layer], y: Spec, title: str, note: str, look: Look) -> Chart:
     """A row for each group, with its value written beside it."""
-    rows, size = (
-        groups.rows.with_columns(label=written(groups.rows["y"])),
-        (400, ROW_PIXELS * max(2, len(groups.names))),
-    )
+    rows = groups.rows.with_columns(label=written(groups.rows["y"]))
+    size = 400, ROW_PIXELS * max(2, len(groups.names))
     return draw(rows, [*layers, beside(y)], title, [note, *groups.notes], look, size)
 
 

@@ -39,9 +39,6 @@ class Source:
         known = {f"key{i}": key for i, key in enumerate(keys)}
         return cls(pl.DataFrame([table[old].alias(new) for new, old in (known | own).items()]), known)
 
-    def without(self, key: str) -> Source:
-        return replace(self, keys={k: name for k, name in self.keys.items() if k != key})
-
 
 @dataclass(frozen=True)
 class Groups:
@@ -67,10 +64,6 @@ def kind_of(columns: Iterable[str]) -> str | None:
     return next((table.name for table in drawn if set(table.columns) <= set(columns)), None)
 
 
-def collected(table: Table) -> pl.DataFrame:
-    return collect(table) if isinstance(table, pl.LazyFrame) else table
-
-
 def checked(chart: str, table: Table, kind: str) -> pl.DataFrame:
     columns = columns_of(chart, table, f"eval.{kind}")
     if lacking := [name for name in TABLES[kind].columns if name not in columns]:
@@ -78,7 +71,7 @@ def checked(chart: str, table: Table, kind: str) -> pl.DataFrame:
         found = f"This one is from eval.{other}" if other else f"This one has no column {lacking[0]!r}"
         how = ", without wide=True" if "wide" in TABLES[kind].signature.parameters else ""
         raise WrongValue(f"plot.{chart} takes the table of eval.{kind}{how}. {found}.")
-    return collected(table)
+    return collect(table.lazy())
 
 
 def before(table: pl.DataFrame, *own: str) -> list[str]:
@@ -134,8 +127,6 @@ def drawable(groups: Groups, *columns: str) -> Groups:
     if not lost or rows.is_empty():
         return replace(groups, rows=rows)
     left = set(rows["name"].unique())
-    empty = [name for name in groups.names if name not in left]
-    note = f"Points left out as undefined or infinite: {lost:,}"
-    return replace(
-        groups, rows=rows, notes=[*groups.notes, note + (f", with all of {', '.join(empty)}." if empty else ".")]
-    )
+    empty = ", ".join(name for name in groups.names if name not in left)
+    note = f"Points left out as undefined or infinite: {lost:,}" + (f", with all of {empty}." if empty else ".")
+    return replace(groups, rows=rows, notes=[*groups.notes, note])

@@ -56,9 +56,8 @@ def _bars(row: pl.DataFrame, metrics: Sequence[str], title: str, **scale: Any) -
         layers.append(layer("rule", {"x": {**x, "field": "low"}, "x2": {"field": "high"}, "y": y}, strokeWidth=1.5))
         notes.append("Lines are confidence intervals.")
     if rows["baseline"].count():
-        layers.append(
-            layer("tick", {"x": {**x, "field": "baseline"}, "y": y}, color=COLOURS[1], thickness=3, opacity=1)
-        )
+        place = {"x": {**x, "field": "baseline"}, "y": y}
+        layers.append(layer("tick", place, color=COLOURS[1], thickness=3, opacity=1))
         notes.append("Orange marks a model that knows nothing.")
     layers.append(figure.beside(y))
     return draw(rows, layers, title, [" ".join(notes)], Look(None, None, None), (400, ROW_PIXELS * len(names)))

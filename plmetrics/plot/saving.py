@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from plmetrics.core.errors import WrongType, WrongValue
 from plmetrics.core.saving import refuse_folder, replacing, require_writable
+from plmetrics.plot.text import JOINER
 
 if TYPE_CHECKING:
     import altair as alt
@@ -36,8 +37,6 @@ def svg(chart: alt.TopLevelMixin) -> str:
     require()
     import altair as alt
     import vl_convert
-
-    from plmetrics.plot.text import JOINER
 
     if not isinstance(chart, alt.TopLevelMixin):
         raise WrongType(f"A chart is needed, such as pm.plot.roc(table), not {type(chart).__name__}.")

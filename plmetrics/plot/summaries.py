@@ -9,6 +9,7 @@ from numbers import Real
 import polars as pl
 
 from plmetrics.core.errors import WrongValue, opt
+from plmetrics.core.plan import collect
 from plmetrics.core.registry import REGISTRY
 from plmetrics.plot import figure, inputs, text
 from plmetrics.plot.figure import COLOURS, Chart, Look, draw, guide, layer, number, tips
@@ -55,7 +56,7 @@ def _measure(chart: str, table: Table, metric: str) -> _Measure:
     columns = inputs.columns_of(chart, table, _METHODS)
     if (kind := inputs.kind_of(columns)) and not ("reason" in columns or kind == "stability"):
         raise WrongValue(f"plot.{chart} takes the table of {_METHODS}. This one is from eval.{kind}.")
-    rows = inputs.collected(table)
+    rows = collect(table.lazy())
     difference = {"metric", "delta", "low", "high"} <= set(columns)
     if difference:
         if rows.height:

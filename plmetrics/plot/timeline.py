@@ -79,7 +79,8 @@ def timeline(source: Source, key: str, badness: pl.Expr, why: str, width: int) -
     placed = inputs.finite(key).is_not_null() if source.rows.schema[key].is_float() else pl.col(key).is_not_null()
     rows = source.rows.filter(placed)
     latest = badness.sort_by(key).drop_nulls().last()
-    groups = choose(replace(source.without(key), rows=rows), MAX_LINES, latest, why, thinned=True)
+    others = {other: name for other, name in source.keys.items() if other != key}
+    groups = choose(Source(rows, others), MAX_LINES, latest, why, thinned=True)
     notes = list(groups.notes)
     if lost := source.rows.height - rows.height:
         notes.append(f"Rows left out for having no time: {lost:,}.")

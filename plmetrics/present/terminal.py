@@ -15,9 +15,7 @@ from rich.cells import cell_len, chop_cells
 from rich.style import Style
 
 from plmetrics.present.cells import Column, columns
-from plmetrics.present.escaping import encodable, plain
-
-__all__ = ["plain", "show"]
+from plmetrics.present.escaping import encodable
 
 MAX_ROWS = 1_000
 END_ROWS = 20

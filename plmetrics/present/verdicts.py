@@ -9,7 +9,8 @@ from typing import TextIO
 
 import polars as pl
 
-from plmetrics.present.terminal import plain, show
+from plmetrics.present.escaping import encodable, plain
+from plmetrics.present.terminal import show
 
 LINES = 10
 
@@ -25,7 +26,7 @@ def show_verdict(
         lines = textwrap.fill(
             plain(text), width, initial_indent=first, subsequent_indent=" " * len(first), break_on_hyphens=False
         )
-        print(lines.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+        print(encodable(lines, encoding), file=stream)
 
     say(summary)
     given = set(reasons)

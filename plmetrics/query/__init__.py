@@ -9,7 +9,10 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from plmetrics.core.errors import PYTHON, Problem, Spelling
+from plmetrics.core import options
+from plmetrics.core.errors import PYTHON, Problem, Spelling, WrongType, WrongValue, arg, naming, opt
+from plmetrics.core.plan import guards_by_name
+from plmetrics.core.sources import as_frame
 from plmetrics.drift.reference import Reference
 
 
@@ -74,6 +77,25 @@ def sql(
     [('a', 1.0), ('b', None)]
     """
     # This keeps sqlglot out of programs that never use SQL.
-    from plmetrics.query.compiler import compile_query
+    from plmetrics.query.compiler import Compiler
+    from plmetrics.query.params import Params
+    from plmetrics.query.syntax import parse
 
-    return compile_query(query, tables, frames, params, references, allow_file_reads)
+    tree = parse(query)
+    with naming("sql"):
+        options.switch("allow_file_reads", allow_file_reads)
+        for option, given in (("tables", tables), ("references", references)):
+            if not isinstance(given, Mapping | None) or not all(isinstance(name, str) for name in given or ()):
+                raise WrongType(f"{arg(option)} must be a mapping whose keys are names.")
+        if twice := frames.keys() & (tables or {}).keys():
+            raise WrongValue(
+                f"the table {twice.pop()!r} is given both in {opt('tables')} and as a keyword.", "Drop one."
+            )
+    known = {}
+    for name, source in {**(tables or {}), **frames}.items():
+        with naming(f"sql: table {name!r}"):
+            known[name] = as_frame(source).lazy()
+    values = Params(params)
+    values.check(tree)
+    with in_sql(), guards_by_name():
+        return Compiler(values, references or {}, allow_file_reads).plan(tree, known)

@@ -9,8 +9,8 @@ from itertools import chain, combinations, product
 from sqlglot import exp
 
 from plmetrics.query.functions import in_aggregate, is_aggregate, metric_name, row_wise_name
-from plmetrics.query.names import Scope, is_bare, is_star, match, quoted, unknown
-from plmetrics.query.syntax import Node, SQLError, meaning, own_nodes, text_of
+from plmetrics.query.names import Scope, exactly, is_bare, is_star, match
+from plmetrics.query.syntax import Node, SQLError, column, meaning, own_nodes, text_of
 
 MAX_GROUPING_SETS = 256
 MAX_NODES = 20_000
@@ -21,7 +21,6 @@ def resolve_names(select: exp.Select, scope: Scope) -> None:
     """Spell each column exactly, and put an alias's expression in its place where SQL reads the name as that."""
     _inline_windows(select)
     aliases: dict[str, Node] = {}
-
     keys: set[Hashable] = set()
 
     def resolve(root: Node, alias_first: bool = False) -> None:
@@ -49,7 +48,8 @@ def resolve_names(select: exp.Select, scope: Scope) -> None:
         if select.args.get(clause):
             resolve(select.args[clause])
     group = select.args.get("group")
-    keys.update(map(meaning, _keys(group, select.expressions)))
+    with suppress(SQLError):  # The keys may not be known yet.
+        keys.update(map(meaning, chain(*grouping_sets(group, [p.unalias() for p in select.expressions]))))
     # A column comes before an alias of the same name, unless grouping has put the column out of reach.
     grouped = bool(group) or any(map(is_aggregate, own_nodes(select)))
     for clause in ("having", "qualify"):
@@ -58,14 +58,13 @@ def resolve_names(select: exp.Select, scope: Scope) -> None:
     outputs = [p.alias_or_name for p in select.expressions if isinstance(p, exp.Alias | exp.Column) and not is_star(p)]
     for key in list(distinct_on(select)):
         if is_bare(key) and (name := match(key.this, aliases)):
-            key.replace(exp.Column(this=quoted(name))).meta["is_output"] = True
+            key.replace(column(name)).meta["is_output"] = True
         else:
             resolve(key, alias_first=grouped)
     for ordered in select.args["order"].expressions if select.args.get("order") else ():
         ordered.set("this", _unbracketed(ordered.this))
-        name = match(ordered.this.this, outputs) if is_bare(ordered.this) else None
-        if name is not None:
-            ordered.set("this", exp.Column(this=quoted(name)))
+        if is_bare(ordered.this) and (name := match(ordered.this.this, outputs)) is not None:
+            ordered.set("this", column(name))
             ordered.this.meta["is_output"] = True
         elif not is_all(ordered.this):
             resolve(ordered, alias_first=grouped)
@@ -81,13 +80,6 @@ def _unbracketed(node: Node) -> Node:
     while isinstance(node, exp.Paren) and not node.meta.get("from_alias"):
         node = node.this
     return node
-
-
-def _keys(group: exp.Group | None, projections: list[Node]) -> list[Node]:
-    """The keys of all the groupings, or none if they cannot be known yet."""
-    with suppress(SQLError):
-        return list(chain(*grouping_sets(group, [p.unalias() for p in projections])))
-    return []
 
 
 def _is_among(node: Node, keys: set[Hashable], scope: Scope) -> bool:
@@ -119,11 +111,10 @@ def _inline_windows(select: exp.Select) -> None:
     select.set("windows", None)
     for node in [*defined.values(), *own_nodes(select)]:
         if isinstance(node, exp.Window) and (name := node.args.get("alias")):
-            if (found := match(name, defined)) is None:
-                raise unknown("window", name.name, defined)
+            base = defined[exactly("window", name, defined)]
             node.set("alias", None)
             for part in ("partition_by", "order", "spec"):
-                if not node.args.get(part) and (value := defined[found].args.get(part)):
+                if not node.args.get(part) and (value := base.args.get(part)):
                     node.set(part, [item.copy() for item in value] if isinstance(value, list) else value.copy())
 
 
@@ -155,7 +146,8 @@ def grouping_sets(group: exp.Group | None, projections: list[Node]) -> list[list
     if group.args.get("totals"):
         raise SQLError("WITH TOTALS is not supported.", "Use ROLLUP.")
     if group.args.get("all") and not group.expressions:
-        return [[p.copy() for p in projections if _is_key(p)]]
+        plain = [p for p in projections if not _spans_rows(p)]
+        return [[p.copy() for p in plain if any(isinstance(node, exp.Column) for node in own_nodes(p))]]
 
     def keys(node: Node) -> list[Node]:
         node = _unbracketed(node)
@@ -184,15 +176,13 @@ def grouping_sets(group: exp.Group | None, projections: list[Node]) -> list[list
             _limit(len(found) * len(element))
             found = [a + b for a, b in product(found, element)]
     for key in chain(*found):
-        if any(is_aggregate(node) or isinstance(node, exp.Window) for node in own_nodes(key)):
+        if _spans_rows(key):
             raise SQLError(f"GROUP BY cannot hold an aggregate or a window, but has {text_of(key)}.")
     return found
 
 
-def _is_key(projection: Node) -> bool:
-    nodes = own_nodes(projection)
-    reduces = any(is_aggregate(node) or isinstance(node, exp.Window) for node in nodes)
-    return not reduces and any(isinstance(node, exp.Column) for node in nodes)
+def _spans_rows(root: Node) -> bool:
+    return any(is_aggregate(node) or isinstance(node, exp.Window) for node in own_nodes(root))
 
 
 def _limit(sets: int) -> None:

@@ -4,24 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 from sqlglot import exp
 
-from plmetrics.core import options
-from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
-from plmetrics.core.plan import guards_by_name
-from plmetrics.core.sources import as_frame
+from plmetrics.core.errors import opt
 from plmetrics.drift.reference import Reference
-from plmetrics.query import in_sql
 from plmetrics.query.clauses import is_all, resolve_names
 from plmetrics.query.engine import Engine
 from plmetrics.query.functions import in_aggregate, is_ours
-from plmetrics.query.names import Scope, UnknownName, is_bare, match, quoted, resolve_star, unknown
+from plmetrics.query.names import Scope, UnknownName, exactly, is_bare, match, resolve_star
 from plmetrics.query.params import Params
 from plmetrics.query.stages import Stages
-from plmetrics.query.syntax import TOO_DEEP, Node, SQLError, own_nodes, parse, text_of
+from plmetrics.query.syntax import TOO_DEEP, Node, SQLError, own_nodes, quoted, text_of
 
 MAX_SELECTS = 100
 """Counting a CTE once for each use, since the plan holds it that often."""
@@ -38,43 +33,18 @@ _LAST = ("order", "limit", "offset")
 _SPELLING = {"sample": "TABLESAMPLE", "pivots": "PIVOT", "locks": "FOR UPDATE", "db": "a schema", "joins": "JOIN"}
 
 
-def compile_query(
-    text: str,
-    tables: Mapping[str, Any] | None,
-    frames: Mapping[str, Any],
-    params: Mapping[str, Any] | Sequence[Any] | None,
-    references: Mapping[str, Reference] | None,
-    allow_file_reads: bool,
-) -> pl.LazyFrame:
-    query = parse(text)
-    with naming("sql"):
-        options.switch("allow_file_reads", allow_file_reads)
-        for option, given in (("tables", tables), ("references", references)):
-            if not isinstance(given, Mapping | None) or not all(isinstance(name, str) for name in given or ()):
-                raise WrongType(f"{arg(option)} must be a mapping whose keys are names.")
-        if twice := frames.keys() & (tables or {}).keys():
-            raise WrongValue(
-                f"the table {twice.pop()!r} is given both in {opt('tables')} and as a keyword.", "Drop one."
-            )
-    known = {}
-    for name, source in {**(tables or {}), **frames}.items():
-        with naming(f"sql: table {name!r}"):
-            known[name] = _Table(as_frame(source).lazy())
-    values = Params(params)
-    values.check(query)
-    with in_sql(), guards_by_name():
+class Compiler:
+    def __init__(self, params: Params, references: Mapping[str, Reference], allow_file_reads: bool) -> None:
+        self.engine, self.references, self.allow_file_reads = Engine(params), references, allow_file_reads
+        self.selects = 0
+
+    def plan(self, query: Node, frames: Mapping[str, pl.LazyFrame]) -> pl.LazyFrame:
         try:
-            plan = _Compiler(Engine(values), references or {}, allow_file_reads).query(query, known)
+            plan = self.query(query, {name: _Table(frame) for name, frame in frames.items()})
         except RecursionError:
             raise SQLError(*TOO_DEEP) from None
         plan.collect_schema()
-    return plan
-
-
-class _Compiler:
-    def __init__(self, engine: Engine, references: Mapping[str, Reference], allow_file_reads: bool) -> None:
-        self.engine, self.references, self.allow_file_reads = engine, references, allow_file_reads
-        self.selects = 0
+        return plan
 
     def query(self, node: Node, tables: Tables) -> pl.LazyFrame:
         tables = self._with(node, tables)
@@ -102,10 +72,7 @@ class _Compiler:
                 if is_ours(name):
                     raise SQLError(f"{name.name} cannot order a union.", "Select it, and order by its name.")
                 if is_bare(name) and not is_all(name):
-                    columns = first.collect_schema().names()
-                    if (found := match(name.this, columns)) is None:
-                        raise unknown("column", name.name, columns)
-                    name.set("this", quoted(found))
+                    name.set("this", quoted(exactly("column", name.this, first.collect_schema().names())))
         return self.engine.run(node)
 
     def _with(self, node: Node, tables: Tables) -> Tables:
@@ -118,10 +85,8 @@ class _Compiler:
             before = self.selects
             frame = _renamed(self.query(cte.this, tables), cte)
             hidden = match(cte.args["alias"].this, tables)
-            tables = {
-                **{name: t for name, t in tables.items() if name != hidden},
-                cte.alias: _Table(frame, self.selects - before),
-            }
+            tables = {name: table for name, table in tables.items() if name != hidden}
+            tables[cte.alias] = _Table(frame, self.selects - before)
             self.selects = before
         return tables
 
@@ -148,8 +113,7 @@ class _Compiler:
             holder.set("this", exp.table_(self.engine.register(frame), alias=quoted(alias)))
             for name in holder.args.get("using") or ():
                 identifier = name if isinstance(name, exp.Identifier) else name.this
-                if (found := match(identifier, columns)) is None:
-                    raise unknown("column", name.name, columns)
+                found = exactly("column", identifier, columns)
                 identifier.replace(quoted(found))
                 merged.add(found)
             if holder.text("method").upper() == "NATURAL" or holder.text("kind").upper() in ("SEMI", "ANTI"):
@@ -187,10 +151,9 @@ class _Compiler:
             _refuse_others(node)
         name = f"__source{self.selects}_{id(node)}"
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
-            if (found := match(node.this, tables)) is None:
-                raise unknown("table", node.name, tables)
-            self._count(tables[found].selects)
-            name, frame = found, tables[found].frame
+            name = exactly("table", node.this, tables)
+            self._count(tables[name].selects)
+            frame = tables[name].frame
         elif isinstance(node, exp.Table):
             if not self.allow_file_reads:
                 raise SQLError(

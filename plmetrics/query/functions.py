@@ -22,6 +22,7 @@ from plmetrics.query.params import Params
 from plmetrics.query.syntax import Node, SQLError, column, own_nodes, text_of
 
 WRAPPERS = exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls
+_MODIFIERS = exp.Distinct, exp.Order, exp.Limit, exp.Star, exp.IgnoreNulls, exp.RespectNulls
 _NOT_CONSTANT = object()
 
 
@@ -71,13 +72,9 @@ def is_aggregate(node: Node) -> bool:
             argument = argument.this
         rest.append(text_of(argument) if isinstance(argument, exp.Literal) else None)
     # A setting such as a quantile or a separator may be a parameter, and Polars takes only a literal for it.
-    return any(
-        _reduces(
-            call.name,
-            text_of(exp.Anonymous(this=call.this, expressions=[column("x"), *(exp.var(a or other) for a in rest)])),
-        )
-        for other in (("x", "0.5", "','") if None in rest else ("x",))
-    )
+    others = ("x", "0.5", "','") if None in rest else ("x",)
+    trials = ([column("x"), *(exp.var(given or other) for given in rest)] for other in others)
+    return any(_reduces(call.name, text_of(exp.Anonymous(this=call.this, expressions=trial))) for trial in trials)
 
 
 @cache
@@ -135,8 +132,8 @@ class Calls:
         definition = REGISTRY[metric_name(node) or ""]
         given = self._arguments(node, definition.name, definition.signature)
         if conditions:
-            own = [given["where"]] if given.get("where") is not None else []
-            given["where"] = pl.all_horizontal(*conditions, *own) if len(conditions + own) > 1 else conditions[0]
+            conditions += [given["where"]] if given.get("where") is not None else []
+            given["where"] = pl.all_horizontal(conditions) if len(conditions) > 1 else conditions[0]
         call = definition.call(**given)
         for role, source in call.given().items():
             if role.startswith("matrix") and isinstance(source, str | pl.Expr):
@@ -153,9 +150,7 @@ class Calls:
         inputs = [p.name for p in parameters.values() if p.kind is not p.KEYWORD_ONLY]
         given: dict[str, Any] = {}
         for position, argument in enumerate(node.expressions):
-            if isinstance(
-                argument, exp.Distinct | exp.Order | exp.Limit | exp.Star | exp.IgnoreNulls | exp.RespectNulls
-            ):
+            if isinstance(argument, _MODIFIERS):
                 raise SQLError(f"{name} does not support {argument.key.upper()} among its arguments.")
             if isinstance(argument, exp.Kwarg):
                 option = next((p for p in parameters if p.lower() == argument.this.name.lower()), argument.this.name)

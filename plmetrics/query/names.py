@@ -10,7 +10,7 @@ from sqlglot import exp
 from plmetrics.core.columns import UnknownColumnError
 from plmetrics.core.errors import col
 from plmetrics.core.options import nearest
-from plmetrics.query.syntax import Node, SQLError, text_of
+from plmetrics.query.syntax import Node, SQLError, quoted, text_of
 
 
 def match(name: exp.Identifier, known: Collection[str]) -> str | None:
@@ -38,8 +38,11 @@ def unknown(kind: str, name: str, known: Collection[str]) -> SQLError:
     return error
 
 
-def quoted(name: str) -> exp.Identifier:
-    return exp.to_identifier(name, quoted=True)
+def exactly(kind: str, name: exp.Identifier, known: Collection[str]) -> str:
+    """The `match` of a name that must have one."""
+    if (found := match(name, known)) is None:
+        raise unknown(kind, name.name, known)
+    return found
 
 
 @dataclass(frozen=True)
@@ -64,18 +67,18 @@ class Scope:
         if source is not None and not rest:
             node.set("table", quoted(source))
             return
-        name = match(rest[0], self.sources[source]) if source is not None else match(first, self.columns)
+        part, known = (first, self.columns) if source is None else (rest[0], self.sources[source])
+        name = match(part, known)
         if name is None:
             if self.outer is not None and source is None:
                 self.outer.resolve(node, [*aliases, *self.columns])
                 return
             if source is None and rest:
                 raise unknown("table", first.name, self.sources)
-            known = [*self.columns, *aliases] if source is None else self.sources[source]
-            raise unknown("column", (first if source is None else rest[0]).name, dict.fromkeys(known))
+            raise unknown("column", part.name, dict.fromkeys([*known, *aliases] if source is None else known))
         if len(node.parts) > 1 + (source is not None):
             # A field of a struct.
-            (first if source is None else rest[0]).replace(quoted(name))
+            part.replace(quoted(name))
             return
         if source is None and name not in self.merged:
             source, *others = [alias for alias, names in self.sources.items() if name in names]
@@ -100,9 +103,7 @@ def resolve_star(star: exp.Star, scope: Scope) -> list[str]:
         name = node.this if is_bare(node) else node
         if not isinstance(name, exp.Identifier):
             raise SQLError(f"EXCLUDE, RENAME and REPLACE take plain column names, not {text_of(node)}.")
-        if (found := match(name, columns)) is None:
-            raise unknown("column", name.name, columns)
-        node.replace(quoted(found))
+        node.replace(quoted(exactly("column", name, columns)))
     return [item.alias for item in renames]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -55,8 +56,7 @@ class Params:
                     # Polars takes no subquery among a list's items, so the whole list becomes a table.
                     if parent.expressions not in ([], [node]):
                         raise SQLError(f"the list {node.name!r} must stand alone after IN.")
-                    listed = exp.Subquery(this=as_table(pl.LazyFrame({"value": list(value)})))
-                    parent.set("query", listed)
+                    parent.set("query", exp.Subquery(this=as_table(pl.LazyFrame({"value": list(value)}))))
                     items = []
                 elif not items and parent.expressions in ([], [node]):
                     parent.replace(exp.false())
@@ -93,10 +93,7 @@ def _node(value: Any, as_table: Callable[[pl.LazyFrame], Node]) -> Node:
     if _is_list(value):
         return exp.Array(expressions=[_node(item, as_table) for item in value])
     # What SQL has no literal for, such as an instant in a time zone, is read from a table of one cell.
-    try:
-        cell = pl.select(value=pl.lit(value)) if not isinstance(value, pl.Expr | Mapping) else None
-    except TypeError:
-        cell = None
-    if cell is None:
-        raise WrongType(f"sql: a parameter of type {type(value).__name__} is not a value that SQL can hold.")
-    return exp.Subquery(this=as_table(cell.lazy()))
+    if not isinstance(value, pl.Expr | Mapping):
+        with suppress(TypeError):
+            return exp.Subquery(this=as_table(pl.select(value=pl.lit(value)).lazy()))
+    raise WrongType(f"sql: a parameter of type {type(value).__name__} is not a value that SQL can hold.")

@@ -24,8 +24,8 @@ from plmetrics.query.functions import (
     refuse_nesting,
     row_wise_name,
 )
-from plmetrics.query.names import is_star, quoted
-from plmetrics.query.syntax import Node, SQLError, column, meaning, own_nodes, text_of
+from plmetrics.query.names import is_star
+from plmetrics.query.syntax import Node, SQLError, column, meaning, own_nodes, quoted, text_of
 
 _LATER = ("group", "having", "qualify", "order", "distinct")
 _KNOWN = {"expressions", "from_", "joins", "where", "limit", "offset", *_LATER}
@@ -59,23 +59,15 @@ def _refuse_correlation(query: Node) -> None:
 class Stages:
     """FROM and WHERE, then GROUP BY, HAVING, windows, QUALIFY and the rest.
 
-    Polars SQL evaluates every ordinary expression, as a column that is added to `frame`.
+    Polars SQL evaluates every ordinary expression, as a column that is added to `rows`.
     """
 
     def __init__(self, engine: Engine, references: Mapping[str, Reference]) -> None:
         self.engine = engine
         self.calls = Calls(engine.params, references, lambda node: named(self._column(node)))
-        self.frame = pl.LazyFrame({"__one": [1]})
+        self.rows = Pending(engine, pl.LazyFrame({"__one": [1]}))
         self._taken: set[str] = set()
         self._known: dict[Hashable, str] = {}
-
-    @property
-    def frame(self) -> pl.LazyFrame:
-        return self._pending.frame()
-
-    @frame.setter
-    def frame(self, frame: pl.LazyFrame) -> None:
-        self._pending = Pending(self.engine, frame)
 
     def run(self, select: exp.Select) -> pl.LazyFrame:
         if other := [clause for clause, value in select.args.items() if value and clause not in _KNOWN]:
@@ -137,9 +129,8 @@ class Stages:
             else:
                 outputs.append(projection.unalias())
                 names.append(clauses.output_name(projection))
-        marked = {id(node) for node in outputs if isinstance(node, exp.Var)}
         for node in outputs:
-            node.meta["from_star"] = id(node) in marked
+            node.meta["from_star"] = isinstance(node, exp.Var)
         select.set("expressions", outputs)
         self._order_by_position(select, names)
         read: dict[str, exp.Alias] = {}
@@ -159,7 +150,7 @@ class Stages:
 
         self._everywhere(select, flat, "where")
         if source.args.get("from_"):
-            self.frame = self.engine.run(source.select(*([*stars, *read.values()] or ["*"])))
+            self.rows = Pending(self.engine, self.engine.run(source.select(*([*stars, *read.values()] or ["*"]))))
         return names
 
     def _order_by_position(self, select: exp.Select, names: Sequence[str]) -> None:
@@ -178,16 +169,14 @@ class Stages:
                 ordered.set("this", exp.Literal.number(names.index(ordered.this.name) + 1))
 
     def _column(self, node: Node) -> str:
-        """The name of a column of `frame` that holds the expression."""
+        """The name of a column of `rows` that holds the expression."""
         node = node.unnest() if isinstance(node, exp.Paren) else node
         if isinstance(node, exp.Column):
             return node.name
         if (key := meaning(node)) not in self._known:
             name = self._fresh(text_of(node).replace('"', "")[:60])
-            if function := row_wise_name(node):
-                self._pending.add(name, self.calls.row_wise(node, function))
-            else:
-                self._pending.add(name, self._plain(node))
+            function = row_wise_name(node)
+            self.rows.add(name, self.calls.row_wise(node, function) if function else self._plain(node))
             self._known[key] = name
         return self._known[key]
 
@@ -198,7 +187,7 @@ class Stages:
     def _filter(self, select: exp.Select, clause: str) -> None:
         if condition := select.args.get(clause):
             plain = self._plain(condition.this)
-            self.frame = self.engine.run(self.engine.everything(self.frame).where(plain))
+            self.rows = Pending(self.engine, self.engine.run(self.engine.everything(self.rows.frame()).where(plain)))
             select.set(clause, None)
 
     def _group(self, select: exp.Select, sets: Sequence[Sequence[Node]]) -> None:
@@ -232,20 +221,20 @@ class Stages:
             # Elsewhere a literal may be an ordinal or a setting.
             if isinstance(projection, exp.Literal) and meaning(projection) in keys:
                 projection.replace(column(keys[meaning(projection)]))
-        schema, every = self.frame.collect_schema(), list(dict.fromkeys(keys.values()))
+        frame = self.rows.frame()
+        schema, every = frame.collect_schema(), list(dict.fromkeys(keys.values()))
         aggregates = [value.alias(name) for name, value in values.items()] or [pl.len().alias(self._fresh("len"))]
         parts = []
         for nodes in sets:
             # Each subtotal is computed from its own rows.
             own = list(dict.fromkeys(keys[meaning(node)] for node in nodes))
-            part = self.frame.group_by(map(named, own)).agg(aggregates) if own else self.frame.select(aggregates)
+            part = frame.group_by(map(named, own)).agg(aggregates) if own else frame.select(aggregates)
             absent = [pl.lit(None, schema[name]).alias(name) for name in every if name not in own]
             for name, asked in groupings.items():
-                absent.append(
-                    pl.lit(sum((k not in own) << i for i, k in enumerate(reversed(asked))), pl.Int64).alias(name)
-                )
+                bits = sum((key not in own) << i for i, key in enumerate(reversed(asked)))
+                absent.append(pl.lit(bits, pl.Int64).alias(name))
             parts.append(part.with_columns(absent) if absent else part)
-        self.frame = parts[0] if len(parts) == 1 else pl.concat(parts, how="diagonal")
+        self.rows = Pending(self.engine, parts[0] if len(parts) == 1 else pl.concat(parts, how="diagonal"))
         self._known.clear()
 
     def _aggregate(self, node: Node) -> pl.Expr:
@@ -253,10 +242,8 @@ class Stages:
             return self.calls.metric(node)
 
         def operand(inner: Node) -> Node | None:
-            is_call = inner.parent is None or (
-                isinstance(inner.parent, (exp.Paren, *WRAPPERS)) and inner.arg_key == "this"
-            )
-            if is_call or isinstance(inner, (exp.Star, *_INSIDE_AGGREGATE)):
+            wrapped = isinstance(inner.parent, (exp.Paren, *WRAPPERS)) and inner.arg_key == "this"
+            if inner.parent is None or wrapped or isinstance(inner, (exp.Star, *_INSIDE_AGGREGATE)):
                 return None
             # A constant is a setting, such as a quantile, unless it is the very thing to aggregate.
             constant = not any(isinstance(n, exp.Column) for n in own_nodes(inner))
@@ -279,7 +266,7 @@ class Stages:
             value = self.calls.metric(node.this)
             partition = [named(self._column(part)) for part in node.args.get("partition_by") or ()]
             self._known[key] = self._fresh(name)
-            self._pending.add(self._known[key], value.over(partition) if partition else value)
+            self.rows.add(self._known[key], value.over(partition) if partition else value)
         return column(self._known[key])
 
     def _finish(self, select: exp.Select, names: Sequence[str]) -> pl.LazyFrame:
@@ -289,7 +276,7 @@ class Stages:
             for key in keys:
                 position = clauses.at_position(key, select.expressions, clause)
                 key.replace(column(self._column(key) if position is None else held[position]))
-        last = self.engine.everything(self.frame).select(*map(column, dict.fromkeys(held)), append=False)
+        last = self.engine.everything(self.rows.frame()).select(*map(column, dict.fromkeys(held)), append=False)
         for clause in ("distinct", "order", "limit", "offset"):
             last.set(clause, select.args.get(clause))
         return self.engine.run(last).select(named(source).alias(name) for source, name in zip(held, names, strict=True))

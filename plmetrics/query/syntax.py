@@ -220,8 +220,12 @@ def meaning(node: Any) -> Hashable:
     return node.key, *((part, meaning(value)) for part, value in sorted(node.args.items()) if value)
 
 
+def quoted(name: str) -> exp.Identifier:
+    return exp.to_identifier(name, quoted=True)
+
+
 def column(name: str) -> exp.Column:
-    return exp.Column(this=exp.to_identifier(name, quoted=True))
+    return exp.Column(this=quoted(name))
 
 
 def own_nodes(root: Node) -> list[Node]:

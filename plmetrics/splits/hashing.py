@@ -18,8 +18,8 @@ import polars as pl
 
 from plmetrics.core.columns import Column
 from plmetrics.core.errors import WrongType
+from plmetrics.core.labels import is_text
 from plmetrics.core.plan import raise_if
-from plmetrics.splits.inputs import is_text
 
 _STEP = 0x9E3779B97F4A7C15
 _BLOCKS = 5

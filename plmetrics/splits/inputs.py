@@ -21,10 +21,6 @@ def part(name: str) -> pl.Expr:
     return pl.lit(name, PART)
 
 
-def is_text(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
-
-
 def windows_of(split: Column) -> dict[str, pl.Expr]:
     """The parts of each window of an `out_of_time` with several cuts. Empty for any other split."""
     if isinstance(split.dtype, pl.Struct) and all(field.dtype == PART for field in split.dtype.fields):
@@ -45,8 +41,8 @@ def typed(name: str, build: Callable[..., pl.Expr], **roles: Columns | None) -> 
             if not isinstance(column, str | pl.Expr):
                 raise WrongType(
                     f"{name}: {arg(role)} takes a column name, an expression or a list of them, not "
-                    f"{type(column).__name__}. Options are keywords, as in kfold('id', k=5) or holdout('id', "
-                    f"{opt('test', 0.2)})."
+                    f"{type(column).__name__}.",
+                    f"Options are keywords, as in kfold('id', k=5) or holdout('id', {opt('test', 0.2)}).",
                 )
             if isinstance(column, pl.Expr) and column.meta.has_multiple_outputs():
                 raise WrongType(f"{name}: {arg(role)} has an expression with several outputs.", "List them one by one.")

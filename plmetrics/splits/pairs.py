@@ -13,9 +13,10 @@ from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn, as_expression, title
 from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.groups import Grouped
+from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
 from plmetrics.core.sources import as_frame
-from plmetrics.splits.inputs import PART, PART_NAMES, is_text, windows_of
+from plmetrics.splits.inputs import PART, PART_NAMES, windows_of
 
 Held: TypeAlias = Literal["validation", "test"] | None
 Rows: TypeAlias = NDArray[np.intp]

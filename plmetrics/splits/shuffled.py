@@ -15,6 +15,7 @@ from plmetrics.core.registry import rowwise
 from plmetrics.splits.hashing import hashed, once, unsigned
 from plmetrics.splits.inputs import Columns, part, present, together, typed
 
+_MAX_SEED = 2**63 - 1
 _POSITION = Column(pl.int_range(pl.len(), dtype=pl.Int64), pl.Int64(), "the row number")
 
 
@@ -56,7 +57,7 @@ def holdout(
     """
     with naming("holdout"):
         _check(id, group, stratify)
-        seed = _seed(seed)
+        seed = options.whole("seed", seed, 0, _MAX_SEED)
         ends = _ends(train, validation, test)
 
     def build(id: list[Column], group: list[Column], stratify: list[Column]) -> pl.Expr:
@@ -115,7 +116,7 @@ def kfold(
     with naming("kfold"):
         _check(id, group, stratify)
         # No hold-out has this seed, so folds within its training part are unrelated to it.
-        seed = _seed(seed) + 2**63
+        seed = options.whole("seed", seed, 0, _MAX_SEED) + 2**63
         k = options.whole("k", k, 2, 2**31)
 
     def build(id: list[Column], group: list[Column], stratify: list[Column]) -> pl.Expr:
@@ -167,13 +168,9 @@ def _check(id: object, group: object, stratify: object) -> None:
         raise WrongValue(f"{opt('group')} alone decides where a row goes.", "Leave the id out.")
     if group is not None and stratify is not None:
         raise WrongValue(
-            f"{opt('group')} and {opt('stratify')} cannot be combined, as a group may hold several classes. Stratify "
-            "a table with one row and one label for each group, and join the result back on."
+            f"{opt('group')} and {opt('stratify')} cannot be combined, as a group may hold several classes.",
+            "Stratify a table with one row and one label for each group, and join the result back on.",
         )
-
-
-def _seed(seed: object) -> int:
-    return options.whole("seed", seed, 0, 2**63 - 1)
 
 
 def _ends(train: float | None, validation: float, test: float | None) -> tuple[Fraction, Fraction]:

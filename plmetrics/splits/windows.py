@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
 from typing import Any, TypeAlias
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -133,13 +134,11 @@ def _on_axis(axis: Column, cut: Any) -> pl.Expr:
         if moment.time() != datetime.min.time():
             raise WrongValue(f"{arg('cut')}={cut} has a time of day, but {axis.title} is a Date.", "Pass a date.")
         return pl.lit(moment.date())
-    if zone is not None and moment.tzinfo is None:
-        from zoneinfo import ZoneInfo
-
-        # Unlike Polars, this also places a midnight that the clocks skipped.
-        moment = moment.replace(tzinfo=ZoneInfo(zone))
     if zone is None:
         return pl.lit(moment).dt.cast_time_unit(dtype.time_unit)
+    if moment.tzinfo is None:
+        # Unlike Polars, this also places a midnight that the clocks skipped.
+        moment = moment.replace(tzinfo=ZoneInfo(zone))
     return pl.lit(moment.astimezone(UTC)).dt.convert_time_zone(zone).dt.cast_time_unit(dtype.time_unit)
 
 

@@ -9,8 +9,9 @@ import polars as pl
 from plmetrics.core.columns import Column, IntoColumn, named
 from plmetrics.core.errors import WrongType, naming
 from plmetrics.core.groups import By, Every, Grouped
+from plmetrics.core.labels import is_text
 from plmetrics.core.plan import raise_if
-from plmetrics.splits.inputs import PART, is_text, present, windows_of
+from plmetrics.splits.inputs import PART, present, windows_of
 
 _TABLE = "across_folds"
 _FOLD = "__fold"

@@ -11,9 +11,10 @@ from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn, named, require
 from plmetrics.core.errors import WrongType, WrongValue, col, naming, opt
 from plmetrics.core.groups import By, Grouped
+from plmetrics.core.labels import is_text
 from plmetrics.core.plan import raise_if
 from plmetrics.core.sources import as_frame
-from plmetrics.splits.inputs import PART, PART_NAMES, is_text, part, present, together, windows_of
+from plmetrics.splits.inputs import PART, PART_NAMES, part, present, together, windows_of
 
 _PART, _ORDER, _ROW = pl.col("part"), pl.col("order"), pl.col("row")
 

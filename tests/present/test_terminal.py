@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 import plmetrics  # noqa: F401
-from plmetrics.present.terminal import plain, show
+from plmetrics.present.escaping import plain
+from plmetrics.present.terminal import show
 
 
 class Terminal(io.StringIO):

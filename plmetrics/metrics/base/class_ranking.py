@@ -14,7 +14,7 @@ from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.plan import bound, ratio, undefined_as_null
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Inputs
-from plmetrics.kernels.class_rankings import Scheme, rankings
+from plmetrics.kernels.classes import Scheme, rankings
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ranking import near_one, steps
 from plmetrics.kernels.threads import in_batches
