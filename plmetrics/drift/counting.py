@@ -35,7 +35,7 @@ class Weights:
         if weight is not None:
             sample = Sample(table, {"weight": replace(weight, expr=pl.col(WEIGHT))}, self.ledger)
             self.used = sample.rows.used
-            self.sums = [sample.count("n"), sample.total, sample.sum("squares", sample.rows.weight)]
+            self.counts = [sample.count("n"), sample.total, sample.sum("squares", sample.rows.weight)]
 
     def carried(self) -> Weights:
         """The same weights, in a frame that has already selected `source`."""
@@ -45,8 +45,8 @@ class Weights:
         """The columns of `BIN_COUNTS` for each distinct key."""
         terms = self.ledger.aggregates() if self.source else {"n": pl.len()}
         totals = rows.group_by(keys).agg(**terms) if keys else rows.select(**terms)
-        sums = self.sums if self.source else [pl.col("n")] * len(BIN_COUNTS)
-        named = (value.cast(dtype).alias(name) for value, (name, dtype) in zip(sums, BIN_COUNTS.items(), strict=True))
+        counts = self.counts if self.source else [pl.col("n")] * len(BIN_COUNTS)
+        named = (value.cast(dtype).alias(name) for value, (name, dtype) in zip(counts, BIN_COUNTS.items(), strict=True))
         return checked(totals, self.ledger).select(*keys, *named)
 
 
@@ -75,23 +75,23 @@ def bin_counts(
     else:
         rows = rows.unpivot(list(cells), index=[*groups, *weights.names], value_name="cell").drop("variable")
     if levels:
-        sums = weights.sum(rows.unnest("cell"), [*groups, "cell", "level"])
+        counts = weights.sum(rows.unnest("cell"), [*groups, "cell", "level"])
     else:
-        sums = weights.sum(rows, [*groups, "cell"]).with_columns(level=pl.lit(None, pl.String))
+        counts = weights.sum(rows, [*groups, "cell"]).with_columns(level=pl.lit(None, pl.String))
     position = bin_index(pl.col("cell"), pl.Series(starts[1:]), right_closed=False).cast(pl.Int64)
     start, spare = (
         position.replace_strict(range(len(columns)), values, return_dtype=pl.Int64)
         for values in (starts[:-1], [end - 2 for end in starts[1:]])
     )
-    sums = sums.with_columns(
+    counts = counts.with_columns(
         segment.alias(SEGMENT),
         column=position,
         bin=pl.when(pl.col("cell") < spare).then(pl.col("cell") - start),
         pooled=pl.col("cell") > spare,
     )
     if levels:
-        sums = _place_levels(sums, [profile for _, profile in columns])
-    return sums.select(*keys, SEGMENT, "column", "bin", "level", *BIN_COUNTS)
+        counts = _place_levels(counts, [profile for _, profile in columns])
+    return counts.select(*keys, SEGMENT, "column", "bin", "level", *BIN_COUNTS)
 
 
 def _cell(column: Column, profile: Profile, segment: pl.Expr, start: int, levels: bool) -> pl.Expr:
@@ -112,14 +112,14 @@ def _cell(column: Column, profile: Profile, segment: pl.Expr, start: int, levels
     return pl.struct(cell=cell, level=level) if levels else cell
 
 
-def _place_levels(sums: pl.LazyFrame, profiles: Sequence[Profile]) -> pl.LazyFrame:
+def _place_levels(counts: pl.LazyFrame, profiles: Sequence[Profile]) -> pl.LazyFrame:
     bins = pl.concat(numbered(profile, i) for i, profile in enumerate(profiles) if profile.scale not in ORDERED)
     on, other = ["column", SEGMENT], pl.col("kind") == "other"
     own = bins.filter(~other).select(*on, "level", own="bin", pooled=False)
-    sums = sums.join(own, on=[*on, "level", "pooled"], how="left", nulls_equal=True)
-    sums = sums.join(bins.filter(other).select(*on, other="bin"), on=on, how="left")
+    counts = counts.join(own, on=[*on, "level", "pooled"], how="left", nulls_equal=True)
+    counts = counts.join(bins.filter(other).select(*on, other="bin"), on=on, how="left")
     found = pl.coalesce("bin", "own", "other")
-    return sums.with_columns(bin=found, level=pl.when(found.is_null()).then("level"))
+    return counts.with_columns(bin=found, level=pl.when(found.is_null()).then("level"))
 
 
 def _by_comparison(frame: pl.LazyFrame, columns: Sequence[tuple[Column, Profile]]) -> pl.LazyFrame:

@@ -48,9 +48,9 @@ def fit(frame: pl.LazyFrame, segments: pl.DataFrame, column: Column, weights: We
     if weights.source:
         rows = rows.filter(weights.used)
     if binning.scale not in ORDERED:
-        sums = weights.sum(rows, ["x"] if lone else ["x", SEGMENT])
-        sums = sums.with_columns(pl.lit(0, pl.Int64).alias(SEGMENT)) if lone else sums
-        return Profile(binning.scale, bits, _levels(sums.rename({"x": "level"}), count, binning))
+        counts = weights.sum(rows, ["x"] if lone else ["x", SEGMENT])
+        counts = counts.with_columns(pl.lit(0, pl.Int64).alias(SEGMENT)) if lone else counts
+        return Profile(binning.scale, bits, _levels(counts.rename({"x": "level"}), count, binning))
     special = np.unique(rounded(binning.special, bits))
     if binning.edges is None:
         held = collect(rows)
@@ -127,7 +127,7 @@ def _ranges(edges: Array, largest: Array, special: Array) -> pl.DataFrame:
     return pl.DataFrame(known).with_columns(level=None, **dict.fromkeys(BIN_COUNTS, 0)).cast(pl.Schema(BINS))
 
 
-def _levels(sums: pl.LazyFrame, count: int, binning: Binning) -> pl.DataFrame:
+def _levels(counts: pl.LazyFrame, count: int, binning: Binning) -> pl.DataFrame:
     level = pl.col("level")
     always = pl.LazyFrame({"level": [*binning.special, None]}, schema={"level": pl.String})
     zeros = pl.LazyFrame({SEGMENT: np.arange(count, dtype=np.int64)}).join(always, how="cross")
@@ -139,7 +139,7 @@ def _levels(sums: pl.LazyFrame, count: int, binning: Binning) -> pl.DataFrame:
     order = [pl.col("weight").round_sig_figs(12), level]
     rare = ordinary & (ordinary.cum_sum().over(SEGMENT) > min(binning.max_levels, 2**32 - 1))
     bins = (
-        pl.concat([sums, zeros], how="diagonal")
+        pl.concat([counts, zeros], how="diagonal")
         .with_columns(kind=kind)
         .sort(order, descending=[True, False])
         .with_columns(rare=rare)
