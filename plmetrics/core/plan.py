@@ -6,7 +6,7 @@ import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 
 import polars as pl
 
@@ -17,6 +17,7 @@ _REMEMBERED = 10_000
 _RAISED = re.compile(re.escape(_MARK) + r': (.*?) *"[\],]', re.DOTALL)
 _guards: OrderedDict[str, tuple[str, str]] = OrderedDict()
 """The cause and cure behind the latest guards' texts, since only text comes back from a plan."""
+_plain = lru_cache(maxsize=256)(Message)
 
 
 class InputError(WrongValue, pl.exceptions.InvalidOperationError):
@@ -68,14 +69,20 @@ def raise_if(bad: pl.Expr, cause: str, cure: str) -> pl.Expr:
 
 def raise_one_of(position: pl.Expr, messages: Sequence[tuple[str, str]]) -> pl.Expr:
     """True where `position` is null, and otherwise an error with that cause and cure."""
-    # Polars prints the failed expression twice, but leaves out an Enum's levels. Those must all differ.
-    levels = pl.Enum(f"{_MARK}: {_remembered(*one)}" + " " * messages[:i].count(one) for i, one in enumerate(messages))
-    code = position.cast(pl.Series(dtype=levels).to_physical().dtype)
-    return code.cat.to(levels).cast(pl.String).cast(pl.Int8).is_null()
+    texts = [f"{_MARK}: {_remembered(*one)}" + " " * messages[:i].count(one) for i, one in enumerate(messages)]
+    levels, codes = _levels(*texts)
+    return position.cast(codes).cat.to(levels).cast(pl.String).cast(pl.Int8).is_null()
+
+
+@lru_cache(maxsize=256)
+def _levels(*texts: str) -> tuple[pl.Enum, pl.DataType]:
+    """Polars prints the failed expression twice, but leaves out an Enum's levels. Those must all differ."""
+    levels = pl.Enum(texts)
+    return levels, pl.Series(dtype=levels).to_physical().dtype
 
 
 def _remembered(cause: str, cure: str) -> str:
-    message = Message(f"{cause} {cure}".strip())
+    message = _plain(f"{cause} {cure}".strip())
     _guards[message] = cause, cure
     if len(_guards) > _REMEMBERED:
         _guards.popitem(last=False)

@@ -9,6 +9,7 @@ from functools import partial
 import polars as pl
 
 from plmetrics.core.callback import as_array
+from plmetrics.core.errors import WrongValue
 from plmetrics.core.terms import Adding, add_up
 from plmetrics.kernels import grid
 from plmetrics.kernels.groups import Groups
@@ -47,7 +48,14 @@ def merged(parts: Sequence[Part], *, exact: bool) -> Part:
     enums = {(name, dtype) for rows in frames for name, dtype in rows.schema.items() if isinstance(dtype, pl.Enum)}
     if unlike := {name: pl.String for name, dtype in enums if any(rows.schema[name] != dtype for rows in frames)}:
         frames = [rows.cast(pl.Schema(unlike)) for rows in frames]
-    return replace(parts[0], rows=pl.concat(frames, how="vertical_relaxed")).compacted(exact=exact)
+    rows = pl.concat(frames, how="vertical_relaxed")
+    for key in (own[name] for own in frames for name in parts[0].keys if rows.schema[name].is_float()):
+        if key.dtype.is_integer() and not key.cast(pl.Float64).cast(key.dtype, strict=False).equals(key):
+            cause = (
+                "These states cannot be merged: a key is floats in one, and in the other integers that floats round."
+            )
+            raise WrongValue(cause, "Write it as integers in both.")
+    return replace(parts[0], rows=rows).compacted(exact=exact)
 
 
 def in_groups(rows: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, Groups, pl.DataFrame]:

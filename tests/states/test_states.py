@@ -373,3 +373,12 @@ def test_expressions_with_the_same_text_stay_apart():
 def test_a_selector_names_the_scores_of_the_classes():
     state = split_state(log(), "multiclass", "grade", y_score=pl.col(*CHANCES), labels=GRADES, exact=True)
     same(state, log().eval.multiclass("grade", y_score=list(CHANCES), labels=GRADES))
+
+
+def test_long_integer_keys_do_not_merge_into_floats():
+    def state(keys):
+        return pl.DataFrame({"id": keys, "y": 1.0}).eval.state("regression", "y", "y", by="id")
+
+    assert state([1, 2]).merge(state([2.0])).finish()["n"].to_list() == [1, 2]
+    with pytest.raises(ValueError, match="integers that floats round"):
+        state([2**53, 2**53 + 1]).merge(state([2.0]))
