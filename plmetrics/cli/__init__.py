@@ -4,6 +4,6 @@ from plmetrics.cli.app import main
 
 # isort: off
 # Importing a module registers its commands, in the order of `--help`.
-from plmetrics.cli import monitoring, reporting, other_commands  # noqa: F401
+from plmetrics.cli import model_commands, other_commands  # noqa: F401
 
 __all__ = ["main"]

@@ -14,9 +14,15 @@ def switch(name: str, help: str) -> Any:
     return typer.Option(name, help=help)
 
 
-Files = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="Files, folders, quoted patterns, URLs, or - for stdin.")
-]
+def destination(help: str) -> Any:
+    return flag(help, "FILE", "--output", "-o")
+
+
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help, show_default=False)
+
+
+Files = Annotated[list[str], argument("FILE...", "Files, folders, quoted patterns, URLs, or - for stdin.")]
 
 INTERVALS = {
     "ci": flag("Add intervals at this level, such as 0.95.", "LEVEL"),
@@ -64,21 +70,16 @@ def flag_of(option: str) -> str:
     return "--" + RENAMED.get(option, option).replace("_", "-")
 
 
-Truth = Annotated[str, SHARED["y_true"]]
 Threshold = Annotated[str | None, SHARED["threshold"]]
-Classes = Annotated[list[str] | None, SHARED["labels"]]
-
-
-@dataclass(frozen=True)
-class Positive:
-    pos_label: Annotated[str | None, SHARED["pos_label"]] = None
-    lower_is_positive: Annotated[bool, SHARED["lower_is_positive"]] = False
+PosLabel = Annotated[str | None, SHARED["pos_label"]]
+By = Annotated[list[str] | None, SHARED["by"]]
+Weight = Annotated[str | None, SHARED["weight"]]
 
 
 @dataclass(frozen=True)
 class Groups:
-    weight: Annotated[str | None, SHARED["weight"]] = None
-    by: Annotated[list[str] | None, SHARED["by"]] = None
+    weight: Weight = None
+    by: By = None
     time: Annotated[str | None, SHARED["time"]] = None
     every: Annotated[str | None, SHARED["every"]] = None
 
@@ -118,7 +119,6 @@ class Batch:
     workers: Annotated[int | None, flag("Start this many Dask workers on this machine.", "N")] = None
     scheduler: Annotated[str | None, flag("Use this Dask cluster.", "ADDRESS")] = None
     skip_bad_files: Annotated[bool, switch("--skip-bad-files", "List unreadable files and go on.")] = False
-    plugin: Plugin = None
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class Output:
     format: Annotated[
         Literal["table", "csv", "json"] | None, flag("How to print; table by default.", "table|csv|json")
     ] = None
-    output: Annotated[str | None, flag("Write a .csv, .json, .parquet or .xlsx file.", "FILE", "--output", "-o")] = None
+    output: Annotated[str | None, destination("Write a .csv, .json, .parquet or .xlsx file.")] = None
 
     @property
     def kind(self) -> str | None:

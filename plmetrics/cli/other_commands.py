@@ -5,8 +5,6 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from plmetrics.cli import flags as f
 from plmetrics.cli import parsing
 from plmetrics.cli.app import command
@@ -24,10 +22,10 @@ def reference(
     edges: Annotated[list[str] | None, f.SHARED["edges"]] = None,
     special: Annotated[list[str] | None, f.SHARED["special"]] = None,
     max_levels: Annotated[int | None, f.SHARED["max_levels"]] = None,
-    weight: Annotated[str | None, f.SHARED["weight"]] = None,
-    by: Annotated[list[str] | None, f.SHARED["by"]] = None,
+    weight: f.Weight = None,
+    by: f.By = None,
     rows: f.Rows,
-    output: Annotated[str | None, f.flag("Where to save it; stdout by default.", "FILE", "--output", "-o")] = None,
+    output: Annotated[str | None, f.destination("Where to save it; stdout by default.")] = None,
     reading: f.Reading,
 ) -> None:
     """Freeze the bins and shares of some columns as JSON, for `stability`.
@@ -47,7 +45,7 @@ def reference(
     given = {"bins": bins, "max_levels": max_levels, "weight": weight, "by": keys or None, **cuts}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     with printing.progress():
-        log = parsing.log(files, rows, reading).reads(*keys, *names, numbers=[weight])
+        log = parsing.log(files, reading, **vars(rows)).reads(*keys, *names, numbers=[weight])
         made = log.run(lambda frame: Eval(frame).reference(names, **options), notes)
     if not made.n:
         raise WrongValue(
@@ -63,11 +61,8 @@ def reference(
 
 @command
 def sql(
-    query: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT.")],
-    tables: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[NAME=]FILE...", help="Files without a NAME are the table `log`.", show_default=False),
-    ] = None,
+    query: Annotated[str, f.argument("QUERY", "One SELECT.")],
+    tables: Annotated[list[str] | None, f.argument("[NAME=]FILE...", "Without a NAME, the table is `log`.")] = None,
     *,
     param: Annotated[
         list[str] | None, f.flag("A value for :NAME. Put a number in quotes to keep it text.", "NAME=VALUE")
@@ -95,7 +90,7 @@ def sql(
         raise WrongValue(
             f"A query takes up to {MAX_TABLES} tables.", 'Give many files one name, as in log="*.parquet".'
         )
-    logs = {name: parsing.log(paths, f.Rows(), reading) for name, paths in files.items()}
+    logs = {name: parsing.log(paths, reading) for name, paths in files.items()}
     saved = parsing.pairs("reference", reference)
     values = {name: parsing.parameter(text) for name, text in parsing.pairs("param", param).items()}
     inputs = [path for paths in files.values() for path in paths] + list(saved.values())
@@ -104,9 +99,7 @@ def sql(
 
 @command
 def metrics(
-    names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="Show these in full.", show_default=False)
-    ] = None,
+    names: Annotated[list[str] | None, f.argument("[NAME]...", "Show these in full.")] = None,
     *,
     plugin: f.Plugin = None,
     output: f.Output,
@@ -142,9 +135,7 @@ def metrics(
 
 @command
 def demo(
-    folder: Annotated[Path, f.flag("Where to write its files; plmetrics-demo by default.", "DIR")] = Path(
-        "plmetrics-demo"
-    ),
+    folder: Annotated[str, f.flag("Where to write its files; plmetrics-demo by default.", "DIR")] = "plmetrics-demo",
     rows: Annotated[int, f.flag("Rows in the log.", "N", min=1_000, max=50_000_000)] = 120_000,
     seed: Annotated[int, f.flag("The same seed gives the same log.", "N", min=0)] = 0,
 ) -> None:
@@ -155,4 +146,4 @@ def demo(
     """
     from plmetrics.cli.demo import show_demo
 
-    show_demo(folder, rows, seed)
+    show_demo(Path(folder), rows, seed)

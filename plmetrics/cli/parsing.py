@@ -6,7 +6,6 @@ import ast
 import csv
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from plmetrics.cli import flags
@@ -122,13 +121,11 @@ def bounds(option: str, given: Sequence[str]) -> dict[str, int | float | str]:
     return {name.strip(): number_or_text(value) for name, value in pairs(option, items(given)).items()}
 
 
-def log(files: Sequence[str], rows: flags.Rows, reading: flags.Reading, late: LateLabels | None = None) -> Log:
+def log(files: Sequence[str], reading: flags.Reading, **more: Any) -> Log:
     from plmetrics.files.log import Log
     from plmetrics.files.options import ReadOptions
 
-    given = {**asdict(reading), "text": tuple(items(reading.text))}
-    given["separator"] = {"\\t": "\t", "tab": "\t"}.get(given["separator"], given["separator"])
-    return Log(tuple(files), ReadOptions(**given), where=rows.where, labels=late, nan_as_missing=rows.nan_as_missing)
+    return Log(tuple(files), ReadOptions(**vars(reading) | {"text": items(reading.text)}), **more)
 
 
 def plugins(given: Sequence[str] | None) -> tuple[str, ...]:
@@ -145,13 +142,3 @@ def late_labels(late: flags.Late, request: Request) -> LateLabels | None:
             raise WrongValue("--on and --unlabelled describe a label file.", "Name it with --labels FILE.")
         return None
     return request.late_labels(tuple(late.labels), tuple(items(late.on)), late.unlabelled)
-
-
-def request(table: str, *groups: Any, **options: Any) -> Request:
-    """A table's arguments. What the user left out takes the library's default."""
-    from plmetrics.files.request import Request
-
-    for group in groups:
-        options |= asdict(group)
-    options["by"] = keys(options.get("by")) or None
-    return Request(table, {name: value for name, value in options.items() if value is not None and value is not False})

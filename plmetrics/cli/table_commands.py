@@ -53,6 +53,11 @@ _EXAMPLES = {
     "multiclass": "--truth species --pred guess",
     "regression": "--truth sold --pred forecast",
 }
+_NO_MODEL = {
+    "binary": "Name the model's column: --score for scores, or --pred for predicted labels.",
+    "multiclass": "Name the model's columns: --pred for predicted labels, or --score for each class's score.",
+    "regression": "Name the model's column with --pred.",
+}
 
 
 def _reader(parameter: Parameter) -> Reader:
@@ -123,12 +128,11 @@ class TableCommand:
                 own.setdefault(one.name, one)
         for extra in self.extras:
             own |= _keywords(extra)
-        merges = first.merges and not others
         usual = [
             ("rows", flags.Rows, True),
             ("late", flags.Late, first.tasks),
-            ("batch", flags.Batch, merges),
-            ("plugin", flags.Plugin, not merges),
+            ("batch", flags.Batch, first.merges and not others),
+            ("plugin", flags.Plugin, True),
             ("output", flags.Output, True),
             ("plot", flags.Plot, first.chart and not others),
             ("reading", flags.Reading, True),
@@ -154,13 +158,13 @@ class TableCommand:
         from plmetrics.plot.overview import chart_of
 
         late, batch = late or flags.Late(), batch or flags.Batch()
-        plugins = parsing.plugins(plugin or batch.plugin)
+        plugins = parsing.plugins(plugin)
         how = Batch(batch.state_dir, batch.workers, batch.scheduler, plugins, batch.skip_bad_files)
         job = Job(self.tables[0].name, output)
         for extra in self.extras:
             extra(job, **{name: given.pop(name) for name in _keywords(extra)})
         request = Request(job.table, _options(TABLES[job.table], given) | job.options)
-        log = parsing.log(files, rows, reading, parsing.late_labels(late, request))
+        log = parsing.log(files, reading, labels=parsing.late_labels(late, request), **vars(rows))
         printing.deliver(
             partial(evaluation.evaluate, log, request, how, fold=job.fold, against=job.against, period=job.period),
             output,
@@ -174,11 +178,7 @@ class TableCommand:
 def _options(table: Table, given: dict[str, Any]) -> dict[str, Any]:
     """A table's arguments, from the flags that were typed."""
     if given.keys() >= {"score", "pred"} and not (given["score"] or given["pred"]):
-        if "multiclass" in table.tasks:
-            raise WrongValue(
-                "Name the model's columns: --pred for predicted labels, or --score for each class's score."
-            )
-        raise WrongValue("Name the model's column: --score for scores, or --pred for predicted labels.")
+        raise WrongValue(_NO_MODEL[next(iter(table.tasks), "binary")])
     options = {}
     for name, parameter in table.signature.parameters.items():
         typed = given.pop(RENAMED.get(name, name), None)

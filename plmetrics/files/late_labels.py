@@ -36,15 +36,16 @@ class LateLabels:
             raise WrongValue(
                 "A label file needs the id column that it shares with the log.", f"Pass {opt('on', 'id')}."
             )
-        self.check_task(self.task)
-
-    def check_task(self, task: str) -> None:
-        if self.unlabelled == "negative" and task != "binary":
-            raise WrongValue(f"A {task} table has no negative class.", f"Pass {opt('unlabelled', 'missing')}.")
+        if self.unlabelled == "negative" and self.task != "binary":
+            raise no_negatives(self.task)
 
     @property
     def place(self) -> str:
         return ", ".join(self.source)
+
+
+def no_negatives(task: str) -> WrongValue:
+    return WrongValue(f"A {task} table has no negative class.", f"Pass {opt('unlabelled', 'missing')}.")
 
 
 class LabelTable:
@@ -63,6 +64,7 @@ class LabelTable:
         self.rows = rows.drop_nulls(self.ids)
         if nameless := rows.height - self.rows.height:
             self.notes.append(f"{spec.place}: {nameless:,} labels have no id, so they match no row.")
+        self.classes = self.rows[_LABEL].drop_nulls().unique()
         self._refuse_duplicates()
         self._refuse_one_class()
         self._check_positives()
@@ -78,20 +80,19 @@ class LabelTable:
             )
 
     def _refuse_one_class(self) -> None:
-        classes = self.rows[_LABEL].drop_nulls().unique()
-        if classes.len() == 1 and self.spec.unlabelled is None and self.spec.task != "regression":
+        if self.classes.len() == 1 and self.spec.unlabelled is None and self.spec.task != "regression":
             raise WrongValue(
-                f"{self.spec.place} lists one class only ({classes[0]!r}), which would make the labelled rows look "
-                "perfect.",
+                f"{self.spec.place} lists one class only ({self.classes[0]!r}), which would make the labelled rows "
+                "look perfect.",
                 f"Pass {opt('unlabelled', 'negative')} if all other rows are negatives, or "
                 f"{opt('unlabelled', 'missing')} if their outcome is unknown.",
             )
 
     def _check_positives(self) -> None:
         place, given = self.spec.place, self.spec.pos_label
-        classes = self.rows[_LABEL].drop_nulls().unique().to_list() if self.spec.task == "binary" else []
+        classes = self.classes.to_list() if self.spec.task == "binary" else []
         positive = True if given is None else label_in(self.rows.schema[_LABEL], given)
-        if self.rows[_LABEL].null_count() == self.rows.height:
+        if not self.rows[_LABEL].count():
             self.notes.append(f"{place} has no labels.")
         elif classes and positive not in classes:
             if isinstance(positive, str) and (alike := spelled(positive, list(map(str, classes)))):
@@ -163,7 +164,7 @@ class LabelTable:
                 )
             return pl.coalesce(late, text.cast(pl.Float64).cast(dtype)), dtype
         if is_text(dtype) and not is_text(kind):
-            if self.rows[_LABEL].has_nulls() and self.rows[_LABEL].null_count() == self.rows.height:
+            if self.rows.height and not self.rows[_LABEL].count():
                 return earlier, kind
             raise WrongValue(
                 f"{col(self.spec.truth)} holds text in {self.spec.place}, but {kind} in {place}.",
@@ -177,7 +178,7 @@ class LabelTable:
         given = self.spec.pos_label
         positive = True if given is None else label_in(dtype, given)
         if is_text(dtype):
-            others = [label for label in self.rows[_LABEL].drop_nulls().unique() if label != positive]
+            others = [label for label in self.classes if label != positive]
             if given is None and not others:
                 return pl.lit("0")
             return pl.lit(others[0] if len(others) == 1 else f"not {positive}")

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from plmetrics.core.columns import Column, named, nan_as_null
-from plmetrics.core.errors import WrongValue, col, opt
+from plmetrics.core.errors import WrongValue, arg, col, opt, phrase
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
 from plmetrics.files.request import Request
@@ -42,11 +42,10 @@ class Model:
                 )
         scores = list(dict.fromkeys(names_in(options.pop("y_score", None))))
         if len(scores) > 1 and task != "multiclass":
-            raise WrongValue(f"{opt('y_score')} names one model's column, unless the task is multiclass.")
+            cure = phrase("second_model", "Name one score.")
+            raise WrongValue(f"{opt('score')} names one model's column, unless the task is multiclass.", cure)
         if task == "regression" and scores and "y_pred" in options:
-            raise WrongValue(
-                "A regression has one column of predictions.", f"Keep {opt('y_score')} or {opt('y_pred')}."
-            )
+            raise WrongValue("A regression has one column of predictions.", f"Keep {opt('score')} or {opt('pred')}.")
         if len(scores) == 1:
             options["y_score" if task == "binary" or "y_pred" in options else "y_pred"] = scores[0]
         return cls(task, options | ({"y_score": scores} if len(scores) > 1 else {}))
@@ -68,7 +67,7 @@ class Model:
         if self.task == "multiclass" and pred and is_text(schema[truth]) and schema[pred].is_float():
             raise WrongValue(
                 f"Column {col(truth)} has over two classes.",
-                f"Name a column for each, or the predicted class, with {opt('y_score')}, or one class with "
+                f"Name a column for each, or the predicted class, with {opt('score')}, or one class with "
                 f"{opt('pos_label')}.",
             )
         return replace(self, options=self.request().fitted(schema))
@@ -108,19 +107,18 @@ class Model:
         return pl.when(flagged).then(pl.lit("positive")).when(~flagged).then(pl.lit("negative"))
 
 
-def task_of(rows: pl.LazyFrame, options: Mapping[str, Any]) -> tuple[Task, str]:
-    """The task that the options and columns make plain, and why."""
+def task_of(rows: pl.LazyFrame, options: Mapping[str, Any], guess: bool = False) -> tuple[Task, str]:
+    """The task that the options and columns make plain, and why. A `guess` takes what may be rare counts for them."""
     for name, home in ONLY_IN.items():
         if name in options:
-            return home, f"{name} is given"
+            return home, f"{arg(name)} is given"
     schema, truth = rows.collect_schema(), options["y_true"]
     output, *others = dict.fromkeys(names_in(options.get("y_score") or options["y_pred"]))
     if _has_fractions(rows, truth):
         return "regression", f"{truth!r} holds fractions"
     count = collect(rows.select(nan_as_null(truth, schema)).drop_nulls().unique().head(_MAX_CLASSES + 1)).height
     if others or schema[output].is_nested():
-        total = pl.sum_horizontal((nan_as_null(name, schema) for name in (output, *others)), ignore_nulls=False)
-        if others and count <= 2 and _any(rows, (total - 1).abs() > 0.02):
+        if others and count <= 2 and not _of_one_model(rows, truth, [output, *others]):
             raise WrongValue(
                 "These scores do not add up to 1, so they are not those of one model.",
                 f"Name one score, or if each is a class's, pass {opt('task', 'multiclass')}.",
@@ -134,12 +132,25 @@ def task_of(rows: pl.LazyFrame, options: Mapping[str, Any]) -> tuple[Task, str]:
         return "regression", f"{truth!r} has over {_MAX_CLASSES} values"
     if not _has_fractions(rows, output):
         return "multiclass", f"{truth!r} has a few whole values, and {output!r} is whole too"
-    if not _in_unit(rows, output):
+    if guess or not _in_unit(rows, output):
         return "regression", f"{output!r} holds fractions that are not probabilities"
     raise WrongValue(
         f"Column {col(truth)} has more than two values, so the task is unclear.",
         f"Pass {opt('task', 'multiclass')} or {opt('task', 'regression')}, or name one class with {opt('pos_label')}.",
     )
+
+
+def _of_one_model(rows: pl.LazyFrame, truth: str, names: list[str]) -> bool:
+    """The scores of two classes add up to 1, or, as logits do, lean towards opposite labels with a like strength."""
+    schema = rows.collect_schema()
+    label, *scores = (nan_as_null(name, schema) for name in (truth, *names))
+    if not _any(rows, (pl.sum_horizontal(scores, ignore_nulls=False) - 1).abs() > 0.02):
+        return True
+    first = (label == label.drop_nulls().first()).cast(pl.Float64)
+    leans = collect(rows.select(pl.corr(one, first).fill_nan(None).alias(str(i)) for i, one in enumerate(scores)))
+    known = [lean for lean in leans.row(0) if lean is not None]
+    # A score that is constant is the baseline of the others.
+    return len(known) == 1 or (bool(known) and min(max(known), -min(known)) > max(map(abs, known)) / 4)
 
 
 def _any(rows: pl.LazyFrame, condition: pl.Expr) -> bool:

@@ -35,6 +35,9 @@ class Request:
         listed = [one for value in given for one in (value if isinstance(value, list | tuple) else [value])]
         return [one for one in listed if isinstance(one, Metric)]
 
+    def _metric_tasks(self) -> set[str]:
+        return {one.definition.task for one in self._metrics()}
+
     def _in_metrics(self, *options: str) -> list[str]:
         return [name for one in self._metrics() for option in options for name in names_in(one.options.get(option))]
 
@@ -53,9 +56,10 @@ class Request:
         numbers = [*entry.named(self.options, "number"), *self._in_metrics(*_AMOUNTS)]
         # Where a table takes scores apart, its predictions are labels whatever the threshold.
         cut = self.options.get("threshold") is not None and "y_score" not in entry.roles
+        of_labels = set() < self._metric_tasks() <= {"classification", "clustering"}
         if entry.tasks == ("regression",):
             numbers += entry.named(self.options, "truth", "prediction")
-        elif cut or ("regression" in entry.tasks and not self._of_labels()):
+        elif cut or ("regression" in entry.tasks and not of_labels):
             numbers += entry.named(self.options, "prediction")
         time = self.options.get("time") if self.options.get("every") else None
         return log.reads(*self.columns(), numbers=numbers, time=time, inputs=self.inputs())
@@ -65,25 +69,21 @@ class Request:
         tasks, given = self.entry.tasks, self.options
         if unlabelled == "negative" and "binary" in tasks:
             tasks = ("binary",)
-        elif "regression" in tasks and {one.definition.task for one in self._metrics()} == {"regression"}:
+        elif "regression" in tasks and self._metric_tasks() == {"regression"}:
             tasks = ("regression",)
         elif "multiclass" in tasks and (given.get("average") or len(given.get("labels") or ()) > 2):
             tasks = ("multiclass",)
         return LateLabels(source, on, given["y_true"], unlabelled, tasks[0], given.get("pos_label"))
 
-    def _of_labels(self) -> bool:
-        tasks = {one.definition.task for one in self._metrics()}
-        return bool(tasks) and tasks <= {"classification", "clustering"}
-
     def fitted(self, schema: pl.Schema) -> dict[str, Any]:
         """The options, with typed labels in the dtype of the truth column."""
         options = dict(self.options)
-        dtype = schema.get(options.get("y_true", ""))
-        if dtype is not None and self.entry.tasks != ("regression",):
-            self._check_labels(dtype, schema)
-        if dtype is not None and options.get("pos_label") is not None:
+        if (dtype := schema.get(options.get("y_true", ""))) is None or self.entry.tasks == ("regression",):
+            return options
+        self._check_labels(dtype, schema)
+        if options.get("pos_label") is not None:
             options["pos_label"] = label_in(dtype, options["pos_label"])
-        if dtype is not None and options.get("labels") is not None:
+        if options.get("labels") is not None:
             options["labels"] = [label_in(dtype, label) for label in options["labels"]]
         return options
 

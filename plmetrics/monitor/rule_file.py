@@ -18,6 +18,7 @@ from plmetrics.files.options import ReadOptions
 from plmetrics.monitor.rule import KINDS, Rule
 from plmetrics.monitor.scope import Monitor, Period
 from plmetrics.monitor.sections import Section
+from plmetrics.monitor.wording import toml
 from plmetrics.tables.catalogue import Task
 
 from plmetrics.monitor import performance, drift  # isort: skip  # noqa: F401  (their kinds, in the report's order)
@@ -44,6 +45,7 @@ class Keys(Spelling):
         "nan": "Set nan_as_missing = true in [data] to",
         "filter": "Leave those rows out with where in [data]",
         "many_classes": 'set task = "multiclass"',
+        "second_model": "A second model is a challenger.",
         "other_name": "Or save it again with that one.",
         "metric_option": "Add options = {{ {option} = ... }} to its rule.",
     }
@@ -51,7 +53,7 @@ class Keys(Spelling):
     def option(self, name: str, value: str | float | None) -> str:
         if (key := _RENAMED.get(name, name)) not in _DATA:
             return super().option(name, value)
-        return f"{key} in [data]" if value is None else f"{key} = {'true' if value is True else repr(value)}"
+        return f"{key} in [data]" if value is None else f"{key} = {toml(value)}"
 
     def argument(self, name: str, _: None = None) -> str:
         return _RENAMED.get(name, name)
@@ -73,13 +75,13 @@ def load(path: str | os.PathLike[str]) -> tuple[Monitor, list[Rule]]:
 
 def _parsed(content: bytes) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
-        raise WrongValue(f"a rule file may have up to {MAX_BYTES >> 20} MB. Is this the log?")
+        raise WrongValue(f"a rule file may have up to {MAX_BYTES >> 20} MB.", "Is this the log?")
     try:
         return tomllib.loads(content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
     except UnicodeDecodeError:
         raise WrongValue("this is not UTF-8 text.", "Save the rules as UTF-8.") from None
     except RecursionError:
-        raise WrongValue("its lists are nested too deeply. A rule file needs two levels at most.") from None
+        raise WrongValue("its lists are nested too deeply.", "A rule file needs two levels at most.") from None
     except tomllib.TOMLDecodeError as error:
         escaped = "scape" in str(error) or "hex" in str(error)  # All that tomllib gives is its text.
         cure = "Write a Windows path in single quotes." if escaped else "Text goes in quotes."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Sequence
@@ -25,6 +24,7 @@ from plmetrics.files.log import Log
 from plmetrics.files.model import ONLY_IN, Model, task_of
 from plmetrics.files.names import spelled
 from plmetrics.monitor.scope import Clock
+from plmetrics.monitor.wording import toml
 from plmetrics.tables.catalogue import Task
 
 _USUAL = {
@@ -107,13 +107,13 @@ def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, not
     outputs = [given["score"]] if isinstance(given["score"], str) else given["score"]
     given["score"] = outputs[0] if len(outputs) == 1 else outputs
     options = {"y_true": given["truth"], "y_score": outputs} | {k: v for k, v in given.items() if k in ONLY_IN}
-    given["task"] = given.get("task") or task_of(rows, options)[0]
+    given["task"] = given.get("task") or task_of(rows, options, guess=True)[0]
     _check_labels(rows, Model.of(given["task"], options).fitted(schema))
     floats = [named(name).is_nan().any() for name in (given["truth"], *outputs) if schema[name].is_float()]
     if floats and collect(rows.select(pl.any_horizontal(floats))).item():
         given["nan_as_missing"] = True
     until = _until(rows, given)
-    notes[:] = [f"Guessed {key} = {_toml(value)}." for key, value in given.items() if key not in chosen]
+    notes[:] = [f"Guessed {key} = {toml(value)}." for key, value in given.items() if key not in chosen]
     used = [given["truth"], given["time"], given.get("weight", ""), *outputs, *given.get("by", ())]
     features = _features(rows, [name for name in schema if name.casefold() not in map(str.casefold, used)])
     paths = [path if is_url(path) else os.path.relpath(Path(path).expanduser(), folder) for path in log.source]
@@ -122,14 +122,14 @@ def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, not
         given["pred"] = given.pop("score")
     order = ("task", "truth", "score", "pred", "pos_label", "weight", "by", "time", "every", "nan_as_missing")
     data = {"path": paths[0] if len(paths) == 1 else paths, **{k: given[k] for k in order if k in given}, **reading}
-    lines = [f"{key} = {_toml(value)}" for key, value in data.items()]
+    lines = [f"{key} = {toml(value)}" for key, value in data.items()]
     lines += [] if "by" in given else ['# by = ["region"]    # Judge each segment too.']
     ranked = "roc_auc" if schema[outputs[0]].is_numeric() else "f1"
     metric = {"binary": ranked, "multiclass": "accuracy", "regression": "mae"}[given["task"]]
-    watched = _toml([*outputs, *features])
+    watched = toml([*outputs, *features])
     if schema[outputs[0]].is_nested():
-        watched = f"{_toml(features)}\npredicted_class = true"
-    return _TEMPLATE.format(data="\n".join(lines), until=until, metric=metric, watched=watched, outputs=_toml(outputs))
+        watched = f"{toml(features)}\npredicted_class = true"
+    return _TEMPLATE.format(data="\n".join(lines), until=until, metric=metric, watched=watched, outputs=toml(outputs))
 
 
 def _check_labels(rows: pl.LazyFrame, model: Model) -> None:
@@ -175,8 +175,3 @@ def _features(rows: pl.LazyFrame, names: Sequence[str]) -> list[str]:
         and column.count()
         and (column.dtype.is_float() or column.n_unique() <= 0.9 * len(column))
     ]
-
-
-def _toml(value: object) -> str:
-    """JSON's strings, numbers and lists are also TOML's."""
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

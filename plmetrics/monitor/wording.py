@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Sequence
 from datetime import datetime, time
@@ -32,6 +33,11 @@ def instant(value: Any) -> str:
 def short(value: object) -> str:
     text = "(missing)" if value is None else str(value)
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
+
+
+def toml(value: object) -> str:
+    """JSON's strings, numbers and lists are also TOML's."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def bin_name(label: str) -> str:

@@ -9,12 +9,13 @@ from typing import Any, get_args
 
 import polars as pl
 
-from plmetrics.core.errors import WrongType, WrongValue, col, opt
-from plmetrics.core.labels import Label
+from plmetrics.core.errors import Message, WrongType, WrongValue, col, opt
+from plmetrics.core.labels import Label, is_text
 from plmetrics.core.options import one_of
 from plmetrics.core.plan import collect
 from plmetrics.core.sources import as_frame
 from plmetrics.core.spec import Metric, built_in
+from plmetrics.files.late_labels import no_negatives
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model, task_of
 from plmetrics.files.names import as_typed
@@ -91,8 +92,8 @@ def write_report(
     source: Any, path: str | os.PathLike[str], given: Mapping[str, Any], task: Any, ci: float | None, title: str | None
 ) -> list[str]:
     """Write the report on a `Log` or a frame, and give its notes."""
-    one_of("task", task, (None, *get_args(Task)))
     ci = None if ci is None else check_level(ci)
+    one_of("task", "binary" if task is None else task, get_args(Task))
     if not isinstance(title, str | None):
         raise WrongType(f"title must be text, not {title!r}.")
     options, log = _checked(given), source if isinstance(source, Log) else None
@@ -106,11 +107,13 @@ def write_report(
         if log:
             log.require_rows(rows)
         taken, why = (task, "") if task else task_of(rows, options)
-        if log and log.labels:
-            log.labels.check_task(taken)
+        notes: list[str] = [] if task else [Message(f"The task is taken to be {taken}, since {why}.")]
+        if log and log.labels and log.labels.unlabelled == "negative" and taken != "binary":
+            if is_text(rows.collect_schema()[options["y_true"]]):
+                raise no_negatives(taken)
+            notes.append("A row that the label file does not list counts as 0.")
         model = Model.of(taken, options | dict.fromkeys(("by", "time", "every"))).fitted(rows.collect_schema())
-        page = _page(rows, model, list(dict.fromkeys(names_in(by))), time, every, ci)
-        return page, [f"The task is taken to be {taken}, since {why}."] * (not task)
+        return _page(rows, model, list(dict.fromkeys(names_in(by))), time, every, ci), notes
 
     if log:
         page, notes = request.reading(log).reads(time=time).run(job, on_files)

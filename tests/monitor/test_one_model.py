@@ -6,7 +6,7 @@ import tomllib
 import numpy as np
 import polars as pl
 import pytest
-from commands import refusal
+from commands import call, refusal
 from monitors import DATA, make_log, verdict
 
 import plmetrics as pm
@@ -48,6 +48,8 @@ def by_init(folder, **options):
         ({"y": THREE, "s": THREE.shift().cast(float)}, {}, "multiclass"),
         ({"y": WORDS, **SHARES}, {"score": list(SHARES)}, "multiclass"),
         ({"t": 1 - S}, {"score": ["t", "s"]}, "multiclass"),
+        ({"t": X - 5 * S, "s": 5 * S}, {"score": ["t", "s"]}, "multiclass"),
+        ({"t": pl.lit(0.0), "s": 5 * S - 2}, {"score": ["t", "s"]}, "multiclass"),
         ({"s": pl.concat_arr(1 - S, S)}, {}, "multiclass"),
         ({"y": (X * 2).abs().cast(int), "s": 4 * S}, {}, "regression"),
         ({"y": (X * 200).cast(int), "s": (S * 200).cast(int)}, {}, "regression"),
@@ -68,9 +70,9 @@ def test_all_take_the_same_task(columns, options, task, tmp_path):
 @pytest.mark.parametrize(
     ("columns", "score", "words"),
     [
-        ({"y": THREE}, ["s"], "task is unclear"),
         ({"y": WORDS}, ["s"], "over two classes"),
         ({}, ["s", "x"], "one model"),
+        ({"t": S**2}, ["s", "t"], "one model"),
     ],
 )
 def test_all_refuse_the_same_logs(columns, score, words, tmp_path):
@@ -78,6 +80,22 @@ def test_all_refuse_the_same_logs(columns, score, words, tmp_path):
     for front_end in (by_init, by_report):
         with pytest.raises(ValueError, match=words):
             front_end(tmp_path, score=score)
+
+
+def test_rare_counts_are_a_guess_that_only_init_makes(tmp_path):
+    LOG.with_columns(y=THREE).write_parquet(tmp_path / "log.parquet")
+    assert by_init(tmp_path, score=["s"])["task"] == "regression"
+    with pytest.raises(ValueError, match="task is unclear"):
+        by_report(tmp_path, score="s")
+
+
+def test_a_report_names_its_own_arguments(tmp_path):
+    LOG.write_parquet(tmp_path / "log.parquet")
+    with pytest.raises(ValueError, match=r"^score= names one"):
+        by_report(tmp_path, score=["s", "x"], task="binary")
+    line = ("report", "log.parquet", "--truth", "y", "--score", "s")
+    assert "since --pos-label is given" in call(*line, "--pos-label", "1", cwd=tmp_path).stderr
+    assert "None" not in refusal(*line, "--task", "other", cwd=tmp_path)
 
 
 def test_predicted_words_are_no_score(tmp_path):
@@ -143,11 +161,15 @@ def test_late_labels_take_the_task_of_their_table(table, options, unlabelled, ta
     assert Request(table, {"y_true": "y", **options}).late_labels(("late.csv",), ("id",), unlabelled).task == task
 
 
-def test_a_report_makes_up_no_negatives_for_a_regression(tmp_path):
-    LOG.drop("y").write_parquet(tmp_path / "log.parquet")
-    LOG.select("id", y=X).head(500).write_parquet(tmp_path / "late.parquet")
-    late = ("--labels", "late.parquet", "--on", "id", "--unlabelled", "negative")
-    assert "no negative class" in refusal("report", "log.parquet", "--truth", "y", "--score", "s", *late, cwd=tmp_path)
+def test_a_report_counts_unlisted_amounts_as_0_but_makes_up_no_class(tmp_path):
+    LOG.drop("y").with_columns(word=WORDS).write_parquet(tmp_path / "log.parquet")
+    LOG.select("id", y=X, kind=WORDS).head(500).write_parquet(tmp_path / "late.parquet")
+    line = ("report", "log.parquet", "--labels", "late.parquet", "--on", "id", "--unlabelled", "negative")
+    assert "counts as 0" in call(*line, "--truth", "y", "--score", "s", cwd=tmp_path).stderr
+    error = np.abs(np.where(LOG["id"] < 500, LOG["x"], 0) - LOG["s"].to_numpy()).mean()
+    assert f"off by {error:.3f}" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "no negative class" in refusal(*line, "--truth", "kind", "--pred", "word", cwd=tmp_path)
+    assert "no negative class" in refusal(*line, "--truth", "y", "--pred", "s", "--task", "regression", cwd=tmp_path)
 
 
 def test_an_error_keeps_its_fields_in_the_words_of_a_rule_file(tmp_path):

@@ -1,4 +1,4 @@
-"""The commands `check` and `init`."""
+"""The commands on one model in a log: `check`, `init` and `report`."""
 
 import sys
 from pathlib import Path
@@ -7,12 +7,16 @@ from typing import Annotated
 import typer
 
 from plmetrics.cli import flags as f
+from plmetrics.cli import parsing
 from plmetrics.cli.app import command
+from plmetrics.tables.catalogue.entry import ANY_TASK
+
+Task = Annotated[str | None, f.flag("By default, what the columns suggest.", "|".join(ANY_TASK))]
 
 
 @command
 def check(
-    rules: Annotated[str, typer.Argument(metavar="RULES.toml", help="`plmetrics init` writes one.")],
+    rules: Annotated[str, f.argument("RULES.toml", "`plmetrics init` writes one.")],
     *,
     report: Annotated[str | None, f.flag("Write the verdict and its charts as one HTML file.", "FILE")] = None,
     as_of: Annotated[str | None, f.flag("The present, such as 2026-03-02. Later rows are left out.", "TIME")] = None,
@@ -57,16 +61,14 @@ def check(
 def init(
     files: f.Files,
     *,
-    truth: Annotated[str | None, f.flag("The column of actual labels or values.", "COLUMN")] = None,
+    truth: Annotated[str | None, f.SHARED["y_true"]] = None,
     score: Annotated[
         list[str] | None, f.flag("The model's column, or one for each class.", "COLUMNS", "--score", "--pred")
     ] = None,
-    task: Annotated[str | None, f.flag("By default, what the columns suggest.", "binary|multiclass|regression")] = None,
-    pos_label: Annotated[str | None, f.flag("The positive label, unless it is 1, true or yes.", "LABEL")] = None,
+    task: Task = None,
+    pos_label: f.PosLabel = None,
     groups: f.Groups,
-    output: Annotated[
-        str, f.flag("Where to write it; monitor.toml by default.", "FILE", "--output", "-o")
-    ] = "monitor.toml",
+    output: Annotated[str, f.destination("Where to write it; monitor.toml by default.")] = "monitor.toml",
     reading: f.Reading,
 ) -> None:
     """Write a commented rule file for a log, to start from.
@@ -74,13 +76,49 @@ def init(
     Example:
       plmetrics init log.parquet --truth label --score p --by segment
     """
-    from plmetrics.cli import parsing, printing
+    from plmetrics.cli import printing
     from plmetrics.monitor.starter import write_starter
 
     given = {**vars(groups), "truth": truth, "score": parsing.items(score), "task": task, "pos_label": pos_label}
     given["by"] = parsing.items(groups.by)
     with printing.progress():
-        notes = write_starter(
-            parsing.log(files, f.Rows(), reading), {k: v for k, v in given.items() if v}, Path(output)
-        )
+        notes = write_starter(parsing.log(files, reading), {k: v for k, v in given.items() if v}, Path(output))
     printing.tell([*notes, f"Wrote {output}. Read it, and then run: plmetrics check {output}"])
+
+
+@command
+def report(
+    files: f.Files,
+    *,
+    truth: Annotated[str, f.SHARED["y_true"]],
+    score: Annotated[list[str] | None, f.flag("The column of scores, or one for each class.", "COLUMNS")] = None,
+    pred: Annotated[str | None, f.flag("The column of predictions.", "COLUMN")] = None,
+    task: Task = None,
+    threshold: f.Threshold = None,
+    pos_label: f.PosLabel = None,
+    lower_is_positive: Annotated[bool, f.SHARED["lower_is_positive"]] = False,
+    classes: Annotated[list[str] | None, f.SHARED["labels"]] = None,
+    groups: f.Groups,
+    ci: Annotated[float, f.flag("The level of the intervals; 0.95 by default.", "LEVEL")] = 0.95,
+    title: Annotated[str | None, f.flag("The page's heading.", "TEXT")] = None,
+    output: Annotated[str, f.destination("Where to write it; report.html by default.")] = "report.html",
+    rows: f.Rows,
+    late: f.Late,
+    reading: f.Reading,
+) -> None:
+    """Write a model's figures and charts as one HTML file.
+
+    Example:
+      plmetrics report log.parquet --truth label --score p --by segment
+    """
+    from plmetrics.cli import printing
+    from plmetrics.files.request import Request
+    from plmetrics.reports.one_off import write_report
+
+    given = {**vars(groups), "by": parsing.items(groups.by), "labels": parsing.items(classes) or None}
+    given |= {"y_true": truth, "y_score": parsing.items(score), "y_pred": pred, "pos_label": pos_label}
+    given |= {"threshold": parsing.threshold(threshold), "lower_is_positive": lower_is_positive or None}
+    labels = parsing.late_labels(late, Request(task if task in ANY_TASK else "binary", given))
+    with printing.progress():
+        notes = write_report(parsing.log(files, reading, labels=labels, **vars(rows)), output, given, task, ci, title)
+    printing.tell([*notes, f"Wrote {output}."])
