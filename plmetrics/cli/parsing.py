@@ -125,7 +125,8 @@ def log(files: Sequence[str], reading: flags.Reading, **more: Any) -> Log:
     from plmetrics.files.log import Log
     from plmetrics.files.options import ReadOptions
 
-    return Log(tuple(files), ReadOptions(**vars(reading) | {"text": items(reading.text)}), **more)
+    given: dict[str, Any] = {**vars(reading), "text": items(reading.text)}
+    return Log(tuple(files), ReadOptions(**given), **more)
 
 
 def plugins(given: Sequence[str] | None) -> tuple[str, ...]:
