@@ -51,7 +51,7 @@ class Dispatch:
     def _agreed(self) -> tuple[Plan, list[str]]:
         good, notes = [source for source in self.stamps if source not in self.bad], list[str]()
         files = [(title(source.path), self.evidence[source]) for source in good]
-        return dict(zip(good, agree(files, self.job.log.reading, self.job.log.inputs, notes), strict=True)), notes
+        return dict(zip(good, agree(files, self.job.log.reading, self.job.log.classes, notes), strict=True)), notes
 
     def each(self, plan: Plan, *, ranked: bool) -> Iterator[tuple[Source, list[Handle], list[Any]]]:
         """The good files as they finish, each with its tasks' outcomes and their samples of scores."""

@@ -114,9 +114,8 @@ def _parsed(content: Mapping[str, Any], version: int) -> Manifest:
     return Manifest(content["job"], files)
 
 
-class Folder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+class Folder(NamedTuple):
+    path: Path
 
     def owns(self, path: str) -> bool:
         file = Path(path)
@@ -208,9 +207,8 @@ def identity(job: Job) -> str:
 def update(dispatch: Dispatch, folder: Folder, last: Manifest) -> Contents:
     """The state of all the files. No cluster starts unless there is a file to open."""
     base = identity(dispatch.job)
-    for source, entry in _unchanged(dispatch, base, last).items():
-        if entry.columns is not None:
-            dispatch.evidence[source] = entry.columns
+    kept = _unchanged(dispatch, base, last)
+    dispatch.evidence |= {source: entry.columns for source, entry in kept.items() if entry.columns is not None}
     for plan in dispatch.plans():
         whole, last = _follow(plan, dispatch, folder, base, last)
     return whole
@@ -298,13 +296,14 @@ def _serves(used: Used, name: str, found: Evidence, reading: Reading, job: Job) 
     if then not in (pl.Null, pl.Date) and not widens(reading.own, then):
         # Digits were read as Booleans, beside a file that has gone.
         return False
+    is_input = folded(name) in job.log.classes
     if then == pl.Null:
         # A label such as "yes" or "1" means another thing in an empty column than in one of text.
         options = job.specification.options
         labels = [label for label in (options.get("pos_label"), *options.get("labels", ())) if label is not None]
-        return not job.log.is_input(name) or all(label_in(then, label) == label_in(now, label) for label in labels)
+        return not is_input or all(label_in(then, label) == label_in(now, label) for label in labels)
     # Keys that were apart may meet as floats, or in a coarser unit of time.
-    return bool(job.log.is_input(name) or job.log.reading.wanted(name)) or not (now.is_float() or now.is_temporal())
+    return bool(is_input or job.log.reading.wanted(name)) or not (now.is_float() or now.is_temporal())
 
 
 def _migrated(entry: Entry, columns: Mapping[str, Evidence], job: Job, folder: Folder) -> Entry | None:
@@ -315,7 +314,7 @@ def _migrated(entry: Entry, columns: Mapping[str, Evidence], job: Job, folder: F
     if job.log.labels is None:
         text |= {folded(name) for name, dtype in state.inputs.items() if is_text(dtype)}
     used: dict[str, Used] = {}
-    for name, alone in agree([("", columns)], job.log.reading, (), [])[0].items():
+    for name, alone in agree([("", columns)], job.log.reading, {}, [])[0].items():
         # It widened a column only after the condition had read it.
         is_wide = folded(name) in widened and alone.dtype == pl.Float32 and not job.log.filters_by(name)
         wider = pl.Float64() if is_wide else alone.dtype

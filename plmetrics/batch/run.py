@@ -146,17 +146,12 @@ def _paths(source: Location | Sequence[Location]) -> tuple[str, ...]:
 
 
 def _specification(table: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Specification:
-    cure = WrongType(f"{table}: a job on files travels as plain data, so it takes columns by name, not as expressions.")
-    if any(isinstance(one, pl.Expr) for name in ("by", "columns") for one in _listed(options.get(name))):
-        raise cure
-    specification, computed = Specification.of(pl.LazyFrame(), table, inputs, options, exact=False)
-    if computed:
-        raise cure
-    return specification
-
-
-def _listed(value: object) -> Sequence[object]:
-    return value if isinstance(value, list | tuple) else [value]
+    keys = [one if isinstance(one, list | tuple) else [one] for one in map(options.get, ("by", "columns"))]
+    if not any(isinstance(one, pl.Expr) for listed in keys for one in listed):
+        specification, computed = Specification.of(pl.LazyFrame(), table, inputs, options, exact=False)
+        if not computed:
+            return specification
+    raise WrongType(f"{table}: a job on files travels as plain data, so it takes columns by name, not as expressions.")
 
 
 def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResult:

@@ -150,6 +150,7 @@ def running(workers: int | None, client: Any, notes: Progress) -> Iterator[Runne
 def local_cluster(workers: int) -> Iterator[Any]:
     """By default, Dask's dashboards would listen on every interface, and each worker would use every core."""
     import logging
+    from unittest.mock import patch
 
     import dask
     from distributed import LocalCluster
@@ -161,25 +162,17 @@ def local_cluster(workers: int) -> Iterator[Any]:
         "distributed.worker.multiprocessing-method": "spawn",
     }
     loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with ExitStack() as stack:
-        # The nannies set their workers' variables in this process.
-        stack.callback(_restore, dict(os.environ))
-        stack.enter_context(dask.config.set(settings))
-        yield stack.enter_context(
-            LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                processes=True,
-                host="127.0.0.1",
-                silence_logs=logging.CRITICAL,
-                # Ctrl-C reaches every process. This one closes the workers, which would each print a traceback.
-                preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
-                **loopback,
-            )
+    # The nannies set their workers' variables in this process.
+    with patch.dict(os.environ), dask.config.set(settings):
+        cluster = LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            silence_logs=logging.CRITICAL,
+            # Ctrl-C reaches every process. This one closes the workers, which would each print a traceback.
+            preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
+            **loopback,
         )
-
-
-def _restore(environment: dict[str, str]) -> None:
-    for name in os.environ.keys() - environment.keys():
-        del os.environ[name]
-    os.environ.update(environment)
+        with cluster:
+            yield cluster

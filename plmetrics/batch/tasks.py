@@ -68,8 +68,9 @@ class Job:
     def labels(self) -> LabelTable | None:
         return _labels(self.log, self.label_stamps)
 
-    def fitted(self, rows: pl.LazyFrame) -> tuple[Specification, pl.LazyFrame]:
-        """The specification with its labels in the types of these rows, and the columns that it needs."""
+    def fitted(self, frame: pl.LazyFrame, place: str) -> tuple[Specification, pl.LazyFrame]:
+        """The specification with its labels in the types of a file, and the rows and columns that it needs."""
+        rows = self.log.rows(frame, self.labels(), place)
         request = Request(self.specification.table, self.specification.arguments())
         specification, _ = Specification.of(rows, request.table, (), request.fitted(rows.collect_schema()), exact=False)
         return specification, needed(specification, rows)
@@ -88,7 +89,7 @@ def _labels(log: Log, stamps: object) -> LabelTable | None:
     return table
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=64)
 def _opened(log: Log, source: Source, _: Stamp) -> Opened:
     """A night's few new files are checked or unpacked once, for both their survey and their reading."""
     return Opened([source], log.reading)
@@ -140,12 +141,17 @@ def read(
 ) -> Gathered:
     """With `ranked`, the scores are kept as runs for exact values, and otherwise counted on the grid."""
 
-    def on_rows(rows: pl.LazyFrame) -> Gathered:
-        return exact.gather(*job.fitted(rows), spill) if ranked else Gathered(accumulate(*job.fitted(rows)))
+    def on_rows(frame: pl.LazyFrame) -> Gathered:
+        fitted = job.fitted(frame if span is None else frame.slice(*span), place)
+        found = exact.gather(*fitted, spill) if ranked else Gathered(accumulate(*fitted))
+        if labels and not (span and span[0]):
+            # Only for its checks: most labels are for other files than this one, so its notes would mislead.
+            labels.unmatched(frame, place)
+        return found
 
     job.prepare()
-    # Most labels are for other files than this one, so the notes on those that match no row are dropped.
-    return job.log.run_on(opened, place, job.labels(), on_rows, agreed, span)[0]
+    labels = job.labels()
+    return opened.run(on_rows, agreed)
 
 
 def attempt(task: Callable[..., object], job: Job, source: Source, known: Stamp, *more: object) -> Outcome:
@@ -175,8 +181,7 @@ def attempt(task: Callable[..., object], job: Job, source: Source, known: Stamp,
 def check(job: Job, source: Source) -> None:
     """Raise, before any work, what no column type can cure. Whatever else is wrong shows once the types are agreed."""
     try:
-        rows = _opened(job.log, source, stamp(source.path)).guess()
-        job.fitted(job.log.rows(rows, job.labels(), title(source.path)))
+        job.fitted(_opened(job.log, source, stamp(source.path)).guess(), title(source.path))
     except (ValueError, TypeError, *READ_FAILURES) as error:
         if isinstance(error, CannotMerge | UnknownColumnError):
             raise

@@ -18,8 +18,9 @@ def common(dtypes: Iterable[pl.DataType], zone: str | None = None) -> pl.DataTyp
     if len(found) == 1:
         return found[0]
     if any(map(is_text, found)):
-        # A float, a Boolean or a time of day has several spellings, so as text it would not match itself.
-        return pl.String() if all(is_text(one) or one.is_integer() or one == pl.Date for one in found) else None
+        spelled = all(is_text(one) or _is_number(one) or one in (pl.Date, pl.Time, pl.Datetime) for one in found)
+        # An instant's spelling depends on its unit and zone, so those of two dtypes would not match.
+        return pl.String() if spelled and sum(one == pl.Datetime for one in found) < 2 else None
     if all(map(_is_number, found)):
         if any(dtype.is_float() or dtype.is_decimal() for dtype in found):
             return pl.Float64()

@@ -1,27 +1,31 @@
 """How each file must read each column, so that all files give it one type.
 
 Every route decides here, from the same `Evidence` of each file. Text is typed as if all its rows were in one file,
-except that a file may show its own decimal mark or date order. The types that result meet in `dtypes.common`.
+except that a file may have its own decimal mark, date order or words for true. The types meet in `dtypes.common`.
 """
 
 from __future__ import annotations
 
 import functools
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
 from plmetrics.core import dtypes
 from plmetrics.core.errors import Message, col, opt
-from plmetrics.core.labels import is_text
+from plmetrics.core.labels import Label, is_text
 from plmetrics.files import column_types as types
 from plmetrics.files.column_types import ColumnType, Missing, Number, Refused, Text, Truth, present
+from plmetrics.files.names import label_in
 from plmetrics.files.options import ReadOptions, folded
 from plmetrics.files.parts import Part, distinct, refuse_repeats, spellings
 from plmetrics.files.problems import ClashError, FileError
 from plmetrics.files.times import Time, not_time, time_type
+
+Labels: TypeAlias = Mapping[str, Label | None]
+"""The columns that hold classes, by their folded names, each with a label that it must be able to hold."""
 
 
 class Evidence(NamedTuple):
@@ -81,9 +85,9 @@ def condensed(name: str, found: Evidence, options: ReadOptions) -> Evidence:
 
 
 def agree(
-    files: Sequence[tuple[str, Mapping[str, Evidence]]], options: ReadOptions, labels: Collection[str], notes: list[str]
+    files: Sequence[tuple[str, Mapping[str, Evidence]]], options: ReadOptions, labels: Labels, notes: list[str]
 ) -> list[dict[str, Reading]]:
-    """For each named file, the reading of each of its columns. Those in `labels` hold classes."""
+    """For each named file, the reading of each of its columns."""
     readings: list[dict[str, Reading]] = [{} for _ in files]
     places: dict[str, list[tuple[int, str]]] = {}
     for at, names in enumerate(spellings([list(columns) for _, columns in files])):
@@ -92,21 +96,23 @@ def agree(
             places.setdefault(name, []).append((at, own))
     for name, holders in places.items():
         titles, found = [files[at][0] for at, _ in holders], [files[at][1][own] for at, own in holders]
-        chosen = _readings(name, titles, found, options, folded(name) in map(folded, labels), notes)
+        chosen = _readings(name, titles, found, options, labels, notes)
         for (at, own), reading in zip(holders, chosen, strict=True):
             readings[at][own] = reading
     return readings
 
 
 def _readings(
-    name: str, files: Sequence[str], found: Sequence[Evidence], options: ReadOptions, is_label: bool, notes: list[str]
+    name: str, files: Sequence[str], found: Sequence[Evidence], options: ReadOptions, labels: Labels, notes: list[str]
 ) -> list[Reading]:
     stored = {at: one.dtype for at, one in enumerate(found) if one.dtype is not None}
     filled = {at: one for at, one in enumerate(found) if present(one.values)}
     parsed = dict(zip(filled, _text_types(name, list(filled.values()), options), strict=True))
     own = {**stored, **{at: one.dtype for at, one in parsed.items() if not isinstance(one, Refused)}}
     holders = {own[at]: files[at] for at in sorted(own, reverse=True) if own[at] != pl.Null}
-    if any(map(is_text, holders)):
+    # On a night without "fraud", the labels may all be "no" or "0".
+    word = labels.get(folded(name))
+    if any(is_text(one) or (word and isinstance(label_in(one, word), str)) for one in holders):
         parsed = dict.fromkeys(parsed, Text())
     met = dict.fromkeys(own[at] for at in sorted(own) if own[at] != pl.Null)
     dtype = dtypes.common(
@@ -123,17 +129,18 @@ def _readings(
     clash = None
     # A stored 1 has no spelling of its own, so as a label it would match none of the other files' words.
     respelled = dtype == pl.String and any(not is_text(one) and one != pl.Null for one in stored.values())
-    if dtype is None or (respelled and is_label):
+    if dtype is None or (respelled and folded(name) in labels):
         listed = " but ".join(f"{one} in {holders[one]}" for one in list(met)[:3])
         clash = ClashError(f"Column {col(name)} is {listed}.", f"Write it one way, or pass {opt('text', name)}.")
     elif dtype == pl.Float64 and pl.Float32() in met:
         widened = f"Column {col(name)} is Float32 in {holders[pl.Float32()]} and was widened to Float64."
         notes.append(Message(f"{widened} Scores that were equal in the two widths may no longer tie."))
-    elif dtype == pl.String and len(found) > 1:
+    elif dtype == pl.String and len(found) > 1 and any(map(is_text, met)):
         alone = {**stored, **{at: _type_of(name, [one], options).dtype for at, one in filled.items() if not one.pooled}}
         if respelled or any(not is_text(one) and one != pl.Null for one in alone.values()):
             words = next((f"is text in {files[at]}" for at in sorted(alone) if is_text(alone[at])), "differs in type")
-            notes.append(Message(f"Column {col(name)} {words}, so it is read as text in all files."))
+            doubt = " As labels, its stored values match only the same spelling." * respelled
+            notes.append(Message(f"Column {col(name)} {words}, so it is read as text in all files.{doubt}"))
 
     def reading(at: int) -> Reading:
         one, problem = parsed.get(at), clash
@@ -155,9 +162,15 @@ def _text_types(name: str, found: Sequence[Evidence], options: ReadOptions) -> l
     own = [of([one]) for one in found]
     if isinstance(joint, Refused) and Refused in map(_family, own):
         return own
-    shared = of([one for one in found if one.pooled])
+    pool = [one for one in found if one.pooled]
+    shared, pooled = of(pool), [value for one in pool for value in one.values]
     own = [shared if one.pooled else alone for one, alone in zip(found, own, strict=True)]
     families = set(map(_family, own))
+    if Truth in families:
+        # One system writes yes and no, and the next 1 and 0.
+        fits = [types.may_be_truth(present(pooled if one.pooled else one.values)) for one in found]
+        if all(map(any, fits)):
+            return [Truth(digits=not as_words) for as_words, _ in fits]
     if families not in ({Number}, {Time}):
         return [Text() if Text in families else joint] * len(found)
     lends = isinstance(joint, Number) and len({one.decimal for one in found}) == 1

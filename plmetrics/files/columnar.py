@@ -99,16 +99,14 @@ def read_url(url: str, options: ReadOptions) -> Part:
             separator = options.separator or ("\t" if form == "tsv" else ",")
             skip = (options.header_line or 1) - 1
             frame = pl.scan_csv(url, separator=separator, skip_lines=skip, infer_schema=False)
-            seen = sampled(frame, frame.collect_schema().names())
-            return Part(name, frame, seen, lambda row: f"{name}, row {row + 1}", "." if separator == "," else None)
-        if form == "ndjson":
-            frame = pl.scan_ndjson(url, infer_schema_length=None)
+            seen, decimal = sampled(frame, frame.collect_schema().names()), "." if separator == "," else None
         else:
-            frame = pl.scan_parquet(url) if form == "parquet" else pl.scan_ipc(url)
-        frame, seen = typed(frame, name, options)
+            scan = pl.scan_parquet if form == "parquet" else pl.scan_ipc
+            frame = pl.scan_ndjson(url, infer_schema_length=None) if form == "ndjson" else scan(url)
+            (frame, seen), decimal = typed(frame, name, options), "."
     except READ_FAILURES as error:
         cause = gist(OSError(str(error).replace(url, name)))
         raise FileError(
             f"{name} cannot be read ({cause}).", f"Check the address, access and {opt('input_format')}."
         ) from None
-    return Part(name, frame, seen, lambda row: f"{name}, row {row + 1}")
+    return Part(name, frame, seen, lambda row: f"{name}, row {row + 1}", decimal)

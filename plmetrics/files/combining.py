@@ -86,9 +86,7 @@ def _converted(
             columns[name] = checks.failing(pl.first() if name in part.folders else column(name), dtype, error)
             continue
         cell = column(name)
-        if parsed is None:
-            pass
-        elif name in part.folders:
+        if parsed is not None and name in part.folders:
             text = pl.Series(part.folders[name], dtype=pl.String)
             values = text if isinstance(parsed, Text) else parsed.read(text)[0]
             cell = (
@@ -103,7 +101,7 @@ def _converted(
         elif not settled and part.with_floats and _is_plain_float(parsed, part.seen[name]):
             floats.append(name)
             cell = cell.fill_nan(None)
-        else:
+        elif parsed is not None:
             cell = checks.mapped(cell, functools.partial(_parse, parsed, where), own)
         if dtype.is_float() and (own.is_integer() or getattr(own, "scale", None) == 0):
             cell = checks.mapped(cell, functools.partial(_exactly, where), dtype)
@@ -119,7 +117,7 @@ def refusal(part: Part, name: str, refused: Refused) -> FileError:
     return FileError(*refused.worded(part.place_of(name, refused.value), name))
 
 
-def _is_plain_float(parsed: ColumnType, seen: list[str]) -> bool:
+def _is_plain_float(parsed: ColumnType | None, seen: list[str]) -> bool:
     plain = isinstance(parsed, Number) and parsed.mark == "." and not parsed.whole
     return plain and not pl.Series(seen, dtype=pl.String).cast(pl.Float64, strict=False).has_nulls()
 

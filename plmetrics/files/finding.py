@@ -149,6 +149,5 @@ def saved_reference(source: Sequence[str]) -> Reference | None:
         raise WrongValue(f"There is no reference {source[0]}.", f"Check the path, or make one with {tab('reference')}.")
     if len(source) > 1 or not path.is_file():
         return None
-    with path.open("rb") as file:
-        head = file.read(4096).replace(b"\0", b"")
-    return Reference.load(path) if re.search(rb'"format"\s*:\s*"plmetrics\.reference"', head) else None
+    start = head(path).replace(b"\0", b"")
+    return Reference.load(path) if re.search(rb'"format"\s*:\s*"plmetrics\.reference"', start) else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import re
 import shutil
@@ -29,12 +28,12 @@ _FOREIGN = {
     b"\xfd7zXZ": ("compressed with xz", "Unpack it first."),
     b"BZh91AY": ("compressed with bzip2", "Unpack it first."),
 }
-# UTF-32's mark begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+# UTF-32's mark begins with UTF-16's. Without a mark, every other byte of plain letters is zero.
+_STARTS = {
+    "utf-32": rb"\xff\xfe\0\0|\0\0\xfe\xff",
+    "utf-16": rb"\xff\xfe|\xfe\xff",
+    "utf-16-le": rb"([^\0]\0){2}",
+    "utf-16-be": rb"(\0[^\0]){2}",
 }
 
 
@@ -87,12 +86,7 @@ def unpacked(path: Path, name: str) -> Path:
 
 def marked_encoding(start: bytes) -> str | None:
     """UTF-16 or UTF-32, where the first bytes show it."""
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    if re.match(rb"([^\0]\0){2}", start):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(\0[^\0]){2}", start) else None
+    return next((encoding for encoding, pattern in _STARTS.items() if re.match(pattern, start)), None)
 
 
 def as_utf8(path: Path, name: str, encoding: str | None, notes: list[str]) -> Path:

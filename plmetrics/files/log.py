@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -11,12 +11,14 @@ import polars as pl
 
 from plmetrics.core.columns import named
 from plmetrics.core.errors import Problem, WrongValue, marked, opt
-from plmetrics.files.agreeing import Reading
+from plmetrics.core.labels import Label
+from plmetrics.files.agreeing import Labels
 from plmetrics.files.finding import Source, find
 from plmetrics.files.late_labels import LabelTable, LateLabels
 from plmetrics.files.names import as_typed
 from plmetrics.files.options import ReadOptions, folded
 from plmetrics.files.scan import Opened
+from plmetrics.files.scratch import STDIN
 from plmetrics.query import sql
 
 T = TypeVar("T")
@@ -32,15 +34,15 @@ class Log:
     where: str | None = None
     labels: LateLabels | None = None
     nan_as_missing: bool = False
-    inputs: tuple[str, ...] = ()
-    """Those of `columns` that hold labels, predictions or weights, rather than keys."""
+    inputs: tuple[tuple[str, Label | None], ...] = ()
+    """Those of `columns` that hold labels, predictions or weights, rather than keys, each with its positive label."""
 
     def reads(
         self,
         *columns: str | None,
         numbers: Sequence[str | None] = (),
         time: str | None = None,
-        inputs: Sequence[str] = (),
+        inputs: Sequence[tuple[str, Label | None]] = (),
     ) -> Log:
         """The same log, for a job that also reads these columns."""
         reading = replace(
@@ -51,8 +53,13 @@ class Log:
         names = dict.fromkeys(filter(None, (*self.columns, *columns, *numbers, time)))
         return replace(self, reading=reading, columns=tuple(names), inputs=(*self.inputs, *inputs))
 
-    def is_input(self, name: str) -> bool:
-        return folded(name) in map(folded, self.inputs)
+    @property
+    def classes(self) -> Labels:
+        return {folded(name): label for name, label in self.inputs}
+
+    @property
+    def place(self) -> str:
+        return ", ".join(STDIN if path == "-" else path for path in self.source)
 
     def filters_by(self, name: str) -> bool:
         """Whether `where` may read this column of a file."""
@@ -68,7 +75,7 @@ class Log:
             return None
         # The label file comes from another system, so the log's layout says nothing of its own.
         reading = ReadOptions(text=self.reading.text, numbers=self.reading.numbers, decimal=self.reading.decimal)
-        opened = Opened(find(labels.source), reading, [labels.truth])
+        opened = Opened(find(labels.source), reading, {folded(labels.truth): None})
         table = opened.run(lambda frame: LabelTable(labels, frame))
         table.notes += opened.notes
         return table
@@ -77,28 +84,14 @@ class Log:
         """`job` of all the rows. What the user should know of the files is added to `notes`."""
         sources, labels = found or find(self.source), self.label_table()
         notes += labels.notes if labels else []
-        place = "standard input" if self.source == ("-",) else ", ".join(self.source)
-        opened = Opened(sources, self.reading, self.inputs)
-        result, unmatched = self.run_on(opened, place, labels, job)
-        notes += [*opened.notes, *unmatched]
-        return result
-
-    def run_on(
-        self,
-        opened: Opened,
-        place: str,
-        labels: LabelTable | None,
-        job: Callable[[pl.LazyFrame], T],
-        agreed: Mapping[str, Reading] | None = None,
-        span: tuple[int, int] | None = None,
-    ) -> tuple[T, list[str]]:
-        """`job` of some files' rows, or of the `span` of them (offset and length), and notes on unmatched labels."""
+        opened = Opened(sources, self.reading, self.classes)
 
         def on_rows(frame: pl.LazyFrame) -> tuple[T, list[str]]:
-            result = job(self.rows(frame if span is None else frame.slice(*span), labels, place))
-            return result, labels.unmatched(frame, place) if labels and not (span and span[0]) else []
+            return job(self.rows(frame, labels, self.place)), labels.unmatched(frame, self.place) if labels else []
 
-        return opened.run(on_rows, agreed)
+        result, unmatched = opened.run(on_rows)
+        notes += [*opened.notes, *unmatched]
+        return result
 
     def require_rows(self, rows: pl.LazyFrame) -> None:
         """Refuse a log with nothing in it, whose table would pass for a result."""
@@ -106,11 +99,10 @@ class Log:
             self.refuse_as_empty()
 
     def refuse_as_empty(self) -> None:
-        place = ", ".join("standard input" if path == "-" else path for path in self.source)
         if self.where is None:
-            raise WrongValue(f"{place} has column names but no rows.", "Check the job that wrote it.")
+            raise WrongValue(f"{self.place} has column names but no rows.", "Check the job that wrote it.")
         raise WrongValue(
-            f"No row of {place} meets {opt('where')}.", "Check the condition's values and their letter case."
+            f"No row of {self.place} meets {opt('where')}.", "Check the condition's values and their letter case."
         )
 
     def rows(self, frame: pl.LazyFrame, labels: LabelTable | None, place: str) -> pl.LazyFrame:
@@ -119,7 +111,7 @@ class Log:
         if self.nan_as_missing:
             frame = frame.with_columns(pl.selectors.float().fill_nan(None))
         if self.where is not None:
-            frame = filtered(frame, self.where)
+            frame = flagged(frame, self.where, "__kept").filter(named("__kept")).drop("__kept")
         return as_typed(frame, self.columns, place)
 
 
@@ -146,7 +138,3 @@ def flagged(frame: pl.LazyFrame, condition: str, name: str, option: str = "where
     if rows.collect_schema()[name] != pl.Boolean:
         raise WrongValue(f"{opt(option)} must be a condition in SQL, such as \"region = 'north' AND amount > 0\".")
     return rows
-
-
-def filtered(frame: pl.LazyFrame, condition: str) -> pl.LazyFrame:
-    return flagged(frame, condition, "__kept").filter(named("__kept")).drop("__kept")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -81,10 +82,7 @@ def refuse_repeats(names: Sequence[str], where: str = "") -> None:
 
 def spellings(names: Sequence[Sequence[str]]) -> list[dict[str, str]]:
     """For each file, its names as the first file to have them spells them. `p` beside `P` stays two columns."""
-    clashing = set()
-    for own in names:
-        keys = sorted(map(folded, own))
-        clashing |= {key for key, after in zip(keys, keys[1:], strict=False) if key == after}  # noqa: RUF007
+    clashing = {key for own in names for key, count in Counter(map(folded, own)).items() if count > 1}
     first: dict[str, str] = {}
     return [
         {n: n.strip() if folded(n) in clashing else first.setdefault(folded(n), n.strip()) for n in own}

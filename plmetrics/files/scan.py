@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ import polars as pl
 from plmetrics.core.columns import UnknownColumnError
 from plmetrics.core.errors import Message, WrongValue, col
 from plmetrics.files import scratch
-from plmetrics.files.agreeing import Evidence, Reading, agree, condensed, evidence_of
+from plmetrics.files.agreeing import Evidence, Labels, Reading, agree, condensed, evidence_of
 from plmetrics.files.column_types import ColumnType, Number, Refused, Text, marks_of, may_be_truth, present
 from plmetrics.files.columnar import READ_FAILURES, Stored, inspect, read_stored, read_url
 from plmetrics.files.combining import Checks, combine, refusal
@@ -33,11 +33,11 @@ _MOST_NEWS = 100
 
 
 class Opened:
-    """Files whose layout has been checked. The columns in `labels` hold classes. `notes` grow as the files are read."""
+    """Files whose layout has been checked. `notes` grow as the files are read."""
 
-    def __init__(self, sources: Sequence[Source], options: ReadOptions, labels: Collection[str] = ()) -> None:
+    def __init__(self, sources: Sequence[Source], options: ReadOptions, labels: Labels | None = None) -> None:
         self.notes: list[str] = []
-        self._options, self._labels, self._checks = options, labels, Checks()
+        self._options, self._labels, self._checks = options, labels or {}, Checks()
         self._parts = _open_parts(sources, options, self.notes)
         self._guessed = self._agree()
         for part, own in zip(self._parts, self._guessed, strict=True):
@@ -51,7 +51,7 @@ class Opened:
 
     def guess(self) -> pl.LazyFrame:
         """The table, with types judged from the top rows and checked as the rest streams by."""
-        return combine(self._parts, self._guessed, self._options, self._checks, settled=False)
+        return self._combined(self._guessed, settled=False)
 
     @functools.cached_property
     def frame(self) -> pl.LazyFrame:
@@ -61,11 +61,18 @@ class Opened:
             for name, reading in own.items():
                 if isinstance(reading.type, Refused) and self._options.wanted(name):
                     raise refusal(part, name, reading.type)
-        return combine(self._parts, readings, self._options, self._checks, settled=True)
+        return self._combined(readings, settled=True)
 
     def survey(self, needed: Callable[[str], bool]) -> dict[str, Evidence]:
         """All that other files need to know of these columns of a single file."""
-        if any(isinstance(one.type, Refused) and needed(name) for name, one in self._settle(needed)[0].items()):
+        # Later rows cannot change the type of scores that have shown a decimal point. `run` finds any that is wrong.
+        sure = {
+            name
+            for name, seen in self._parts[0].seen.items()
+            if self._options.wanted(name) == "numbers" and marks_of(present(seen)) == ["."] and "." in "".join(seen)
+        }
+        readings = self._settle(lambda name: needed(name) and name not in sure)[0]
+        if any(isinstance(one.type, Refused) and needed(name) for name, one in readings.items()):
             # Any other column may show the decimal mark.
             self._settle(lambda _: True)
         found = evidence_of(self._parts[0], self._options)
@@ -74,23 +81,30 @@ class Opened:
     def run(self, job: Callable[[pl.LazyFrame], T], agreed: Mapping[str, Reading] | None = None) -> T:
         """`job(frame)`, with a failed read explained as a FileError. A single file may have `agreed` with others.
 
-        Otherwise the job first gets the guess. If that may be why it fails, it is called again with the types of the
+        The job first gets the guess. If that may be why it fails, it is called again with the types of the
         whole files, so it must collect and be safe to repeat.
         """
+        readings = self._guessed
         if agreed is not None:
-            own = {name: one._replace(name=self._guessed[0][name].name) for name, one in agreed.items()}
-            rows = combine(self._parts, [self._guessed[0] | own], self._options, self._checks, settled=True)
-            return self._explained(lambda: job(rows))
+            readings = [readings[0] | {name: one._replace(name=readings[0][name].name) for name, one in agreed.items()}]
         if any(part.seen for part in self._parts):
             try:
-                result = job(self.guess())
+                result = job(self._combined(readings, settled=False))
             except (Exception, pl.exceptions.PanicException) as error:
                 if not _may_blame_guess(error):
                     raise
             else:
                 self.notes += self._type_notes
                 return result
-        return self._explained(lambda: job(self.frame))
+        if agreed is None:
+            return self._explained(lambda: job(self.frame))
+        for name, one in self._settle(agreed.__contains__)[0].items():
+            if isinstance(one.type, Refused) and not one.type.readings and self._options.wanted(name) == "numbers":
+                readings[0][name] = one
+        return self._explained(lambda: job(self._combined(readings, settled=True)))
+
+    def _combined(self, readings: list[dict[str, Reading]], *, settled: bool) -> pl.LazyFrame:
+        return combine(self._parts, readings, self._options, self._checks, settled)
 
     def _settle(self, needed: Callable[[str], bool]) -> list[dict[str, Reading]]:
         """The types of the whole files: agree, look for values that do not fit, and agree again."""

@@ -15,6 +15,7 @@ import pytest
 import plmetrics as pm
 from plmetrics.batch import tasks
 from plmetrics.cli.evaluation import evaluate
+from plmetrics.core.labels import is_text
 from plmetrics.files.log import Log
 from plmetrics.files.parts import SAMPLE_ROWS
 from plmetrics.files.request import Request
@@ -138,9 +139,15 @@ KNOWN = [
     ("key", [["NA"], ["1", "46"]], [(None, 1), (1, 1), (46, 1)]),
     ("key", [["NA"], pl.Series([1, 46])], [(None, 1), (1, 1), (46, 1)]),
     ("key", [["TRUE"], ["0", "1"]], [(False, 1), (True, 2)]),
-    ("key", [["true", "no"], ["1"]], [("1", 1), ("no", 1), ("true", 1)]),
+    ("key", [["yes", "no"], ["1"]], [(False, 1), (True, 2)]),
+    ("key", [["yes", "1"], ["0"]], [("0", 1), ("1", 1), ("yes", 1)]),
+    ("label", [["yes", "no"], late("0", "1")], [(SAMPLE_ROWS + 23, 0)]),
+    ("score", [["0.7", "0.25"], late("0.7", "70%")], [(SAMPLE_ROWS + 23, 0)]),
+    ("score", [["0.7", "0.25"], late("0.7", "high")], None),
+    ("key", [["a"], pl.Series([EVENING])], [("2026-04-03 23:30:00.000000", 1), ("a", 1)]),
+    ("key", [["a", "0.5"], pl.Series([0.5])], [("0.5", 2), ("a", 1)]),
     ("key", [["a", "7"], pl.Series([7])], [("7", 2), ("a", 1)]),
-    ("key", [["true", "maybe"], pl.Series([True])], None),
+    ("key", [["true", "maybe"], pl.Series([True])], [("maybe", 1), ("true", 2)]),
     ("key", [[str(LONG), str(LONG + 1)], ["0.5"]], None),
     ("key", [pl.Series([LONG, LONG + 1]), pl.Series([0.5])], None),
     ("time", [IN_UTC, IN_TOKYO], [(datetime(2026, 4, 3, tzinfo=UTC), 2)]),
@@ -164,7 +171,7 @@ def test_every_route_agrees(seed):
     role, files = drawn(seed)
     found = by_route(role, files)
     stored = [cells for cells, _ in files if isinstance(cells, pl.Series)]
-    if role == "class" and found["exact"] == "refused" and any(one.dtype.is_integer() for one in stored):
+    if role == "class" and found["exact"] == "refused" and any(not is_text(one.dtype) for one in stored):
         # Only a job knows that the column holds labels. pm.scan warns instead.
         del found["scan"]
     the_one(found)
@@ -207,6 +214,22 @@ def test_a_clash_is_no_reason_to_skip_a_file():
     write("logs/1", ["0.5"], "csv")
     with pytest.raises(ValueError, match="would lose digits"):
         pm.evaluate_files("logs", "binary", **ROLES["key"][1], skip_bad_files=True)
+
+
+@pytest.mark.parametrize("negative", ["no", "0"])
+def test_a_positive_label_may_be_a_word_that_no_file_has_yet(negative):
+    options = {**COUNTED, "y_true": "x", "pos_label": "fraud"}
+    for night, (cell, counts) in enumerate([(negative, (1, 0)), (negative, (2, 0)), ("fraud", (3, 1))]):
+        write(f"logs/{night}", [cell], "csv")
+        tables = [pm.evaluate_files("logs", "binary", **options, state_dir=one).table for one in (None, "states")]
+        tables.append(evaluate(Log(("logs",)), Request("binary", options)).table)
+        assert [table.select("n", "n_positive").row(0) for table in tables] == [counts] * 3
+
+
+def test_a_late_word_among_scores_is_named_by_its_line():
+    write("logs", late("0.7", "high"), "csv")
+    with pytest.raises(ValueError, match=f"line {SAMPLE_ROWS + 22}, column 'x': 'high' is not a number"):
+        pm.evaluate_files("logs", "binary", **ROLES["score"][1])
 
 
 def test_a_condition_sees_the_agreed_type():
