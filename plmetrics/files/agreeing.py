@@ -77,6 +77,8 @@ def condensed(name: str, found: Evidence, options: ReadOptions) -> Evidence:
 
     rest, kept = list(found.values), list[str]()
     whole = effect(rest)
+    # The first few usually do, which saves a search through them all.
+    rest = rest[:4] if effect(rest[:4]) == whole else rest
     while effect(kept) != whole:
         # The last value of the shortest start that will do is needed.
         last = bisect_left(range(len(rest) - 1), True, key=lambda at: effect(rest[: at + 1] + kept) == whole)
