@@ -39,6 +39,7 @@ def transcript(session):
         yield f"$ {line}" + tidy(re.sub(r"(?m)^.*, \d+ s\n", "", printed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text("utf-8"))], ids=lambda p: p.name)
 def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -187,6 +187,7 @@ def test_a_full_disk_loses_nothing(monkeypatch):
     is_right(nightly().table)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_two_at_once_agree():
     write(*range(3, 40), rows=100)
     command = [COMMAND, "binary", "logs", *FLAGS, "--state-dir", "states", "--format", "csv"]
@@ -264,6 +265,7 @@ def threat(tp, fp, fn):
 """
 
 
+@pytest.mark.slow
 def test_the_command_takes_states_workers_and_plugins():
     Path("own.py").write_text(PLUGIN)
     flags = ("binary", "logs", *FLAGS, "--metrics", "threat,roc_auc")
@@ -281,6 +283,7 @@ def test_the_command_takes_states_workers_and_plugins():
     )
 
 
+@pytest.mark.slow
 def test_a_cluster_stays_on_loopback_and_survives_a_killed_worker(monkeypatch):
     psutil = pytest.importorskip("psutil")
     from plmetrics.batch.runner import local_cluster

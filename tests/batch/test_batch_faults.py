@@ -88,6 +88,7 @@ def test_files_may_have_different_enums():
     is_right(nightly().table, pl.concat(map(day, range(3))))
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_cluster_quietly():
     pytest.importorskip("distributed")
     write(*range(3, 60), rows=10)
@@ -122,6 +123,7 @@ def test_a_file_that_vanishes_or_changes_during_a_run_is_a_bad_file(state_dir, e
     is_right(found.table, pl.concat([day(0), day(2)]))
 
 
+@pytest.mark.slow
 def test_a_repeated_task_does_not_read_a_file_that_has_changed():
     pytest.importorskip("distributed")
     with runner.local_cluster(1) as cluster, cluster.get_client() as client:

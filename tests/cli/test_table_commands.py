@@ -222,7 +222,7 @@ def test_an_unknown_option_becomes_a_flag_from_its_annotation_default_and_docstr
 
     seen = []
     monkeypatch.setitem(TABLES, "toy", None)
-    entry.table("toy.toy")(toy)
+    entry.Table("toy.toy")(toy)
     monkeypatch.setattr(pm.Eval, "toy", lambda _, **given: seen.append(given) or pl.LazyFrame({"n": [1]}), False)
     shown = " ".join(call("toy", "--help").stdout.split())
     assert "--depth N How deep to look. Default: 2. --gain linear|exponential" in shown

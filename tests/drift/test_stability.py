@@ -221,6 +221,7 @@ def test_a_key_that_the_frame_cannot_hold_matches_nothing(dtype):
     assert new.eval.stability("x", reference=old, by="g")["n_reference"].to_list() == [0, 2, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saved", [False, True])
 def test_many_columns_keep_their_order(saved):
     random = np.random.default_rng(0)

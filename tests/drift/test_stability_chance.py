@@ -41,6 +41,7 @@ def test_well_filled_bins_agree_with_scipy(table):
     assert found["p_value"].item() == pytest.approx(stats.chi2_contingency(table, correction=False).pvalue, rel=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "n", "n_reference"),
     [

@@ -111,6 +111,7 @@ def close(expected):
     return None if expected is None else pytest.approx(expected, rel=1e-10, abs=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @given(logs(), logs(), OPTIONS, st.sampled_from(["g", None]), st.booleans(), st.sampled_from([None, "w"]))
 def test_tables_follow_the_rules(kind, rows, other, options, by, sliced, weight):
@@ -144,6 +145,7 @@ def test_tables_follow_the_rules(kind, rows, other, options, by, sliced, weight)
         assert set(parts) == {None} if expected is None else sum(parts) == close(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["streaming", "in-memory"])
 @given(logs(), logs(), OPTIONS, st.sampled_from([None, "w"]))
 def test_expression_follows_the_rules(engine, rows, other, options, weight):

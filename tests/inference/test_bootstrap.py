@@ -69,6 +69,7 @@ def weighted(family, method):
     return table(family, log().filter(pl.col("group").is_in(GROUPS)), method, by="group", weight="weight")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "bootstrap"])
 @pytest.mark.parametrize("family", FAMILIES)
 class TestEveryMetric:
@@ -158,6 +159,7 @@ def test_the_bootstrap_is_near_scipys(family, name, statistic):
     assert bounds(found).row(0) == pytest.approx((low, high), abs=0.07 * (high - low))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "bootstrap"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_clusters_of_copies_give_about_the_interval_of_the_single_rows(family, method):

@@ -211,6 +211,7 @@ def in_order(rows):
     return sorted(rows, key=lambda row: [(v is None, v if isinstance(v, str) else round(v or 0, 7)) for v in row])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(80))
 def test_a_generated_query_agrees_with_duckdb_and_scikit_learn(database, seed):
     generator = Generator(seed)

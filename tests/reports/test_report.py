@@ -15,7 +15,7 @@ import plmetrics as pm
 from plmetrics.monitor import charts
 from plmetrics.present import page as pages
 from plmetrics.reports import saving
-from plmetrics.tables.catalogue.entry import TABLES, table
+from plmetrics.tables.catalogue.entry import TABLES, Table
 
 STABLE = 'metric = "stability_index"\nmax = 0.1\ncolumns = ["x"]'
 UNTIMED = 'path = "log.parquet"\ntruth = "y"\nscore = "s"\nby = ["g"]'
@@ -262,7 +262,7 @@ def test_the_command_writes_report_html_and_says_which_task_it_took(tmp_path):
 
 
 def test_a_new_table_with_a_chart_reaches_the_reports_of_its_task(tmp_path, drawn, monkeypatch):
-    @table("diagnostics.score_distribution", tasks=["binary"], chart="score_distribution")
+    @Table("diagnostics.score_distribution", tasks=["binary"], chart="score_distribution")
     def toy_spread(self, y_true, y_score, *, bins=3, strategy="uniform", pos_label=None, weight=None):
         """Scores in three bins."""
 

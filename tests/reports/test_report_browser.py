@@ -31,6 +31,7 @@ def browser():
         yield driver.chromium.launch(executable_path=path, args=FLAGS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "charts"), [("check", 5), ("evaluation", 10)])
 def test_a_report_draws_its_charts_offline_and_keeps_names_as_text(browser, tmp_path, kind, charts):
     log, path = make_log(size=300, drop=0.3, segments=NAMES), tmp_path / "report.html"

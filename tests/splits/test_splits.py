@@ -150,6 +150,7 @@ def test_equal_shares_are_one_split_and_validation_leaves_test_alone():
     assert [name.replace("validation", "train") for name in three] == base != three
 
 
+@pytest.mark.slow
 @engines
 @given(st.lists(st.sampled_from("aaabbc"), min_size=5, max_size=60), st.integers(2, 5), st.booleans())
 def test_stratified_sizes(engine, y, k, with_id):

@@ -120,6 +120,7 @@ def test_values_near_a_billion_keep_their_variance(weight):
     assert found.select("target_std", "r2", "pearson").row(0) == pytest.approx(expected, rel=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cells", [2, 5, 40])
 @pytest.mark.parametrize("weight", [None, "weight"])
 def test_bounds_hold_on_a_grid_that_is_far_too_coarse(cells, weight, monkeypatch):
@@ -161,6 +162,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_auc_bounds_are_under_a_thousandth_apart_in_any_order(shape):
     rng = np.random.default_rng(1)

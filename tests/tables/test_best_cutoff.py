@@ -80,6 +80,7 @@ def some(bounds):
     return names.flatmap(lambda chosen: st.fixed_dictionaries({name: bounds[name] for name in chosen}))
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(
     rows=st.lists(ROW, min_size=4, max_size=40),

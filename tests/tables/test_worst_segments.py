@@ -82,6 +82,7 @@ def test_a_large_worse_segment_outranks_small_unlucky_ones(metric):
     assert found.sort("value", descending=metric == "log_loss", nulls_last=True)["n"][0] == 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["roc_auc", "accuracy", "log_loss"])
 def test_healthy_data_is_rarely_flagged(metric):
     sizes, runs = [300, 100, 50, 25, 12, 12, 12, 5], 200
