@@ -69,11 +69,11 @@ class Job:
         return _labels(self.log, self.label_stamps)
 
     def fitted(self, frame: pl.LazyFrame, place: str) -> tuple[Specification, pl.LazyFrame]:
-        """The specification with its labels in the types of a file, and the rows and columns that it needs."""
+        """The specification with its labels in the types of a file, and its rows."""
         rows = self.log.rows(frame, self.labels(), place)
         request = Request(self.specification.table, self.specification.arguments())
         specification, _ = Specification.of(rows, request.table, (), request.fitted(rows.collect_schema()), exact=False)
-        return specification, needed(specification, rows)
+        return specification, rows
 
 
 def label_stamps(log: Log) -> tuple[tuple[str, Stamp], ...]:
@@ -181,7 +181,7 @@ def attempt(task: Callable[..., object], job: Job, source: Source, known: Stamp,
 def check(job: Job, source: Source) -> None:
     """Raise, before any work, what no column type can cure. Whatever else is wrong shows once the types are agreed."""
     try:
-        job.fitted(_opened(job.log, source, stamp(source.path)).guess(), title(source.path))
+        needed(*job.fitted(_opened(job.log, source, stamp(source.path)).guess(), title(source.path)))
     except (ValueError, TypeError, *READ_FAILURES) as error:
         if isinstance(error, CannotMerge | UnknownColumnError):
             raise
