@@ -18,8 +18,10 @@ else:
         if name == "__all__" or name in public:
             return globals().setdefault(name, getattr(api, name, public))
         from plmetrics.core.registry import suggestion
+        from plmetrics.tables.catalogue import TABLES
 
-        raise AttributeError(f"plmetrics has no {name!r}. {suggestion(name, public)}")
+        tables = [f"Did you mean df.eval.{one.name}?" for one in TABLES.values() if name in (one.name, *one.known_as)]
+        raise AttributeError(f"plmetrics has no {name!r}. {tables[0] if tables else suggestion(name, public)}")
 
     def __dir__() -> list[str]:
         return [*__getattr__("__all__"), "__version__"]

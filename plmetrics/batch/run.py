@@ -138,7 +138,7 @@ def evaluate_files(
             f"{opt('on')} and {opt('unlabelled')} describe late labels.", f"Name their file in {opt('label_file')}."
         )
     log = Log(_paths(source), ReadOptions(**read_options or {}), where=where, labels=labels)
-    return run(log, request, how, progress or (lambda _: None))
+    return run(log, request.beside(labels), how, progress or (lambda _: None))
 
 
 def _paths(source: Location | Sequence[Location]) -> tuple[str, ...]:

@@ -142,7 +142,7 @@ def _with_notes(plan: pl.LazyFrame, rows: pl.LazyFrame, log: Log, request: Reque
             log.require_rows(rows)
         return table, []
     inputs, truth, positive = request.inputs(), request.options.get("y_true"), request.options.get("pos_label")
-    facts, notes = {}, []
+    facts, notes = {}, [f"{truth!r} is both the truth and a prediction of it."] * request.predicts_itself()
     if "n_missing" not in plan.collect_schema():
         incomplete = pl.any_horizontal(named(name).is_null() for name in inputs)
         facts["counts"] = rows.select(n=(~incomplete).sum(), n_missing=incomplete.sum())

@@ -119,6 +119,7 @@ def report(
     given |= {"y_true": truth, "y_score": parsing.items(score), "y_pred": pred, "pos_label": pos_label}
     given |= {"threshold": parsing.threshold(threshold), "lower_is_positive": lower_is_positive or None}
     labels = parsing.late_labels(late, Request(task if task in ANY_TASK else "binary", given))
+    given |= {"y_true": labels.column} if labels else {}
     with printing.progress():
         notes = write_report(parsing.log(files, reading, labels=labels, **vars(rows)), output, given, task, ci, title)
     printing.tell([*notes, f"Wrote {output}."])

@@ -165,6 +165,7 @@ class TableCommand:
             extra(job, **{name: given.pop(name) for name in _keywords(extra)})
         request = Request(job.table, _options(TABLES[job.table], given) | job.options)
         log = parsing.log(files, reading, labels=parsing.late_labels(late, request), **vars(rows))
+        request = request.beside(log.labels)
         printing.deliver(
             partial(evaluation.evaluate, log, request, how, fold=job.fold, against=job.against, period=job.period),
             output,

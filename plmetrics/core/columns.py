@@ -62,9 +62,16 @@ def one_by_one(inputs: Mapping[str, object]) -> dict[str, object]:
     return flat
 
 
+def is_vector(dtype: pl.DataType) -> bool:
+    """Whether this is how Spark ML saves a vector."""
+    return isinstance(dtype, pl.Struct) and list(dtype.to_schema()) == ["type", "size", "indices", "values"]
+
+
 def present(column: Column) -> pl.Expr:
     """Whether a row has a value. A row of class scores needs them all."""
     expr, dtype = column.expr, column.dtype
+    if is_vector(dtype):
+        return present(Column(expr.struct.field("values"), pl.List(pl.Float64), column.title))
     if isinstance(dtype, pl.Struct):
         return pl.all_horizontal(expr.is_not_null(), *(expr.struct.field(f.name).is_not_null() for f in dtype.fields))
     if isinstance(dtype, pl.List):

@@ -165,7 +165,8 @@ class Grouped:
             elif None in passes and (not self.keys or len(plain) <= 2):
                 passes[None] |= passes.pop("streams")
         gathered = reduce(self.beside, (self._pass(rows, part) for part in passes.values()))
-        return self.completed(checked(gathered, ledger), ledger)
+        gathered = checked(gathered, ledger)
+        return self.completed(gathered.filter(ledger.doubts) if ledger.doubts else gathered, ledger)
 
     def completed(self, gathered: pl.LazyFrame, ledger: Ledger) -> pl.LazyFrame:
         """Gathered terms in key order, with the ledger's checks and derived columns."""

@@ -178,9 +178,9 @@ def refuse_unlisted(
     option: str = "labels",
     roles: Sequence[str] = _PAIR,
     *,
-    implied: bool = False,
+    implied: str = "",
 ) -> None:
-    """Rows of a class that is not listed are never dropped in silence."""
+    """Rows of a class that is not listed are never dropped in silence. `implied` is the cure for guessed labels."""
     for role, column in zip(roles, alike(sample, labels, roles), strict=True):
         known = column.expr.is_in(label_series(labels, column.dtype).implode())
         cause, cure = (
@@ -189,5 +189,5 @@ def refuse_unlisted(
         )
         if implied:
             cause = f"has a label other than {list(labels)[:12]!r}, which the scores were taken to be for"
-            cure = f"List their classes in order with {opt('labels')}."
+            cure = implied
         sample.refuse(role, ~known, cause, cure)

@@ -32,6 +32,9 @@ class Ledger:
         self.constants: dict[str, pl.Expr] = {}
         self.checks: list[pl.Expr] = []
         """Filters of the gathered terms that raise for what only all the groups together can show."""
+        self.doubts: list[pl.Expr] = []
+        """The same for input that only looks wrong. They read the `unsaved` terms, so a state does without them."""
+        self.unsaved: set[str] = set()
         self.values: dict[str, pl.Expr] = {}
         """Each metric's formula, by its column."""
         self.askers: dict[str, list[tuple[str, str]]] = {}

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher, get_close_matches
 from functools import cached_property, partial
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, overload
 
@@ -74,7 +76,7 @@ class Call:
             value = self.evaluate(columns, ledger)
             return bind(
                 {name: term.in_any_context() for name, term in ledger.terms.items()},
-                pl.when(ledger.sound()).then(value),
+                pl.when(ledger.sound(), *ledger.doubts).then(value),
             )
 
         return self._typed(build)
@@ -130,6 +132,8 @@ class Definition:
     """The interval that a numeric input must lie in, such as `"(0, inf)"`, where its family would take more."""
     family_domain: Mapping[str, str] = field(default_factory=dict)
     """The same for all its family, which checks that itself."""
+    known_as: tuple[str, ...] = ()
+    """Its other names in scikit-learn and the field, without any `_score`. An error points from them to this one."""
     reads: tuple[str, ...] = ()
     """The parameters of a user's formula, in order."""
 
@@ -187,12 +191,25 @@ def lookup(name: str) -> Definition:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    if name.casefold().replace("_", "") in ("prauc", "aucpr", "auprc", "aupr"):
-        return (
-            "Use 'average_precision', the area under the precision-recall curve in steps. There is also "
-            "'pr_auc_trapezoid', but it flatters a constant scorer."
-        )
-    return nearest(name, known)
+    """The metric that goes by this name elsewhere, or that it misspells. One that merely sounds alike would mislead."""
+    names = list(known)
+    found = re.fullmatch(r"(?:neg_)?(.*?)(?:_score)?(?:_(ovr|ovo))?(?:_(macro|micro|weighted))?", name.casefold(), re.S)
+    assert found
+    ours = {other: one.name for one in BUILT_IN.values() for other in one.known_as if one.name in names}
+    ours |= {one.casefold(): one for one in names}
+    if close := [one for one in get_close_matches(found[1], ours, cutoff=0.6) if _misspells(found[1], one)]:
+        pairs = ("multi_class", found[2]), ("average", found[3])
+        settings = " and ".join(f"{option}={value!r}" for option, value in pairs if value)
+        return f"Did you mean {ours[close[0]]!r}{settings and ', with '}{settings}?"
+    return nearest("", names)
+
+
+def _misspells(name: str, other: str) -> bool:
+    def alike(a: str, b: str) -> float:
+        return SequenceMatcher(None, a, b).ratio() * (abs(len(a) - len(b)) < 2)
+
+    words = name.split("_"), other.split("_")
+    return alike(*map("".join, words)) > 0.94 or (len(words[0]) == len(words[1]) and min(map(alike, *words)) > 0.65)
 
 
 def register(definition: Definition) -> Callable[..., pl.Expr]:
@@ -213,14 +230,14 @@ def define(task: Task, direction: Direction, bounds: Bounds) -> Callable[[Callab
 
 
 def declared(**facts: Any) -> Callable[[Callable[P, pl.Expr]], Callable[P, pl.Expr]]:
-    """Set further fields of a metric's `Definition`: `interval`, `two_class_bounds`, `grows` or `domain`."""
+    """Set further fields of a metric's `Definition`, such as `interval`, `grows`, `domain` or `known_as`."""
     return lambda metric: register(replace(REGISTRY[metric.__name__], **facts))
 
 
 def alias(metric: Callable[P, pl.Expr], name: str) -> Callable[P, pl.Expr]:
     """Register a second name, which is also the name of its output."""
     original = REGISTRY[metric.__name__]
-    return register(replace(original, name=name, doc=f"Another name for `{original.name}`."))
+    return register(replace(original, name=name, known_as=(), doc=f"Another name for `{original.name}`."))
 
 
 class Family(Generic[P]):

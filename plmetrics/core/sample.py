@@ -13,8 +13,8 @@ from plmetrics.core import options
 from plmetrics.core.columns import Column, present
 from plmetrics.core.errors import FILTER, WrongType, phrase
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.plan import ratio
-from plmetrics.core.terms import Comoment, Extreme, Rows, Sum, Term
+from plmetrics.core.plan import raise_if, ratio
+from plmetrics.core.terms import Comoment, Extreme, Rows, Seen, Sum, Term
 
 NAN_CURE = phrase("nan", "Use fill_nan(None) to") + " leave those rows out."
 NOT_LOGITS = "Pass probabilities, not logits or percentages."
@@ -71,6 +71,15 @@ class Sample:
     def refuse(self, role: str, bad: pl.Expr, cause: str, cure: str) -> None:
         """Raise when the plan runs, if a row that is used is `bad`."""
         self.ledger.refuse(self.rows.used & bad, f"{self.metric}: {self.columns[role].title} {cause}.", cure)
+
+    def seen(self, name: str, condition: pl.Expr) -> pl.Expr:
+        """Whether any row of the group meets the condition, for a `doubt`."""
+        self.ledger.unsaved.add(key := self.ledger.key(Seen(self.rows.among(condition.fill_null(False)), name=name)))
+        return self.ledger.refer(key)
+
+    def doubt(self, role: str, bad: pl.Expr, cause: str, cure: str) -> None:
+        """Raise if the gathered terms are `bad`."""
+        self.ledger.doubts.append(raise_if(bad, f"{self.metric}: {self.columns[role].title} {cause}.", cure))
 
     def numeric(self, role: str) -> Column:
         """The input as a native integer or float, with its values unchecked."""

@@ -28,6 +28,8 @@ class LateLabels:
     unlabelled: Literal["negative", "missing"] | None = None
     task: str = "binary"
     pos_label: Label | None = None
+    apart: bool = False
+    """Whether the log has predictions under the name of the truth, which the labels must then not replace."""
 
     def __post_init__(self) -> None:
         if self.unlabelled is not None:
@@ -38,6 +40,11 @@ class LateLabels:
             )
         if self.unlabelled == "negative" and self.task != "binary":
             raise no_negatives(self.task)
+
+    @property
+    def column(self) -> str:
+        """Where the joined rows have their truth."""
+        return f"{self.truth} (labels)" if self.apart else self.truth
 
     @property
     def place(self) -> str:
@@ -141,14 +148,14 @@ class LabelTable:
             self.rows.lazy(), left_on=left, right_on=right, how="left", coalesce=False, build_side="force_right"
         )
         schema, dtype, label = log.collect_schema(), self.rows.schema[_LABEL], pl.col(_LABEL)
-        column = spelled(self.spec.truth, schema)
+        column = spelled(self.spec.column, schema)
         if column is not None and schema[column] != pl.Null:
             label, dtype = self._beside_earlier(log, column, place)
         if self.spec.unlabelled == "negative":
             label = label.cast(pl.String) if is_text(dtype) else label
             # A listed id with an empty label is a case still open, not a negative.
             label = pl.when(pl.col(_LISTED).is_null() & label.is_null()).then(self._negative(dtype)).otherwise(label)
-        return rows.with_columns(label.alias(column or self.spec.truth)).drop(*self.ids, _LABEL, _LISTED)
+        return rows.with_columns(label.alias(column or self.spec.column)).drop(*self.ids, _LABEL, _LISTED)
 
     def _beside_earlier(self, log: pl.LazyFrame, column: str, place: str) -> tuple[pl.Expr, pl.DataType]:
         earlier, kind = named(column), log.collect_schema()[column]

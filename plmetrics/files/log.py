@@ -74,7 +74,8 @@ class Log:
         if (labels := self.labels) is None:
             return None
         # The label file comes from another system, so the log's layout says nothing of its own.
-        reading = ReadOptions(text=self.reading.text, numbers=self.reading.numbers, decimal=self.reading.decimal)
+        numbers = (labels.truth,) * (labels.column in self.reading.numbers) if labels.apart else self.reading.numbers
+        reading = ReadOptions(text=self.reading.text, numbers=numbers, decimal=self.reading.decimal)
         opened = Opened(find(labels.source), reading, {folded(labels.truth): None})
         table = opened.run(lambda frame: LabelTable(labels, frame))
         table.notes += opened.notes

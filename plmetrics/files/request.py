@@ -14,6 +14,7 @@ from plmetrics.core.spec import Metric
 from plmetrics.files.late_labels import LateLabels
 from plmetrics.files.log import Log
 from plmetrics.files.names import label_in
+from plmetrics.files.options import folded
 from plmetrics.tables.catalogue.entry import TABLES, Table, names_in
 
 _AMOUNTS = ("weight", "threshold", "tp", "fp", "fn", "tn")
@@ -76,7 +77,18 @@ class Request:
             tasks = ("regression",)
         elif "multiclass" in tasks and (given.get("average") or len(given.get("labels") or ()) > 2):
             tasks = ("multiclass",)
-        return LateLabels(source, on, given["y_true"], unlabelled, tasks[0], given.get("pos_label"))
+        return LateLabels(
+            source, on, given["y_true"], unlabelled, tasks[0], given.get("pos_label"), self.predicts_itself()
+        )
+
+    def predicts_itself(self) -> bool:
+        """Whether a model's column has the name of the truth."""
+        outputs = [*self.entry.named(self.options, "prediction"), *names_in(self.options.get("y_score"))]
+        return "y_true" in self.options and folded(self.options["y_true"]) in map(folded, outputs)
+
+    def beside(self, labels: LateLabels | None) -> Request:
+        """The request, with the truth where these labels put it."""
+        return self if labels is None else Request(self.table, {**self.options, "y_true": labels.column})
 
     def fitted(self, schema: pl.Schema) -> dict[str, Any]:
         """The options, with typed labels in the dtype of the truth column."""

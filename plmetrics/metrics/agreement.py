@@ -66,7 +66,7 @@ def accuracy(p: Predictions) -> pl.Expr:
     return ratio(p.right, p.right + p.wrong)
 
 
-@declared(interval="mcnemar")
+@declared(interval="mcnemar", known_as=("zero_one_loss", "hamming_loss"))
 @agreement("lower", UNIT)
 def error_rate(p: Predictions) -> pl.Expr:
     """The share of rows that are predicted wrongly: 1 − accuracy.
@@ -104,6 +104,7 @@ def _beyond_chance(c: Counts) -> pl.Expr:
     return c.tp * c.tn - c.fp * c.fn
 
 
+@declared(known_as=("matthews_corrcoef", "matthews"))
 @agreement("higher", SIGNED_UNIT)
 def mcc(p: Predictions) -> pl.Expr:
     """Matthews' correlation: (TP·TN − FP·FN) / √((TP+FP)(TP+FN)(TN+FP)(TN+FN)), or Gorodkin's for K classes.
@@ -121,6 +122,7 @@ def mcc(p: Predictions) -> pl.Expr:
     return ratio(_sum_of_products(p, _beyond_chance), (actual * predicted).sqrt()).clip(-1.0, 1.0)
 
 
+@declared(known_as=("kappa",))
 @agreement("higher", SIGNED_UNIT, checks={"penalty": partial(options.one_of, allowed=(None, "linear", "quadratic"))})
 def cohen_kappa(p: Predictions, *, penalty: Literal["linear", "quadratic"] | None = None) -> pl.Expr:
     """(observed − expected agreement) / (1 − expected). Null if both columns hold one and the same label.

@@ -13,7 +13,7 @@ from plmetrics.core.callback import Tabulated, as_lists, weights
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.labels import label_column
 from plmetrics.core.plan import bound, ratio
-from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family
+from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, declared
 from plmetrics.core.sample import Sample
 from plmetrics.kernels.classes import cross_tabulate
 from plmetrics.kernels.groups import Groups
@@ -99,6 +99,7 @@ def _shared_information(c: Cells, beta: float) -> pl.Expr:
     return ratio((1 + beta) * mutual, -c.mean(c.row.log() + beta * c.column.log())).clip(0.0, 1.0)
 
 
+@declared(known_as=("nmi",))
 @clustering("higher", UNIT)
 def normalized_mutual_info(c: Cells) -> pl.Expr:
     """Mutual information over the arithmetic mean of the two entropies. Null if both sides have one cluster.

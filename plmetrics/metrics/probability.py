@@ -103,6 +103,7 @@ def _probability(
 probability = Family("probability", _probability, y_score="[0, 1]")
 
 
+@declared(known_as=("cross_entropy",))
 @probability("lower", NON_NEGATIVE, checks={"eps": partial(options.number, low=0, high=0.5)})
 def log_loss(f: Forecast, *, eps: float = 2**-52) -> pl.Expr:
     """The mean of −ln(the probability given to what happened), kept within `eps` of 0 and 1.
@@ -116,7 +117,7 @@ def log_loss(f: Forecast, *, eps: float = 2**-52) -> pl.Expr:
     return f.sample.mean("loss", -f.of_actual.clip(float(eps), 1.0 - eps).log())
 
 
-@declared(two_class_bounds=UNIT)
+@declared(two_class_bounds=UNIT, known_as=("brier_score_loss",))
 @probability("lower", (0.0, 2.0))
 def brier(f: Forecast) -> pl.Expr:
     """The mean of (probability − outcome)², which is at most 1. For K classes it is summed over them, up to 2.

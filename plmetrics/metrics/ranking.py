@@ -98,7 +98,7 @@ def _area(c: Steps) -> Any:
     return _share(c, c.sum(c.gain * beaten), c.positives * c.negatives)
 
 
-@declared(interval="delong")
+@declared(interval="delong", known_as=("auroc", "auc_roc"))
 @ranking("higher", UNIT)
 def roc_auc(c: Steps) -> Any:
     """The area under the ROC curve: the chance that a positive outscores a negative, ties counting half.
@@ -128,6 +128,7 @@ def gini(c: Steps) -> Any:
     return 2 * _area(c) - 1
 
 
+@declared(known_as=("pr_auc", "auc_pr", "auprc", "aupr"))
 @ranking("higher", UNIT)
 def average_precision(c: Steps) -> Any:
     """The area under the precision-recall curve, in steps: Σ (gain in recall) × precision.

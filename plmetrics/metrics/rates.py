@@ -10,7 +10,7 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.labels import Label
-from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, alias
+from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, alias, declared
 from plmetrics.metrics.base.averages import Average, Rate, averaged, check_average
 from plmetrics.metrics.base.class_counts import Counts
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
@@ -57,6 +57,7 @@ def _rate(
 rate = Family("classification", _rate)
 
 
+@declared(known_as=("ppv",))
 @rate("higher", UNIT)
 def precision(c: Counts) -> pl.Expr:
     """TP / (TP + FP): the share of predicted positives that are right. Null if none is predicted.
@@ -70,6 +71,7 @@ def precision(c: Counts) -> pl.Expr:
     return c.tp / (c.tp + c.fp)
 
 
+@declared(known_as=("sensitivity",))
 @rate("higher", UNIT)
 def recall(c: Counts) -> pl.Expr:
     """TP / (TP + FN): the share of actual positives that are found. Null if there are none.

@@ -42,6 +42,7 @@ def _relative(e: Errors, size: pl.Expr) -> pl.Expr:
     return pl.when(e.absolute == 0).then(0.0).otherwise(e.absolute / size)
 
 
+@declared(known_as=("mean_squared_error",))
 @regression("lower", NON_NEGATIVE)
 def mse(e: Errors) -> pl.Expr:
     """Mean squared error: Σe² / N.
@@ -55,6 +56,7 @@ def mse(e: Errors) -> pl.Expr:
     return e.mean("squared_error", e.residual**2)
 
 
+@declared(known_as=("root_mean_squared_error",))
 @regression("lower", NON_NEGATIVE)
 def rmse(e: Errors) -> pl.Expr:
     """Root mean squared error: √(Σe² / N).
@@ -68,6 +70,7 @@ def rmse(e: Errors) -> pl.Expr:
     return e.mean("squared_error", e.residual**2).sqrt()
 
 
+@declared(known_as=("mean_absolute_error",))
 @regression("lower", NON_NEGATIVE)
 def mae(e: Errors) -> pl.Expr:
     """Mean absolute error: Σ|e| / N.
@@ -162,6 +165,7 @@ def bias(e: Errors) -> pl.Expr:
     return e.mean("overshoot", -e.residual)
 
 
+@declared(known_as=("mean_absolute_percentage_error",))
 @regression("lower", NON_NEGATIVE)
 def mape(e: Errors) -> pl.Expr:
     """The mean of |e| / |observed|, as a fraction. A zero target gives inf, or 0 if it is hit exactly.
@@ -201,6 +205,7 @@ def wape(e: Errors) -> pl.Expr:
     return ratio(e.sum("absolute_error", e.absolute), e.sum("absolute_observed", e.observed.abs()))
 
 
+@declared(known_as=("mean_pinball_loss",))
 @regression("lower", NON_NEGATIVE, checks={"quantile": options.share})
 def pinball(e: Errors, *, quantile: float = 0.5) -> pl.Expr:
     """Quantile loss: the mean of q·e where the model undershoots, and of (q − 1)·e where it overshoots.
@@ -215,6 +220,7 @@ def pinball(e: Errors, *, quantile: float = 0.5) -> pl.Expr:
     return e.mean("loss", miss * pl.when(miss >= 0).then(quantile).otherwise(quantile - 1))
 
 
+@declared(known_as=("r_squared",))
 @regression("higher", (-math.inf, 1.0))
 def r2(e: Errors) -> pl.Expr:
     """1 − Σe² / Σ(observed − its mean)². Null for a constant target.

@@ -22,6 +22,7 @@ from plmetrics.monitor.wording import toml
 from plmetrics.tables.catalogue import Task
 
 from plmetrics.monitor import performance, drift  # isort: skip  # noqa: F401  (their kinds, in the report's order)
+from dataclasses import replace
 
 VERSION = 1
 MAX_BYTES = 1 << 20
@@ -112,11 +113,15 @@ def _monitor(document: dict[str, Any], file: Path) -> tuple[Monitor, list[Rule]]
         raise WrongValue(
             f"it has {len(listed) or 'no'} rules, and needs 1 to {MAX_RULES:,}.", "Start each with [[rule]]."
         )
+    log = _log(data, paths, model, file)
+    if log.labels is None and model.request().predicts_itself():
+        raise WrongValue("[data]: the truth is the model's own column, which is never wrong.", "Name another.")
+    model = replace(model, options=model.request().beside(log.labels).options)
     sections = [_section("[[rule]]", one, f"rule {i}") for i, one in enumerate(listed, 1)]
     rules = [rule for section in sections for rule in _rules(section, model)]
     monitor = Monitor(
         top.get("title", str, default=file.stem),
-        _log(data, paths, model, file),
+        log,
         model,
         data.names("by"),
         data.get("time", str),

@@ -113,7 +113,7 @@ def _layouts(need: Ledger | Sums, table: str, given: Mapping[str, Any]) -> list[
 def _asked(ledger: Ledger, table: str, given: Mapping[str, Any]) -> Iterator[_Asked]:
     owned: dict[str, dict[str, str]] = defaultdict(dict)
     for key, askers in ledger.askers.items():
-        for owner, name in askers if ledger.terms.get(key) is not ledger.fault else ():
+        for owner, name in askers if ledger.terms.get(key) is not ledger.fault and key not in ledger.unsaved else ():
             owned[owner][name] = key
 
     def of(owner: str, names: Iterable[str]) -> Iterator[_Asked]:

@@ -61,7 +61,7 @@ def passes(ledger: Ledger) -> list[dict[str, Term]]:
     found: dict[Hashable, dict[str, Term]] = {identity({}): {}}
     ranked = _rankings(ledger)
     for key, term in ledger.terms.items():
-        if key not in ranked and term is not ledger.fault:
+        if key not in ranked and key not in ledger.unsaved and term is not ledger.fault:
             found.setdefault(identity(term.keys or {}), {})[key] = term
     return list(found.values())
 

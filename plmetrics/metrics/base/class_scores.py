@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from plmetrics.core.columns import Column
+from plmetrics.core.columns import Column, is_vector
 from plmetrics.core.errors import WrongType, WrongValue, arg, opt, tab
 from plmetrics.core.labels import (
     Default,
@@ -21,10 +21,12 @@ from plmetrics.core.labels import (
     refuse_unlisted,
 )
 from plmetrics.core.sample import NAN_CURE, Sample
+from plmetrics.metrics.base import class_names
 
 MAX_CLASSES = 50_000
 # A guard for each column can name it, but their cost grows with the square of the columns.
 _NAMED_IN_GUARDS = 16
+_SEVERAL = f"List their classes in order with {opt('labels')}, or for several models, use {tab('compare')}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ class Scoring:
                 c if isinstance(c, str) else c.meta.output_name(raise_if_undetermined=False) or "" for c in y_score
             )
             names = names if len(set(names)) == len(names) else None
-            _check_order(names, checked)
+            class_names.check_order(names, checked)
         elif (
             isinstance(y_score, pl.Expr) and y_score.meta.is_column_selection() and len(y_score.meta.root_names()) != 1
         ):
@@ -96,16 +98,19 @@ class Scoring:
         try:
             scores, names, count = self._columns(sample) if whole is None else self._nested(sample, whole)
             _check_count(count, self.labels)
-            labels = self.labels or _default_labels(sample, names, count)
-        except ValueError as error:
-            raise WrongValue(f"{sample.metric}: {error}") from None
+            labels, by_place = (self.labels, False) if self.labels else _default_labels(sample, names, count)
+        except WrongValue as error:
+            raise error.within(sample.metric) from None
         if "y_true" not in sample.columns:
             return ClassScores(pl.Series(labels), pl.lit(None), scores, "y_score")
-        refuse_unlisted(sample, labels, roles=("y_true",), implied=self.labels is None)
+        refuse_unlisted(sample, labels, roles=("y_true",), implied="" if self.labels else _SEVERAL)
         (actual,) = alike(sample, labels, ("y_true",))
         levels = label_series(labels, actual.dtype)
         position = actual.expr.replace_strict(levels, range(count), default=0, return_dtype=pl.Int64)
-        return ClassScores(levels, position, scores, "y_score[0]" if whole is None else "y_score")
+        classes = ClassScores(levels, position, scores, "y_score[0]" if whole is None else "y_score")
+        if by_place and whole is None:
+            _refuse_models(sample, classes)
+        return classes
 
     def _columns(self, sample: Sample) -> tuple[pl.Expr, tuple[str, ...] | None, int]:
         roles = [role for role in sample.columns if role.startswith("y_score[")]
@@ -118,12 +123,16 @@ class Scoring:
     def _nested(self, sample: Sample, whole: Column) -> tuple[pl.Expr, tuple[str, ...] | None, int]:
         """The column as an Array, with the names of a Struct's fields and the number of classes."""
         dtype, scores, names = whole.dtype, whole.expr, None
+        if is_vector(dtype):
+            cause, cure = "has a sparse vector", "Save it dense, as with Spark's vector_to_array."
+            sample.refuse("y_score", scores.struct.field("type") == 0, cause, cure)
+            dtype, scores = pl.List(pl.Float64), scores.struct.field("values")
         if isinstance(dtype, pl.Struct):
             names, inner = tuple(dtype.to_schema()), list(dtype.to_schema().values())
-            fields = {_as_label(name, self.labels): name for name in names}
+            fields = dict(zip(class_names.spelt(names, self.labels), names, strict=True)) if self.labels else {}
             if self.labels and len(names) == len(self.labels) and fields.keys() == set(self.labels):
                 names = tuple(fields[label] for label in self.labels)
-            _check_order(names, self.labels)
+            class_names.check_order(names, self.labels)
             scores, count = pl.concat_arr(scores.struct.field(name) for name in names), len(names)
         elif isinstance(dtype, pl.Array):
             inner, count = [dtype.inner], dtype.size
@@ -161,37 +170,27 @@ def _check_count(count: int, labels: Sequence[Label] | None) -> None:
         )
 
 
-def _as_label(name: str, labels: Sequence[Label] | None) -> Label:
-    """The label that a column's name spells: "1", "1.0" and "true" all spell 1, unless labels are text."""
-    if labels and isinstance(labels[0], str):
-        return name
-    if whole := re.fullmatch(r"(-?[0-9]+)(\.0*)?", name):
-        return int(whole[1])
-    return {"true": 1, "false": 0}.get(name.lower(), name)
-
-
-def _check_order(names: Sequence[str] | None, labels: Sequence[Label] | None) -> None:
-    """A score that is named after one class must not stand in the place of another."""
-    if not names or not labels:
-        return
-    spelt, listed = [_as_label(name, labels) for name in names], set(labels)
-    merely_numbered = spelt == list(range(len(names))) and set(spelt) != listed
-    if not merely_numbered and any(own != label and own in listed for own, label in zip(spelt, labels, strict=False)):
-        raise WrongValue(
-            f"the scores {list(names)[:12]!r} are in another order than {opt('labels', list(labels)[:12])}.",
-            "List both in the same order.",
-        )
-
-
-def _default_labels(sample: Sample, names: Sequence[str] | None, count: int) -> Sequence[Label]:
-    """The labels that the scores' names spell or, for integer labels, else their positions."""
+def _default_labels(sample: Sample, names: Sequence[str] | None, count: int) -> tuple[Sequence[Label], bool]:
+    """The labels that the scores' names spell or, for integer labels, else their positions, and whether it is those."""
     if "y_true" not in sample.columns:
-        return names or range(count)
+        return names or range(count), False
     if not is_text(sample.columns["y_true"].dtype):
-        spelt = [_as_label(name, None) for name in names or [""]]
-        return range(count) if any(isinstance(label, str) for label in spelt) else check_labels(spelt, "y_score") or ()
+        return (class_names.numbered(names) if names else None) or (range(count), True)
     if names is None:
         raise WrongValue(
             "the scores do not say which class each is for.", f"List the classes in order with {opt('labels')}."
         )
-    return check_labels(names, "y_score") or ()
+    return class_names.worded(names), False
+
+
+def _refuse_models(sample: Sample, classes: ClassScores) -> None:
+    """Columns that are not named after classes, and do not add up to 1, are more likely several models' scores."""
+    scores = classes.scores.cast(pl.Array(pl.Float64, classes.count))
+    apart = (scores.arr.sum() - 1).abs().replace(math.nan, 0.0) > 0.02
+    cause = "and the other columns do not add up to 1, so they may be the scores of several models, not of classes"
+    if classes.count == 2:
+        sample.refuse(classes.role, apart, cause, _SEVERAL)
+        return
+    beyond = (classes.position > 1) | (scores.arr.min() < 0) | (scores.arr.max() > 1)
+    doubt = sample.seen("apart", apart).any() & ~sample.seen("beyond", beyond).any()
+    sample.doubt(classes.role, doubt, cause, _SEVERAL)

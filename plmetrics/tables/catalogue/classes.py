@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 class Classes(Rows[Frame]):
     @Table(
         "per_class.per_class",
+        known_as=["classification_report", "precision_recall_fscore_support"],
         tasks=["multiclass"],
         merges=True,
         chart="overview",

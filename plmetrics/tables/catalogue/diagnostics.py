@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class Diagnostics(Rows[Frame]):
     @Table(
         "diagnostics.calibration",
+        known_as=["calibration_curve"],
         tasks=["binary"],
         chart="calibration",
         index=["bin"],

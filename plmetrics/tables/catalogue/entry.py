@@ -67,6 +67,8 @@ class Table:
     """The columns that tell a group's rows apart."""
     columns: Sequence[str] = ()
     """The columns that its chart reads, and knows it by."""
+    known_as: Sequence[str] = ()
+    """Its names in scikit-learn."""
     example: str = ""
     """The flags of its command's example, beyond `--truth` and the model's column."""
     report: Sequence[Shown] = (Shown(),)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Thresholds(Rows[Frame]):
     @Table(
         "cutoffs.cutoffs",
+        known_as=["det_curve", "confusion_matrix_at_thresholds"],
         tasks=["binary"],
         merges=True,
         chart="cutoffs",
@@ -117,6 +118,7 @@ class Thresholds(Rows[Frame]):
 
     @Table(
         "cutoffs.pr_curve",
+        known_as=["precision_recall_curve"],
         tasks=["binary"],
         chart="pr",
         index=["threshold"],
