@@ -57,7 +57,10 @@ def _refuse_labels(sample: Sample, role: str, other: str) -> None:
     (low0, high0), (low1, high1) = (
         [sample.read(Extreme(rows, value, largest, name="end")) for largest in (False, True)] for rows in sides
     )
-    labels = ~sample.seen("other", ~label.is_in([0.0, 1.0])) & (sample.count("n") > 2) & (low0 + low1).is_not_null()
+    labels = ~sample.seen("other", ~label.is_in([0.0, 1.0])) & (low0 + low1).is_not_null()
     mixed = (high0 > low1) & (high1 > low0) if dtype.is_integer() else pl.lit(False)
     unstarted = ~sample.seen("start", (label == 0) & value.is_in([0.0, 1.0])) if role == "x" else pl.lit(False)
+    # A few points of a table of floats may lie on 0 and 1 by chance, unless the others look like probabilities.
+    chances = dtype.is_integer() | ~sample.seen("beyond", ~value.is_between(0, 1))
+    labels &= sample.count("n") > pl.when(chances).then(2).otherwise(100)
     sample.doubt(role, labels & (mixed | unstarted), "holds labels, not the points of a curve", _CURE)
