@@ -12,7 +12,7 @@ from plmetrics.batch.runner import Handle, Progress, Runner
 from plmetrics.batch.tasks import Job, Stamp
 from plmetrics.core.errors import marked, opt
 from plmetrics.files.agreeing import Evidence, Reading, agree
-from plmetrics.files.finding import Source, is_url
+from plmetrics.files.finding import Source, changed, is_url
 from plmetrics.files.problems import FileError
 from plmetrics.files.scratch import title
 
@@ -83,7 +83,7 @@ class Dispatch:
         self.progress(f"{verb} 0 of {total:,} files")
         for count, (outcome, source) in enumerate(runner.completed(started), 1):
             moved = tasks.stamp(source.path) != self.stamps[source]
-            if problem := outcome.problem or (tasks.changed(source.path) if moved else None):
+            if problem := outcome.problem or (changed(source.path) if moved else None):
                 self.bad[source] = problem
                 on_bad()
             else:

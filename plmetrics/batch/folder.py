@@ -198,10 +198,14 @@ def locked(path: str | os.PathLike[str], progress: Progress) -> Iterator[Folder]
 
 def identity(job: Job) -> str:
     """All that a file's state depends on but the files. The pattern that found them does not matter."""
-    log = replace(job.log, source=(), inputs=(), labels=job.log.labels and replace(job.log.labels, source=()))
+    log = replace(
+        job.log, source=(), inputs=(), calendar=False, labels=job.log.labels and replace(job.log.labels, source=())
+    )
     unset = None, (), False
     fields = asdict(log, dict_factory=lambda pairs: {k: v for k, v in pairs if k in _FIRST_FIELDS or v not in unset})
-    return digest((READER, checksums(job.plugins)), fields, job.specification.to_json(), job.label_stamps)
+    # Release 0.1.0 left the times of Parquet and Arrow files in their own zones.
+    reader = f"{READER}, stored times converted" if log.reading.time_zone else READER
+    return digest((reader, checksums(job.plugins)), fields, job.specification.to_json(), job.label_stamps)
 
 
 def update(dispatch: Dispatch, folder: Folder, last: Manifest) -> Contents:

@@ -21,6 +21,7 @@ from plmetrics.batch.runner import Progress, Runner, check_cluster, running
 from plmetrics.batch.tasks import Job
 from plmetrics.core.errors import Message, WrongType, WrongValue, arg, opt
 from plmetrics.core.options import nearest, switch
+from plmetrics.core.urls import without_secrets
 from plmetrics.files.finding import Location, find, is_url
 from plmetrics.files.log import Log
 from plmetrics.files.options import ReadOptions
@@ -46,6 +47,10 @@ class FilesResult:
     removed: list[str]
     skipped: dict[str, str]
     notes: list[str]
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return without_secrets(f"FilesResult({shown})")
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from plmetrics.core import options
+from plmetrics.core import options, temporary
 from plmetrics.core.errors import WrongType, WrongValue, arg, opt
+from plmetrics.core.urls import without_secrets
 
 T = TypeVar("T")
 Handle: TypeAlias = Any
@@ -20,7 +20,6 @@ Handle: TypeAlias = Any
 Progress: TypeAlias = Callable[[str], None]
 
 MAX_WORKERS = 1024
-_SPILL = "plmetrics-runs-"
 
 
 class Runner:
@@ -86,28 +85,8 @@ class _Dask(Runner):
 
 @contextmanager
 def here() -> Iterator[Runner]:
-    from filelock import FileLock
-
-    _sweep()
-    with tempfile.TemporaryDirectory(prefix=_SPILL) as folder, FileLock(Path(folder, "lock")):
-        Path(folder, "locked").touch()
-        try:
-            yield Runner(folder)
-        finally:
-            Path(folder, "locked").unlink(missing_ok=True)
-
-
-def _sweep() -> None:
-    """Delete the sorted runs of killed processes, which may be gigabytes. A living one holds its folder's lock."""
-    from filelock import FileLock
-
-    for mark in Path(tempfile.gettempdir()).glob(f"{_SPILL}*/locked"):
-        folder = mark.parent
-        with suppress(OSError):
-            if not folder.is_symlink() and (not hasattr(os, "getuid") or folder.stat().st_uid == os.getuid()):
-                with FileLock(folder / "lock", blocking=False):
-                    mark.unlink()
-                shutil.rmtree(folder)
+    with temporary.held(folder := Path(tempfile.mkdtemp(prefix=temporary.PREFIX))):
+        yield Runner(str(folder))
 
 
 def check_cluster(workers: int | None, client: Any) -> None:
@@ -142,7 +121,8 @@ def running(workers: int | None, client: Any, notes: Progress) -> Iterator[Runne
             try:
                 client = stack.enter_context(Client(client, set_as_default=False, timeout="15s"))
             except OSError:
-                raise OSError(f"No Dask scheduler answers at {client}. Check its address, and that it runs.") from None
+                place = without_secrets(client)
+                raise OSError(f"No Dask scheduler answers at {place}. Check its address, and that it runs.") from None
         yield _Dask(client)
 
 

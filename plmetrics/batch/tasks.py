@@ -18,7 +18,7 @@ from plmetrics.core.columns import UnknownColumnError
 from plmetrics.core.errors import Message, Problem, WrongValue, marked
 from plmetrics.files.agreeing import Evidence, Reading
 from plmetrics.files.columnar import READ_FAILURES
-from plmetrics.files.finding import Source, find, is_url
+from plmetrics.files.finding import Source, changed, find, is_url, watching
 from plmetrics.files.formats import head, signed_format
 from plmetrics.files.late_labels import LabelTable
 from plmetrics.files.log import Log
@@ -45,14 +45,6 @@ def stamp(path: str) -> Stamp:
     except OSError:
         return GONE
     return found.st_size, found.st_mtime_ns, found.st_ctime_ns
-
-
-def changed(path: str) -> FileError:
-    if stamp(path) == GONE:
-        return FileError(
-            f"{path} is gone, or cannot be reached.", "Check that it is still there, and that every worker sees it."
-        )
-    return FileError(f"{path} changed during the run.", "Run again once it is complete.")
 
 
 @dataclass(frozen=True)
@@ -163,8 +155,9 @@ def attempt(task: Callable[..., object], job: Job, source: Source, known: Stamp,
 
     try:
         if not moved():
-            opened = _opened(job.log, source, stamp(source.path))
-            outcome = Outcome(task(job, opened, title(source.path), *more), None, opened.notes)
+            with watching([source]):
+                opened = _opened(job.log, source, stamp(source.path))
+                outcome = Outcome(task(job, opened, title(source.path), *more), None, opened.notes)
             if not moved():
                 return outcome
     except (ValueError, TypeError, *READ_FAILURES) as error:

@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from plmetrics import __version__
+from plmetrics.cli.supervisor import supervise
 from plmetrics.cli.table_commands import ALIASES, table_commands
 
 ERROR = 2
@@ -96,6 +97,7 @@ def _plmetrics(
 
 
 def main() -> None:
+    supervise(ERROR)
     arguments = sys.argv[1:] or ["--help"]
     try:
         code = app(arguments, prog_name="plmetrics", standalone_mode=False, windows_expand_args=False)

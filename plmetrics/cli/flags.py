@@ -106,6 +106,7 @@ class Reading:
     header_line: Annotated[int | None, flag("The line with the column names, from 1.", "N")] = None
     date_order: Annotated[str | None, flag("How to read a date such as 03/04/2026.", "dmy|mdy")] = None
     time_zone: Annotated[str | None, flag("Such as Europe/Paris, for times with offsets.", "ZONE")] = None
+    epoch: Annotated[str | None, flag("The unit of a time column of numbers since 1970.", "s|ms|us|ns")] = None
     sheet: Annotated[str | None, flag("The sheet of a workbook.", "NAME")] = None
     text: Annotated[list[str] | None, flag("Columns to keep as text.", "COLUMNS")] = None
 

@@ -14,6 +14,7 @@ import typer
 
 from plmetrics.cli.flags import flag_of
 from plmetrics.core.errors import PYTHON, Problem, Spelling, spelled
+from plmetrics.core.urls import without_secrets
 from plmetrics.present.escaping import plain
 from plmetrics.tables.catalogue import TABLES
 
@@ -33,6 +34,7 @@ class FlagSpelling(Spelling):
         "scores_as_labels": "For two classes, pass it as --score to `plmetrics binary`.",
         "many_classes": "use `plmetrics multiclass`",
         "other_name": "",
+        "to_time": "Choose another column or duration.",
         "rename_key": "Rename the column in the file, or with `plmetrics sql`.",
         "metric_option": "Give it in brackets, as in --metrics '{metric}({option}=...)'.",
         "pointer": ", at {rest!r}. ",
@@ -70,10 +72,13 @@ def why(error: BaseException) -> str:
     if isinstance(error, typer.TyperException):
         path = getattr(getattr(error, "ctx", None), "command_path", "plmetrics")
         text = error.format_message() if hasattr(error, "format_message") else str(error)
-        return f"{' '.join(text.split())} See `{path} --help`."
+        return f"{without_secrets(' '.join(text.split()))} See `{path} --help`."
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}. Check the path." if error.filename else f"{error.strerror}."
-    lines = [line.strip() for line in in_flags(error).splitlines() if line.strip()] or [type(error).__name__]
+        place = without_secrets(str(error.filename))
+        return f"{place}: {error.strerror}. Check the path." if error.filename else f"{error.strerror}."
+    lines = [line.strip() for line in without_secrets(in_flags(error)).splitlines() if line.strip()] or [
+        type(error).__name__
+    ]
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
         text = "\n".join(lines[:2])
     elif isinstance(error, pl.exceptions.PolarsError):

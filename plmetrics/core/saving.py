@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from plmetrics.core.errors import WrongValue
+from plmetrics.core.temporary import note_draft
 
 
 def refuse_folder(path: str | os.PathLike[str], example: str) -> None:
@@ -32,6 +33,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A new file beside `path`, which takes its place once the block has ended without an error."""
     target = Path(path).expanduser().resolve()
     draft = target.with_name(f".plmetrics-{os.urandom(8).hex()}.tmp")
+    note_draft(draft)
     try:
         with draft.open("xb") as file:
             yield file

@@ -8,7 +8,7 @@ from datetime import timedelta
 import polars as pl
 
 from plmetrics.core.columns import Column
-from plmetrics.core.errors import WrongType, WrongValue, arg, opt
+from plmetrics.core.errors import WrongType, WrongValue, arg, opt, phrase
 
 _PART = re.compile(r"([0-9]{1,20})(ns|us|ms|mo|[smhdwqy])")
 _DURATION = re.compile(rf"({_PART.pattern})+|[0-9]{{1,18}}i")
@@ -60,8 +60,8 @@ def check_axis(time: Column, option: str, duration: str) -> None:
     if not fits:
         raise WrongType(
             f"{opt(option, duration)} needs {wanted}, but {time.title} is {time.dtype}.",
-            "Convert it first, for example with str.to_datetime() or pl.from_epoch(). Integers take a duration such "
-            "as '10i'.",
+            phrase("to_time", "Convert it first, for example with str.to_datetime() or pl.from_epoch().")
+            + " Integers take a duration such as '10i'.",
         )
 
 

@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -17,10 +17,11 @@ from urllib.parse import unquote
 import polars as pl
 
 from plmetrics.core.errors import WrongType, WrongValue, tab
+from plmetrics.core.urls import without_secrets
 from plmetrics.drift.reference import Reference
 from plmetrics.files import scratch
 from plmetrics.files.formats import head, named_format, signed_format
-from plmetrics.files.problems import FileError, MissingFileError
+from plmetrics.files.problems import FileError, MissingFileError, gist
 
 Location: TypeAlias = str | os.PathLike[str]
 _SMALL_BYTES = 1 << 18
@@ -126,6 +127,45 @@ def _partitions(path: Path) -> tuple[tuple[str, str | None], ...]:
     pairs = (folder.partition("=") for folder in path.parent.parts)
     values = {unquote(key): unquote(value) for key, equals, value in pairs if key and equals}
     return tuple((key, None if value in ("", "__HIVE_DEFAULT_PARTITION__") else value) for key, value in values.items())
+
+
+def changed(path: str) -> FileError:
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises without permission)
+        cure = "Check that it is still there, and that every worker sees it."
+        return FileError(f"{path} is gone, or cannot be reached.", cure)
+    return FileError(f"{path} changed during the run.", "Run again once it is complete.")
+
+
+@contextmanager
+def watching(sources: Sequence[Source]) -> Iterator[None]:
+    """Fail if a file is cut or replaced meanwhile, though it may grow. Keep a URL's secrets out of errors."""
+    before = {source.path: _ending(source.path) for source in sources if not is_url(source.path)}
+    try:
+        yield
+    except (OSError, pl.exceptions.PolarsError) as error:
+        if len(before) < len(sources) and (clean := without_secrets(str(error))) != str(error):
+            raise FileError(
+                f"A URL cannot be read ({gist(OSError(clean))}).", "Check the address and access."
+            ) from None
+        raise
+    finally:
+        for path, then in before.items():
+            if (
+                then
+                and (now := _ending(path, then[0])) != then
+                and not (now and now[0] > then[0] and now[2:] == then[2:])
+            ):
+                raise changed(path) from None
+
+
+def _ending(path: str, end: int | None = None) -> tuple[int, int, int, bytes] | None:
+    """A file's size, time and identity, and its last bytes before `end`."""
+    with suppress(OSError), Path(path).open("rb") as file:
+        found = os.fstat(file.fileno())
+        end = found.st_size if end is None else end
+        file.seek(max(end - 1024, 0))
+        return found.st_size, found.st_mtime_ns, found.st_ino, file.read(min(end, 1024))
+    return None
 
 
 def rough_rows(sources: Iterable[Source]) -> int:

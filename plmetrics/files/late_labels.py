@@ -13,6 +13,7 @@ from plmetrics.core.errors import Message, WrongValue, col, opt
 from plmetrics.core.labels import Label, is_text
 from plmetrics.core.options import one_of
 from plmetrics.files.names import label_in, required, spelled
+from plmetrics.files.scratch import title
 
 _LABEL, _LISTED = "__late_label", "__late_listed"
 _EXACT_BITS = {pl.Float32: 24, pl.Float64: 53}
@@ -48,7 +49,7 @@ class LateLabels:
 
     @property
     def place(self) -> str:
-        return ", ".join(self.source)
+        return ", ".join(map(title, self.source))
 
 
 def no_negatives(task: str) -> WrongValue:

@@ -11,14 +11,15 @@ import polars as pl
 
 from plmetrics.core.columns import named
 from plmetrics.core.errors import Problem, WrongValue, marked, opt
+from plmetrics.core.instants import from_epoch, shown_in
 from plmetrics.core.labels import Label
 from plmetrics.files.agreeing import Labels
-from plmetrics.files.finding import Source, find
+from plmetrics.files.finding import Source, find, watching
 from plmetrics.files.late_labels import LabelTable, LateLabels
 from plmetrics.files.names import as_typed
 from plmetrics.files.options import ReadOptions, folded
 from plmetrics.files.scan import Opened
-from plmetrics.files.scratch import STDIN
+from plmetrics.files.scratch import STDIN, title
 from plmetrics.query import sql
 
 T = TypeVar("T")
@@ -36,12 +37,15 @@ class Log:
     nan_as_missing: bool = False
     inputs: tuple[tuple[str, Label | None], ...] = ()
     """Those of `columns` that hold labels, predictions or weights, rather than keys, each with its positive label."""
+    calendar: bool = False
+    """Whether the job slices time by the calendar or the clock, so that numbers there must count from 1970."""
 
     def reads(
         self,
         *columns: str | None,
         numbers: Sequence[str | None] = (),
         time: str | None = None,
+        every: object = None,
         inputs: Sequence[tuple[str, Label | None]] = (),
     ) -> Log:
         """The same log, for a job that also reads these columns."""
@@ -51,7 +55,8 @@ class Log:
             times=(*self.reading.times, *filter(None, [time])),
         )
         names = dict.fromkeys(filter(None, (*self.columns, *columns, *numbers, time)))
-        return replace(self, reading=reading, columns=tuple(names), inputs=(*self.inputs, *inputs))
+        calendar = self.calendar or (every is not None and not str(every).endswith("i"))
+        return replace(self, reading=reading, columns=tuple(names), inputs=(*self.inputs, *inputs), calendar=calendar)
 
     @property
     def classes(self) -> Labels:
@@ -59,7 +64,7 @@ class Log:
 
     @property
     def place(self) -> str:
-        return ", ".join(STDIN if path == "-" else path for path in self.source)
+        return ", ".join(STDIN if path == "-" else title(path) for path in self.source)
 
     def filters_by(self, name: str) -> bool:
         """Whether `where` may read this column of a file."""
@@ -76,8 +81,9 @@ class Log:
         # The label file comes from another system, so the log's layout says nothing of its own.
         numbers = (labels.truth,) * (labels.column in self.reading.numbers) if labels.apart else self.reading.numbers
         reading = ReadOptions(text=self.reading.text, numbers=numbers, decimal=self.reading.decimal)
-        opened = Opened(find(labels.source), reading, {folded(labels.truth): None})
-        table = opened.run(lambda frame: LabelTable(labels, frame))
+        with watching(sources := find(labels.source)):
+            opened = Opened(sources, reading, {folded(labels.truth): None})
+            table = opened.run(lambda frame: LabelTable(labels, frame))
         table.notes += opened.notes
         return table
 
@@ -85,12 +91,13 @@ class Log:
         """`job` of all the rows. What the user should know of the files is added to `notes`."""
         sources, labels = found or find(self.source), self.label_table()
         notes += labels.notes if labels else []
-        opened = Opened(sources, self.reading, self.classes)
 
         def on_rows(frame: pl.LazyFrame) -> tuple[T, list[str]]:
             return job(self.rows(frame, labels, self.place)), labels.unmatched(frame, self.place) if labels else []
 
-        result, unmatched = opened.run(on_rows)
+        with watching(sources):
+            opened = Opened(sources, self.reading, self.classes)
+            result, unmatched = opened.run(on_rows)
         notes += [*opened.notes, *unmatched]
         return result
 
@@ -113,6 +120,10 @@ class Log:
             frame = frame.with_columns(pl.selectors.float().fill_nan(None))
         if self.where is not None:
             frame = flagged(frame, self.where, "__kept").filter(named("__kept")).drop("__kept")
+        for name, dtype in frame.collect_schema().items() if self.calendar or self.reading.epoch else ():
+            if dtype.is_numeric() and self.reading.wanted(name) == "times":
+                times = from_epoch(frame, name, self.reading.epoch)
+                frame = frame.with_columns(shown_in(times, self.reading.time_zone or "UTC"))
         return as_typed(frame, self.columns, place)
 
 

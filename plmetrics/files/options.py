@@ -5,9 +5,8 @@ from __future__ import annotations
 import codecs
 from dataclasses import dataclass
 
-import polars as pl
-
 from plmetrics.core.errors import WrongType, WrongValue, col, opt
+from plmetrics.core.instants import PER_SECOND, is_zone, offset_of
 
 FORMATS = ("parquet", "ipc", "csv", "tsv", "ndjson", "json", "xlsx")
 
@@ -32,9 +31,17 @@ class ReadOptions:
     text: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()
     times: tuple[str, ...] = ()
+    # The unit of a job's time column, if that holds numbers since 1970.
+    epoch: str | None = None
 
     def __post_init__(self) -> None:
-        for option, choices in (("input_format", FORMATS), ("decimal", (".", ",")), ("date_order", ("dmy", "mdy"))):
+        allowed = {
+            "input_format": FORMATS,
+            "decimal": (".", ","),
+            "date_order": ("dmy", "mdy"),
+            "epoch": (*PER_SECOND,),
+        }
+        for option, choices in allowed.items():
             if (value := getattr(self, option)) not in (None, *choices):
                 raise WrongValue(f"{opt(option)} takes one of {', '.join(map(repr, choices))}, not {value!r}.")
         if self.separator in ("\\t", "tab"):
@@ -53,13 +60,8 @@ class ReadOptions:
                 raise WrongValue(
                     f"{self.encoding!r} is not an encoding.", f"Pass {opt('encoding', 'cp1252')}, say."
                 ) from None
-        if self.time_zone is not None:
-            try:
-                pl.Series([0], dtype=pl.Datetime).dt.replace_time_zone(self.time_zone)
-            except pl.exceptions.PolarsError:
-                raise WrongValue(
-                    f"{self.time_zone!r} is not a zone.", f"Pass {opt('time_zone', 'Europe/Paris')}, say."
-                ) from None
+        if self.time_zone is not None and not is_zone(self.time_zone) and offset_of(self.time_zone) is None:
+            raise WrongValue(f"{self.time_zone!r} is not a zone.", f"Pass {opt('time_zone', 'Europe/Paris')}, say.")
         for option in ("text", "numbers", "times"):
             value = getattr(self, option)
             names = (value,) if isinstance(value, str) else tuple(value)

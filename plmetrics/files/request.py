@@ -62,11 +62,12 @@ class Request:
             numbers += entry.named(self.options, "truth", "prediction")
         elif cut or ("regression" in entry.tasks and not of_labels):
             numbers += entry.named(self.options, "prediction")
-        time = self.options.get("time") if self.options.get("every") else None
+        every = self.options.get("every")
+        time = self.options.get("time") if every or log.reading.epoch else None
         inputs = dict.fromkeys(self.inputs())
         if self.options.get("y_true") and (self.options.get("y_pred") is None or cut):
             inputs[self.options["y_true"]] = self.options.get("pos_label")
-        return log.reads(*self.columns(), numbers=numbers, time=time, inputs=tuple(inputs.items()))
+        return log.reads(*self.columns(), numbers=numbers, time=time, every=every, inputs=tuple(inputs.items()))
 
     def late_labels(self, source: tuple[str, ...], on: tuple[str, ...], unlabelled: Any) -> LateLabels:
         """A label file for this table. If that serves several tasks, the options say which this is."""

@@ -209,7 +209,7 @@ def _open(source: Source, options: ReadOptions, notes: list[str]) -> Part | Stor
         path = unpacked(Path(source.path), name)
         form = options.input_format or format_of(path, name)
         if form in ("parquet", "ipc"):
-            return inspect(path, name, form)
+            return inspect(path, name, form, options)
         if form == "xlsx":
             return read_sheet(path, name, options, notes)
         if form in ("json", "ndjson"):

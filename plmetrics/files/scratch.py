@@ -7,6 +7,8 @@ import os
 import tempfile
 from pathlib import Path
 
+from plmetrics.core.urls import without_secrets
+
 STDIN = "standard input"
 
 
@@ -25,5 +27,8 @@ def title(path: str) -> str:
     """What messages call a file."""
     if Path(path).name.startswith(STDIN):
         return STDIN
-    # A URL's query may hold a signature.
-    return path.partition("?")[0] if "://" in path else "".join(c if c.isprintable() else "?" for c in path)
+    return (
+        without_secrets(path.partition("?")[0])
+        if "://" in path
+        else "".join(c if c.isprintable() else "?" for c in path)
+    )

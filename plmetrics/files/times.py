@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from plmetrics.core.errors import opt
-from plmetrics.files.column_types import ColumnType, Refused
+from plmetrics.core.instants import shown_in, zone_name
+from plmetrics.files.column_types import ColumnType, Number, Refused
 from plmetrics.files.options import ReadOptions
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
@@ -63,7 +64,9 @@ class Time(ColumnType):
 
     @property
     def dtype(self) -> pl.DataType:
-        return pl.Datetime("us", self.zone) if any("%M" in form for form in self.formats) else pl.Date()
+        return (
+            pl.Datetime("us", self.zone and zone_name(self.zone)) if any("%M" in f for f in self.formats) else pl.Date()
+        )
 
     def quick(self, text: pl.Series) -> pl.Series | None:
         values = self.parse(text)
@@ -76,11 +79,10 @@ class Time(ColumnType):
             # %Y also takes a year of two digits.
             if (early := times.cast(pl.Int64) < -30_000_000_000_000_000).any():
                 times = times.scatter(early.arg_true(), None)
-            if self.zone:
-                if times.dtype == pl.Datetime("us"):
-                    local = "UTC" if form.endswith(_UTC) else self.zone
-                    times = times.dt.replace_time_zone(local, ambiguous="null", non_existent="null")
-                times = times.dt.convert_time_zone(self.zone)
+            if self.zone and (form.endswith(_UTC) or times.dtype != pl.Datetime("us")):
+                times = shown_in(times, self.zone)
+            elif self.zone:
+                times = times.dt.replace_time_zone(zone_name(self.zone), ambiguous="null", non_existent="null")
             times = times.cast(self.dtype)
             values = times if values.null_count() == len(values) else values.zip_with(values.is_not_null(), times)
             if values.null_count() == text.null_count():
@@ -90,6 +92,8 @@ class Time(ColumnType):
 
 def time_type(values: Sequence[str], options: ReadOptions) -> ColumnType | None:
     """None if these are not spelled as times."""
+    if all(re.fullmatch(r"\d{9,13}(\.\d+)?", value) for value in values) and "." in "".join(values):
+        return Number(".", False)  # Seconds since 1970, with a fraction.
     examples: dict[str, str] = {}
     for value in values:
         if (form := _format(value)) is None:

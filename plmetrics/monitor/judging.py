@@ -31,7 +31,8 @@ def on_log(
     def reading(log: Log, rules: Sequence[Rule], time: str | None) -> Log:
         for rule in rules:
             log = rule.reading(log)
-        return monitor.model.request(y_true=None, cluster=None, by=monitor.by).reading(log).reads(time=time)
+        log = monitor.model.request(y_true=None, cluster=None, by=monitor.by).reading(log)
+        return log.reads(time=time, every=monitor.every)
 
     def with_log(rows: pl.LazyFrame) -> T:
         if period is None or not period.files:
@@ -118,7 +119,7 @@ def _overlap(scope: Scope, rules: Sequence[Rule]) -> str | None:
         return bool(collect(rows.select(inside.any())).item())
 
     log = replace(monitor.log, source=tuple(shared), labels=None, where=None)
-    if not log.reads(time=monitor.time).run(holds_judged, []):
+    if not log.reads(time=monitor.time, every=monitor.every).run(holds_judged, []):
         return None
     return "The reference holds rows of the slice that is judged. End it earlier with until, or name other files."
 

@@ -47,6 +47,7 @@ class Keys(Spelling):
         "filter": "Leave those rows out with where in [data]",
         "many_classes": 'set task = "multiclass"',
         "second_model": "A second model is a challenger.",
+        "to_time": "Choose another column or duration.",
         "other_name": "Or save it again with that one.",
         "metric_option": "Add options = {{ {option} = ... }} to its rule.",
     }

@@ -130,8 +130,10 @@ class Clock:
         return plain.replace(tzinfo=value.tzinfo)
 
     def literal(self, value: Any) -> pl.Expr:
-        physical = value if self.zone is None else value.astimezone(UTC).replace(tzinfo=None)
-        return pl.lit(pl.Series([physical]).to_physical().cast(self.dtype)).first()
+        if isinstance(value, datetime):
+            # Converting to UTC would overflow at either end of the calendar.
+            value = (value - datetime(1970, 1, 1, tzinfo=value.tzinfo and UTC)) // timedelta(microseconds=1)
+        return pl.lit(pl.Series([value]).cast(self.dtype)).first()
 
     def spans(self, one: Slice) -> pl.Expr:
         return self.expr.is_between(self.literal(one.first), self.literal(one.last))

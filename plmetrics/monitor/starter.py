@@ -23,6 +23,7 @@ from plmetrics.files.finding import is_url
 from plmetrics.files.log import Log
 from plmetrics.files.model import ONLY_IN, Model, task_of
 from plmetrics.files.names import spelled
+from plmetrics.files.scratch import title
 from plmetrics.monitor.scope import Clock
 from plmetrics.monitor.wording import toml
 from plmetrics.tables.catalogue import Task
@@ -87,7 +88,9 @@ def write_starter(log: Log, given: dict[str, Any], path: Path) -> list[str]:
     one_of("task", given.get("task", "binary"), get_args(Task))
     notes: list[str] = []
     log = log.reads(given.get("truth"), *given.get("score", ()), *given.get("by", ()), given.get("weight"))
-    text = log.reads(time=given.get("time")).run(lambda rows: _text(log, rows, {**given}, path.parent, notes), notes)
+    text = log.reads(time=given.get("time"), every=given.get("every")).run(
+        lambda rows: _text(log, rows, {**given}, path.parent, notes), notes
+    )
     with replacing(path) as file:
         file.write(text.encode())
     return notes
@@ -116,7 +119,9 @@ def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, not
     notes[:] = [f"Guessed {key} = {toml(value)}." for key, value in given.items() if key not in chosen]
     used = [given["truth"], given["time"], given.get("weight", ""), *outputs, *given.get("by", ())]
     features = _features(rows, [name for name in schema if name.casefold() not in map(str.casefold, used)])
-    paths = [path if is_url(path) else os.path.relpath(Path(path).expanduser(), folder) for path in log.source]
+    paths = [title(path) if is_url(path) else os.path.relpath(Path(path).expanduser(), folder) for path in log.source]
+    if any(is_url(path) and title(path) != path for path in log.source):
+        notes.append("The URL's password or query was left out of the rule file. Add it to path if it is needed.")
     reading = {key: value for key, value in asdict(replace(log.reading, numbers=(), times=())).items() if value}
     if given["task"] == "binary" and is_text(schema[outputs[0]]):
         given["pred"] = given.pop("score")

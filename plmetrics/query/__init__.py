@@ -11,6 +11,7 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.errors import PYTHON, Problem, Spelling, WrongType, WrongValue, arg, naming, opt
+from plmetrics.core.instants import in_microseconds, is_far
 from plmetrics.core.plan import guards_by_name
 from plmetrics.core.sources import as_frame
 from plmetrics.drift.reference import Reference
@@ -21,6 +22,7 @@ class SQLSpelling(Spelling):
         "nan": "Use NULLIF(column, 'NaN'::DOUBLE) to",
         "filter": "Leave those rows out with WHERE",
         "reference": "a saved reference",
+        "to_time": "Cast it to a TIMESTAMP first.",
         "other_name": "To compare a column that has another name, give it the reference's with AS in a subquery.",
         "metric_option": "Pass {option} => value.",
         "scores_as_labels": "For two classes, pass a threshold, as in threshold => 0.5.",
@@ -97,5 +99,7 @@ def sql(
             known[name] = as_frame(source).lazy()
     values = Params(params)
     values.check(tree)
+    if is_far([*values.values.values(), *(node.name for node in tree.walk() if node.is_string)]):
+        known = {name: in_microseconds(frame) for name, frame in known.items()}
     with in_sql(), guards_by_name():
         return Compiler(values, references or {}, allow_file_reads).plan(tree, known)
