@@ -20,7 +20,7 @@ from plmetrics.files import column_types as types
 from plmetrics.files.column_types import ColumnType, Missing, Number, Refused, Text, Truth, present
 from plmetrics.files.names import label_in
 from plmetrics.files.options import ReadOptions, folded
-from plmetrics.files.parts import Part, distinct, refuse_repeats, spellings
+from plmetrics.files.parts import Part, distinct, named_twice, spellings
 from plmetrics.files.problems import ClashError, FileError
 from plmetrics.files.times import Time, not_time, time_type
 
@@ -93,9 +93,10 @@ def agree(
     readings: list[dict[str, Reading]] = [{} for _ in files]
     places: dict[str, list[tuple[int, str]]] = {}
     for at, names in enumerate(spellings([list(columns) for _, columns in files])):
-        refuse_repeats(list(names.values()), files[at][0])
         for own, name in names.items():
-            places.setdefault(name, []).append((at, own))
+            if places.setdefault(name, []) and places[name][-1][0] == at:
+                raise named_twice(name, files[at][0])
+            places[name].append((at, own))
     for name, holders in places.items():
         titles, found = [files[at][0] for at, _ in holders], [files[at][1][own] for at, own in holders]
         chosen = _readings(name, titles, found, options, labels, notes)

@@ -11,7 +11,7 @@ from plmetrics.core.errors import col
 from plmetrics.files.agreeing import Reading
 from plmetrics.files.column_types import ColumnType, Number, Refused, Text, present
 from plmetrics.files.options import ReadOptions
-from plmetrics.files.parts import PATH, Part, column
+from plmetrics.files.parts import PATH, Part, column, named_twice
 from plmetrics.files.problems import ClashError, FileError, shown
 
 
@@ -75,6 +75,7 @@ def _converted(
     columns, floats = {}, []
     for name in [*part.schema, *part.folders]:
         _, parsed, own, dtype, clash = readings[name]
+        clash = named_twice(name, part.repeated[name]) if name in part.repeated else clash
         if parsed is None and own == dtype and not clash:
             continue
         where = f"{part.name}, column {col(name)}"

@@ -11,28 +11,11 @@ import polars as pl
 
 from plmetrics.core.errors import opt
 from plmetrics.files import layout, limits
-from plmetrics.files.formats import as_utf8, head, marked_encoding
-from plmetrics.files.lines import Body, long_line
+from plmetrics.files.body import Body
+from plmetrics.files.formats import as_utf8
 from plmetrics.files.options import ReadOptions
-from plmetrics.files.parts import SAMPLE_ROWS, Part, column, distinct
-from plmetrics.files.problems import FileError
-
-_PEEK = 1 << 16
-
-
-def read_delimited(path: Path, name: str, usual: str, options: ReadOptions, notes: list[str]) -> Part:
-    """Every column as text. A regular UTF-8 file is scanned where it lies, and any other through a copy."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE))
-    start = head(path, _PEEK)
-    direct = options.encoding in (None, "utf-8", "utf8") and not marked_encoding(start)
-    if direct and not re.search(rb"\r[^\n]", start):
-        own: list[str] = []
-        if part := _read(path, name, usual, options, own, mend=False):
-            notes += own
-            return part
-    part = _read(as_utf8(path, name, options.encoding, notes), name, usual, options, notes, mend=True)
-    assert part is not None
-    return part
+from plmetrics.files.parts import SAMPLE_ROWS, Part, column, sampled
+from plmetrics.files.problems import FileError, long_line
 
 
 def _top(path: Path, name: str, count: int) -> list[bytes]:
@@ -41,32 +24,26 @@ def _top(path: Path, name: str, count: int) -> list[bytes]:
         while len(lines) < count and file.tell() < limits.LINE and (line := file.readline(limits.LINE)):
             if len(line) >= limits.LINE:
                 raise long_line(name)
-            lines.append(line)
+            lines += line.splitlines(keepends=True)
     return lines
 
 
-def _read(path: Path, name: str, usual: str, options: ReadOptions, notes: list[str], *, mend: bool) -> Part | None:
-    first = options.header_line or 1
+def read_delimited(path: Path, name: str, usual: str, options: ReadOptions, notes: list[str]) -> Part:
+    """Every column as text. A regular UTF-8 file is scanned where it lies, and any other through a copy."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE))
+    path, first = as_utf8(path, name, options.encoding, notes), options.header_line or 1
     lines = _top(path, name, first + SAMPLE_ROWS)
-    try:
-        text = b"".join(lines).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return None
+    text, separator = b"".join(lines).decode("utf-8-sig"), options.separator
     if "\0" in text:
-        raise FileError(
-            f"{name} has zero bytes, so it is damaged or not text.",
-            f"Check {opt('input_format')} and {opt('encoding')}.",
-        )
-    if not mend and re.search(r"\r(?!\n)", text):
-        return None
-    separator = options.separator
+        cure = f"Check {opt('input_format')} and {opt('encoding')}."
+        raise FileError(f"{name} has zero bytes, so it is damaged or not text.", cure)
     if declared := re.match(r'"?sep=([ -~\t])"?[,;\t]*(?=\r?\n)', text, re.IGNORECASE):
         separator, text = separator or declared[1], text[declared.end() :]
     # Titles are not parsed, as they may hold a stray quote.
     text = "\n" * (first - 1) + "".join(text.split("\n", first - 1)[first - 1 :])
     try:
         separator = separator or layout.separator_of(text, usual, first)
-        rows = layout.first_rows(text, separator, first + SAMPLE_ROWS)
+        rows = layout.with_row_names(layout.first_rows(text, separator, first + SAMPLE_ROWS), text)
     except csv.Error:
         raise long_line(name) from None
     line, cells = layout.find_header(rows if text.strip() or first == 1 else [(0, ["-"])], name, options, notes)
@@ -77,57 +54,53 @@ def _read(path: Path, name: str, usual: str, options: ReadOptions, notes: list[s
     widest = max((len(row) for _, row in below), default=0)
     while len(cells) > widest and not cells[-1]:
         cells = cells[:-1]
-    names = layout.column_names((line, cells), name)
-    skip = below[0][0] - 1 if below else len(lines)
-    body = Body(path, name, sum(map(len, lines[:skip])), skip + 1, separator, len(names))
-    if not body.is_regular():
-        if not mend:
-            return None
-        _check_end(body, names, below, options, [])
-        path, skip = body.mended(notes), 0
-    last = _check_end(body, names, below, options, notes)
+    table, skip = layout.Table(cells, below), below[0][0] - 1 if below else len(lines)
+    body = Body(path, name, sum(map(len, lines[:skip])), skip + 1, separator, table)
+    last = _last_row(body, options, notes)
+    if (path := body.checked()) != body.path:
+        skip = 0
+    notes += layout.left_out(name, body.left_out)
 
     def scan(floats: Sequence[str] = ()) -> pl.LazyFrame:
-        schema = {n: pl.Float64 if n in floats else pl.String for n in names}
+        schema = {n: pl.Float64 if n in floats else pl.String for n in table.names}
         if not below or not path.stat().st_size:
             return pl.LazyFrame(schema=schema)
         return pl.scan_csv(
             path.absolute(), has_header=False, skip_lines=skip, separator=separator, schema=schema, glob=False
         )
 
-    # The last row of a sample may have been cut inside a quoted cell.
-    whole = [row for _, row in (below if len(lines) < first + SAMPLE_ROWS else below[:-1]) if len(row) >= len(names)]
-    seen = {n: distinct([row[at] for row in whole]) for at, n in enumerate(names)}
-    unnamed = [n for n, cell in zip(names, cells, strict=True) if not cell and not seen[n]]
+    seen = sampled(scan(), table.names)
+    unnamed = [n for n, cell in zip(table.names, cells, strict=True) if not cell and not seen[n]]
     if unnamed:
         used = scan().select((column(n).str.strip_chars() != "").any() for n in unnamed).collect(engine="streaming")
         unnamed = [n for n in unnamed if not used[n].item()]
+    unnamed += table.copies
     return Part(
         name,
         scan().drop(unnamed),
         {n: values for n, values in seen.items() if n not in unnamed},
         lambda row: f"{name}, line {body.line_of(row)}",
-        decimal="." if separator == "," else None,
+        decimal="." if separator in ", " else None,
         with_floats=lambda floats: scan(floats).drop(unnamed),
         padded=body.padded,
-        last=dict(zip(names, last, strict=False)),
+        last=dict(zip(table.names, last, strict=False)),
+        repeated=dict.fromkeys(table.copies.values(), f"{name}, line {line}"),
     )
 
 
-def _check_end(
-    body: Body, names: list[str], top: list[layout.Row], options: ReadOptions, notes: list[str]
-) -> list[str]:
-    """The last row. Refuse a totals row, and note a last value that looks cut off."""
+def _last_row(body: Body, options: ReadOptions, notes: list[str]) -> list[str]:
+    """Refuse a totals row, and note a last value that looks cut off."""
     with body.path.open("rb") as file:
         file.seek(max(body.start, body.path.stat().st_size - 4096))
         tail = file.read().decode("utf-8", "replace")
     text = next((line for line in reversed(tail.split("\n")) if line.strip(f' \r"{body.separator}')), None)
     if text is None or text.count('"') % 2:
         return []
-    last = layout.first_rows(text, body.separator)[0][1]
-    if problem := layout.footer(last, names, top, options):
+    if body.table.filler(last := layout.first_rows(text, body.separator)[0][1], body.name):
+        return []
+    if problem := body.table.footer(last, options):
         raise problem.within(f"{body.name}, line {body.line_of(-1)}")
-    lengths = [len(cells[-1]) for _, cells in top[:-1] if cells]
+    lengths = [len(cells[-1]) for _, cells in body.table.top[:-1] if cells]
     if lengths and tail.endswith(text) and len(last[-1]) < min(lengths):
         notes.append(f"{body.name} stops without a line end, on a short value. Check that it was not cut off.")
     return last

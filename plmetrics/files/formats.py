@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import gzip
 import re
 import shutil
@@ -28,13 +29,8 @@ _FOREIGN = {
     b"\xfd7zXZ": ("compressed with xz", "Unpack it first."),
     b"BZh91AY": ("compressed with bzip2", "Unpack it first."),
 }
-# UTF-32's mark begins with UTF-16's. Without a mark, every other byte of plain letters is zero.
-_STARTS = {
-    "utf-32": rb"\xff\xfe\0\0|\0\0\xfe\xff",
-    "utf-16": rb"\xff\xfe|\xfe\xff",
-    "utf-16-le": rb"([^\0]\0){2}",
-    "utf-16-be": rb"(\0[^\0]){2}",
-}
+_JSON = rb'\s*(\{\s*"|\[\s*[{\]])'
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def head(path: Path, size: int = 4096) -> bytes:
@@ -58,10 +54,11 @@ def format_of(path: Path, name: str) -> str:
     for magic, (what, cure) in _FOREIGN.items():
         if start.startswith(magic):
             raise FileError(f"{name} is {what}.", cure)
-    if form := signed_format(start) or named_format(name):
-        return form
-    text = start.decode(marked_encoding(start) or "utf-8-sig", "ignore")
-    return "json" if re.match(r'\s*(\{\s*"|\[\s*[{\]])', text) else "csv"
+    # Without marks and zero bytes, plain letters are the same in every encoding.
+    text = start.translate(None, b"\0\xef\xbb\xbf\xfe\xff")
+    if re.match(rb"(?i)\s*(%.*\n\s*)*@relation\s", text):
+        raise FileError(f"{name} is in Weka's ARFF format, which is not read.", "Save it as CSV.")
+    return signed_format(start) or named_format(name) or ("json" if re.match(_JSON, text) else "csv")
 
 
 def unpacked(path: Path, name: str) -> Path:
@@ -84,26 +81,39 @@ def unpacked(path: Path, name: str) -> Path:
     return path
 
 
-def marked_encoding(start: bytes) -> str | None:
-    """UTF-16 or UTF-32, where the first bytes show it."""
-    return next((encoding for encoding, pattern in _STARTS.items() if re.match(pattern, start)), None)
+def _undecoded(path: Path) -> bytes:
+    """The first block that Polars could not take as text, if any."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    with path.open("rb") as file:
+        while block := file.read(limits.MB):
+            try:
+                decoder.decode(block, final=len(block) < limits.MB)
+            except UnicodeDecodeError:
+                return block
+            if b"\0" in block[:4]:
+                return block
+    return b""
 
 
 def as_utf8(path: Path, name: str, encoding: str | None, notes: list[str]) -> Path:
-    """A copy in UTF-8 with LF line ends and no byte-order mark."""
-    known = encoding or marked_encoding(head(path))
-    copy = scratch.new_file()
-    for attempt in [known] if known else ["utf-8", "cp1252"]:
-        try:
-            with path.open(encoding=attempt) as source, copy.open("w", encoding="utf-8", newline="") as target:
-                target.write(source.read(1).removeprefix("\ufeff"))
-                shutil.copyfileobj(source, target)
-        except UnicodeError:
-            continue
-        if attempt == "cp1252" and not known:
+    """The file in UTF-8, with lines that end in LF or CRLF: itself, or else a copy."""
+    if not encoding and (block := _undecoded(path)):
+        from charset_normalizer import from_bytes
+
+        found = from_bytes(block, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+        encoding = found.encoding if found else "utf-8"
+        if found and not found.bom:
             cure = f"If its letters look wrong, pass {opt('encoding')}."
-            notes.append(Message(f"{name} is not UTF-8 and was read as cp1252. {cure}"))
-        return copy
-    raise FileError(
-        f"{name} is not {known or 'UTF-8 or cp1252'} text, or is cut short.", f"Pass {opt('encoding')} to name another."
-    )
+            notes.append(Message(f"{name} is not UTF-8 and was read as {encoding}. {cure}"))
+    elif encoding in (None, "utf-8", "utf8") and not re.search(rb"\r[^\n]", head(path, limits.MB)):
+        if not encoding or not _undecoded(path):
+            return path
+    copy = scratch.new_file()
+    try:
+        with path.open(encoding=encoding or "utf-8") as source, copy.open("w", encoding="utf-8", newline="") as target:
+            shutil.copyfileobj(source, target)
+    except UnicodeError:
+        raise FileError(
+            f"{name} is not {encoding} text, or is cut short.", f"Pass {opt('encoding')} to name another."
+        ) from None
+    return copy

@@ -13,9 +13,9 @@ from typing import TypeAlias
 import polars as pl
 
 from plmetrics.core.errors import opt
-from plmetrics.files.column_types import ColumnType, Number
+from plmetrics.files.column_types import ColumnType, Number, present
 from plmetrics.files.options import ReadOptions
-from plmetrics.files.parts import SAMPLE_ROWS, Part, column, refuse_repeats
+from plmetrics.files.parts import SAMPLE_ROWS, Part, column
 from plmetrics.files.problems import FileError, empty, shown
 
 # The line on which a row starts, and its stripped cells.
@@ -29,6 +29,9 @@ _TOTAL = re.compile(
 )
 # Among fewer values, a sum may be chance.
 _FEWEST = 4
+# Not #12 or #N/A.
+_COMMENT = re.compile(r"#(?!\d|[A-Z/0]+[!?]?$)")
+BLANK = "row{} with every cell empty"
 
 
 def first_rows(text: str, separator: str, count: int = SAMPLE_ROWS) -> list[Row]:
@@ -49,12 +52,31 @@ def separator_of(text: str, usual: str, start: int) -> str:
         if separator not in text:
             return 0, 0
         rows = first_rows(text, separator, start + 100)
-        widths = Counter(len(cells) for line, cells in rows if line >= start and any(cells))
+        widths = Counter(len(cells) for line, cells in rows if line >= start and any(cells) and not _is_remark(cells))
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
         # On a tie a comma loses, as commas also occur inside numbers and names.
         return (count, 0 if separator == "," else width) if width > 1 else (0, 0)
 
-    return max(dict.fromkeys(usual + ",\t;|"), key=agreement)
+    # R's write.table puts spaces between quoted names.
+    spaced = re.match(r'(#.*\n|\s)*"[^"]*"( "[^"]*")+\r?\n', text)
+    return " " if spaced else max(dict.fromkeys(usual + ",\t;|"), key=agreement)
+
+
+def _is_remark(cells: Sequence[str]) -> bool:
+    """A comment in words, unlike the header `# y,p` that NumPy writes."""
+    return bool(cells and re.match(r"#+ \S+ |#+\S+: |##", cells[0]))
+
+
+def with_row_names(rows: list[Row], text: str) -> list[Row]:
+    """R leaves the name of its first column out. That column holds the rows' numbers, or their names in quotes."""
+    found = [row for row in rows if any(row[1]) and not row[1][0].startswith("#")]
+    below = [cells for _, cells in found[1:20]]
+    if below and all(len(cells) == len(found[0][1]) + 1 for cells in below) and any(cells[-1] for cells in below):
+        keys = [cells[0] for cells in below]
+        quoted = re.match(r'(#.*\n|\s)*".*"\r?\n"', text) and len(set(keys)) == len(keys)
+        if quoted or ("," not in text and keys[2:] and keys == [str(at + 1) for at in range(len(keys))]):
+            found[0][1].insert(0, "")
+    return rows
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -71,7 +93,7 @@ def find_header(rows: Sequence[Row], name: str, options: ReadOptions, notes: lis
             if row[0] == options.header_line:
                 return row
         raise FileError(f"{name} has no column names on line {options.header_line}.", f"Check {opt('header_line')}.")
-    counts = sorted(_filled(cells) for _, cells in rows)
+    counts = sorted(_filled(cells) for _, cells in rows if not _is_remark(cells) or cells is rows[-1][1])
     width = counts[len(counts) * 3 // 4]
     at = 0
     while at + 1 < len(rows) and _is_title(rows[at], rows[at + 1 : at + 30], width):
@@ -96,6 +118,13 @@ def _is_title(row: Row, below: Sequence[Row], width: int) -> bool:
     line, cells = row
     if _filled(cells) == 1 and cells[0] and width > 1:
         return True
+    if cells[0].startswith("#") and cells[0] != "#":
+        after = next((later for _, later in below if not later[0].startswith("#")), None)
+        # A header may start with # too, but then no other names follow it.
+        if after and (_is_remark(cells) or len(cells) != len(after)) and _is_names(after, width):
+            return True
+        if after and _is_names(after, width) and any(_VALUE.fullmatch(c) for c in below[-1][1]):
+            return bool(present(after[1:]))
     if _filled(cells) < width and not _is_names(cells, width):
         # Few cells, or cells that a fuller row of names follows.
         if _filled(cells) * 2 < width:
@@ -123,30 +152,57 @@ def _is_data(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     return bool(values) and all(any(row[at : at + 1] == [cell] for row in below) for at, cell in enumerate(cells))
 
 
-def column_names(header: Row, name: str) -> list[str]:
-    line, cells = header
-    names = [cell or f"column_{at}" for at, cell in enumerate(cells, 1)]
-    refuse_repeats(names, f"{name}, line {line}")
-    return names
+class Table:
+    """A header, and the rows at the top of the table under it."""
+
+    def __init__(self, header: Sequence[str], top: Sequence[Row]) -> None:
+        self.header, self.top = header, top
+        self.words = [cell.lower() for cell in header if cell]
+        names = [cell or f"column_{at}" for at, cell in enumerate(header, 1)]
+        # A name's later columns, each with that name.
+        self.copies = {f"__copy_{at}": name for at, name in enumerate(names) if names.index(name) < at}
+        self.names = [f"__copy_{at}" if f"__copy_{at}" in self.copies else name for at, name in enumerate(names)]
+        self._hashed = sum(bool(cells) and cells[0].startswith("#") for _, cells in top) * 2 > len(top)
+        self._numbered = any(cells and _VALUE.fullmatch(cells[0]) for _, cells in top[:3])
+
+    def filler(self, cells: Sequence[str], place: str) -> str | None:
+        """What a line is, if it is no row."""
+        # With one column, a blank line is how a missing value is written.
+        if not (text := "".join(cells).strip("\x1a \t").lower()):
+            return BLANK if len(self.header) > 1 else None
+        if text[0] == "#" and not self._hashed and _COMMENT.match(cells[0]):
+            in_words = _is_remark(cells) and not any(_VALUE.fullmatch(cell) for cell in cells)
+            if len(cells) != len(self.header) or self._numbered or in_words:
+                return "comment{} starting with #"
+        if self.words[0] not in text:
+            return None
+        if (words := [cell.strip('\ufeff" \t').lower() for cell in cells if cell.strip('\ufeff" \t')]) == self.words:
+            return "repeat{} of the header"
+        if sorted(words) == sorted(self.words):
+            raise FileError(f"{place}: the header comes again, in another order.", "Pass the parts as separate files.")
+        return None
+
+    def footer(self, last: Sequence[str], options: ReadOptions) -> FileError | None:
+        """What is wrong with a last row that is a total or a remark."""
+        at = next((at for at, cell in enumerate(last[: len(self.names)]) if cell), None)
+        if at is None or options.wanted(self.names[at]) == "text":
+            return None
+        others = [cells for _, cells in self.top if any(cells) and len(cells) > at]
+        if others and others[-1][: len(last)] == list(last):
+            others.pop()
+        if not others or any(cells[at] == last[at] for cells in others):
+            return None
+        remark = _filled(last) == 1 and " " in last[at] and all(_filled(c) > 1 and " " not in c[at] for c in others)
+        if not (remark or _TOTAL.fullmatch(last[at])):
+            return None
+        return FileError(
+            f"{shown(last[at])} looks like a total or a footer, not data.",
+            f"Delete that row, or pass {opt('text', self.names[at])} to keep it.",
+        )
 
 
-def footer(last: Sequence[str], names: Sequence[str], body: Sequence[Row], options: ReadOptions) -> FileError | None:
-    """What is wrong with a last row that is a total or a remark, given the rows at the top."""
-    at = next((at for at, cell in enumerate(last[: len(names)]) if cell), None)
-    if at is None or options.wanted(names[at]) == "text":
-        return None
-    others = [cells for _, cells in body if any(cells) and len(cells) > at]
-    if others and others[-1][: len(last)] == list(last):
-        others.pop()
-    if not others or any(cells[at] == last[at] for cells in others):
-        return None
-    remark = _filled(last) == 1 and " " in last[at] and all(_filled(c) > 1 and " " not in c[at] for c in others)
-    if not (remark or _TOTAL.fullmatch(last[at])):
-        return None
-    return FileError(
-        f"{shown(last[at])} looks like a total or a footer, not data.",
-        f"Delete that row, or pass {opt('text', names[at])} to keep it.",
-    )
+def left_out(name: str, counts: Mapping[str, int]) -> list[str]:
+    return [f"{name}: left out {count:,} {kind.format('s' * (count > 1))}." for kind, count in counts.items() if count]
 
 
 def refuse_bare_total(part: Part, own: Mapping[str, ColumnType | None]) -> None:

@@ -41,6 +41,8 @@ class Part:
     paths: Sequence[str] = ()
     # Each Hive key's value for each file.
     folders: dict[str, list[str | None]] = field(default_factory=dict)
+    # The names that two columns have, each with where. Reading one is an error.
+    repeated: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def schema(self) -> dict[str, pl.DataType]:
@@ -71,13 +73,8 @@ def column(name: str) -> pl.Expr:
     return pl.col(name)
 
 
-def refuse_repeats(names: Sequence[str], where: str = "") -> None:
-    met = set()
-    for name in names:
-        if name in met:
-            error = FileError(f"two columns are named {col(name)}.", "Rename one.")
-            raise error.within(where) if where else error
-        met.add(name)
+def named_twice(name: str, where: str) -> FileError:
+    return FileError(f"{where}: two columns are named {col(name)}.", "Rename one.")
 
 
 def spellings(names: Sequence[Sequence[str]]) -> list[dict[str, str]]:

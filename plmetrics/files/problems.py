@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from plmetrics.core.errors import WrongValue
+from plmetrics.core.errors import WrongValue, opt
+from plmetrics.files import limits
 
 
 class FileError(WrongValue):
@@ -31,6 +32,11 @@ def gist(error: BaseException) -> str:
 
 def empty(name: str) -> FileError:
     return FileError(f"{name} is empty.", "Check the job that wrote it, or leave it out.")
+
+
+def long_line(name: str) -> FileError:
+    cause = f"{name} has a line over the limit of {limits.LINE // limits.MB} MB."
+    return FileError(cause, f"Check {opt('input_format')}.")
 
 
 def damaged(name: str, form: str, error: BaseException) -> FileError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,10 +14,9 @@ import polars as pl
 
 from plmetrics.files import limits, scratch
 from plmetrics.files.formats import as_utf8
-from plmetrics.files.lines import long_line
 from plmetrics.files.options import ReadOptions
-from plmetrics.files.parts import Part, refuse_repeats, sampled
-from plmetrics.files.problems import FileError, empty
+from plmetrics.files.parts import Part, sampled
+from plmetrics.files.problems import FileError, empty, long_line
 
 T = TypeVar("T")
 _BATCH = 50_000
@@ -29,16 +29,14 @@ _MOST_KEYS, _MOST_TOKENS = 100, 1000
 
 def read_records(path: Path, name: str, form: str, options: ReadOptions, notes: list[str]) -> Part:
     """Values go on as the text they were written in, so that no digit is lost and mixed columns are seen."""
-    lined = form == "ndjson" or _is_lined(path)
-    if not lined and path.stat().st_size > limits.JSON:
+    path, twice = as_utf8(path, name, options.encoding, notes), dict[str, str]()
+    if lined := form == "ndjson" or _is_lined(path):
+        tables = (_lined_table(batch, name, twice) for batch in _batched(_lines(path, name)))
+    elif path.stat().st_size > limits.JSON:
         raise FileError(f"{name} is over the limit of {limits.JSON // limits.MB} MB for JSON.", "Save it as NDJSON.")
-    path = as_utf8(path, name, options.encoding, notes)
-    lined = lined or _is_lined(path)
-    if lined:
-        tables = (_lined_table(batch, name) for batch in _batched(_lines(path, name)))
     else:
-        rows = _rows(_parse(path.read_text("utf-8"), name, 1), name)
-        records = (_record(row, f"{name}, record {at}") for at, row in enumerate(rows, 1))
+        rows = _rows(_parse(path.read_text("utf-8-sig"), name, 1), name)
+        records = (_record(row, f"{name}, record {at}", twice) for at, row in enumerate(rows, 1))
         tables = (_table(batch, name) for batch in _batched(records))
     batches = []
     try:
@@ -56,7 +54,7 @@ def read_records(path: Path, name: str, form: str, options: ReadOptions, notes: 
             return f"{name}, line {next(itertools.islice(_lines(path, name), row, None))[0]}"
         return f"{name}, record {row + 1}"
 
-    return Part(name, frame, sampled(frame, frame.collect_schema().names()), place)
+    return Part(name, frame, sampled(frame, frame.collect_schema().names()), place, repeated=twice)
 
 
 def _batched(items: Iterator[T]) -> Iterator[list[T]]:
@@ -71,34 +69,35 @@ def _table(records: list[dict[str, str | None]], name: str) -> pl.DataFrame:
     return pl.DataFrame([pl.Series(key, [row.get(key) for row in records], pl.String) for key in keys])
 
 
-def _lined_table(lines: list[tuple[int, str]], name: str) -> pl.DataFrame:
-    records = (_record(_parse(text, name, line), f"{name}, line {line}") for line, text in lines)
+def _lined_table(lines: list[tuple[int, str]], name: str, twice: dict[str, str]) -> pl.DataFrame:
+    records = (_record(_parse(text, name, line), f"{name}, line {line}", twice) for line, text in lines)
     first = next(records)
-    table = _shaped_alike([text for _, text in lines], list(first))
+    table = None if twice else _shaped_alike([text for _, text in lines], list(first))
     return _table([first, *records], name) if table is None else table
 
 
 def _is_lined(path: Path) -> bool:
     """Whether the first line is a whole object and another follows."""
-    with path.open("rb") as file:
-        lines = filter(None, (line.strip() for line in iter(lambda: file.readline(limits.LINE), b"")))
-        first, second = next(lines, b""), next(lines, b"")
-    return first.startswith(b"{") and first.endswith(b"}") and second.startswith(b"{")
+    with path.open(encoding="utf-8-sig") as file:
+        lines = filter(None, (line.strip() for line in iter(lambda: file.readline(limits.LINE), "")))
+        first, second = next(lines, ""), next(lines, "")
+    return first.startswith("{") and first.endswith("}") and second.startswith("{")
 
 
 def _lines(path: Path, name: str) -> Iterator[tuple[int, str]]:
-    with path.open(encoding="utf-8") as file:
+    with path.open(encoding="utf-8-sig") as file:
         for line, text in enumerate(iter(lambda: file.readline(limits.LINE), ""), 1):
             if len(text) >= limits.LINE:
                 raise long_line(name)
             if text.strip():
-                yield line, text.rstrip()
+                yield line, text.rstrip().removeprefix("\ufeff")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A key that comes twice has `...` for its value."""
     fields = dict(pairs)
     if len(fields) < len(pairs):
-        refuse_repeats([key for key, _ in pairs])
+        fields |= {key: ... for key, count in Counter(key for key, _ in pairs).items() if count > 1}
     return fields
 
 
@@ -125,8 +124,6 @@ def _parse(text: str, name: str, line: int) -> Any:
         ) from None
     except RecursionError:
         raise _too_deep(name) from None
-    except FileError as error:
-        raise error.within(name if "\n" in text else f"{name}, line {line}") from None
 
 
 def _rows(document: Any, name: str) -> list[Any]:
@@ -152,23 +149,25 @@ def _rows(document: Any, name: str) -> list[Any]:
     raise FileError(f"{name} is not a table.", 'Write it as a list of records: [{"label": 1, "p": 0.8}, ...].')
 
 
-def _record(row: Any, where: str, depth: int = 1) -> dict[str, str | None]:
+def _record(row: Any, where: str, twice: dict[str, str], outer: str = "", depth: int = 1) -> dict[str, str | None]:
     """Flat text cells. A nested object gives columns named `outer.inner`, and a list stays JSON text."""
     if not isinstance(row, dict):
         raise FileError(f"{where} is not an object.", 'Write each record as {"label": 1, "p": 0.8}.')
     if depth > limits.JSON_DEPTH:
         raise _too_deep(where)
-    cells: list[tuple[str, str | None]] = []
-    for key, value in row.items():
-        if value is None or isinstance(value, str):
-            cells.append((key, value))
-        elif isinstance(value, dict):
-            cells += [(f"{key}.{inner}", cell) for inner, cell in _record(value, where, depth + 1).items()]
+    cells: dict[str, str | None] = {}
+    for inner, value in row.items():
+        key = outer + inner
+        if isinstance(value, dict):
+            more = _record(value, where, twice, f"{key}.", depth + 1)
+        elif value is None or value is ... or (isinstance(value, _Digits) and value == "NaN"):
+            more = {key: None}
         else:
-            cells.append((key, _written(value, where, depth + 1)))
-    if len(flat := dict(cells)) < len(cells):
-        refuse_repeats([key for key, _ in cells], where)
-    return flat
+            more = {key: value if isinstance(value, str) else _written(value, where, depth + 1)}
+        for name in more if value is ... else more.keys() & cells.keys():
+            twice.setdefault(name, where)
+        cells |= more
+    return cells
 
 
 def _written(value: Any, where: str, depth: int) -> str:
@@ -178,7 +177,7 @@ def _written(value: Any, where: str, depth: int) -> str:
         return f"[{', '.join(_written(item, where, depth + 1) for item in value)}]"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(k)}: {_written(v, where, depth + 1)}" for k, v in value.items()) + "}"
-    return value if isinstance(value, _Digits) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, _Digits) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _shaped_alike(lines: list[str], keys: list[str]) -> pl.DataFrame | None:
@@ -202,7 +201,7 @@ def _shaped_alike(lines: list[str], keys: list[str]) -> pl.DataFrame | None:
 
 
 def _unquoted(values: pl.Series) -> pl.Series:
-    text = values.replace("null", None).str.strip_chars('"')
+    text = values.replace(["null", "NaN"], None).str.strip_chars('"')
     if len(escaped := values.str.contains("\\", literal=True).arg_true()):
         text = text.scatter(escaped, pl.Series(json.loads(f"[{','.join(values.gather(escaped))}]"), dtype=pl.String))
     return text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import polars as pl
@@ -21,24 +22,29 @@ def read_sheet(path: Path, name: str, options: ReadOptions, notes: list[str]) ->
     top = cells.head((options.header_line or 1) + SAMPLE_ROWS).fill_null("")
     rows = [(line, list(row)) for line, row in enumerate(top.rows(), 1)]
     line, header = layout.find_header(rows, name, options, notes)
-    names = layout.column_names((line, header), name)
-    body = cells.slice(line)
-    body.columns = names
-    filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    body, lines = body.filter(filled), filled.arg_true() + line + 1
+    table, body = layout.Table(header, rows[line:]), cells.slice(line)
+    body.columns = table.names
+    # Only these few rows can be blank or a header.
+    odd = pl.all_horizontal(pl.all().is_null() | pl.all().str.to_lowercase().is_in(table.words))
+    kinds = {
+        at: table.filler([cell or "" for cell in body.row(at)], name) if any(body.row(at)) else layout.BLANK
+        for at in body.select(odd).to_series().arg_true()
+    }
+    notes += layout.left_out(name, Counter(filter(None, kinds.values())))
+    places = [at for at in range(body.height) if not kinds.get(at)]
+    body = body[places] if places else body.clear()
     last = [cell or "" for cell in body.row(-1)] if body.height else []
-    if problem := layout.footer(last, names, rows[line:], options):
-        raise problem.within(f"{name}, row {lines[-1]}")
-    if blank := len(filled) - body.height:
-        notes.append(f"{name}: left out {blank:,} row{'s' * (blank > 1)} with every cell empty.")
-    kept = [n for n, cell in zip(names, header, strict=True) if cell or body[n].null_count() < body.height]
-    frame = body[kept].lazy()
+    if problem := table.footer(last, options):
+        raise problem.within(f"{name}, row {places[-1] + line + 1}")
+    kept = [n for n, cell in zip(table.names, header, strict=True) if cell or body[n].count()]
+    frame = body[kept].drop(table.copies).lazy()
     return Part(
         name,
         frame,
-        sampled(frame, kept),
-        lambda row: f"{name}, row {lines[row]}",
-        last=dict(zip(names, last, strict=False)),
+        sampled(frame, frame.collect_schema().names()),
+        lambda row: f"{name}, row {places[row] + line + 1}",
+        last=dict(zip(table.names, last, strict=False)),
+        repeated=dict.fromkeys(table.copies.values(), f"{name}, line {line}"),
     )
 
 

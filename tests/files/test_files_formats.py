@@ -7,7 +7,7 @@ import pytest
 
 from plmetrics.core.columns import UnknownColumnError
 from plmetrics.core.errors import WrongValue, opt
-from plmetrics.files import limits, lines, records
+from plmetrics.files import body, limits, records
 from plmetrics.files.finding import find
 from plmetrics.files.log import Log
 from plmetrics.files.options import ReadOptions
@@ -114,12 +114,12 @@ def test_ndjson_keeps_every_spelling(tmp_path, monkeypatch):
 )
 def test_a_bad_line_among_like_ones(tmp_path, line, message):
     with pytest.raises(FileError, match=message):
-        scan(written(tmp_path / "a.ndjson", '{"p": 1}\n' * 9 + line))
+        scan(written(tmp_path / "a.ndjson", '{"p": 1}\n' * 9 + line)).collect()
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_a_short_line_is_found_beside_a_long_one(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(lines, "_BLOCK", 700)
+    monkeypatch.setattr(body, "_BLOCK", 700)
     chance = random.Random(seed)
     cells = ["1", "x" * 70, '"a,""b"'][: 1 + seed % 3]
     widths, at = [3] * 200, chance.randrange(5, 190)

@@ -1,0 +1,145 @@
+"""The rows below the header of a text file.
+
+Polars pads a short line with nulls, overlooks a long one under projection, and can lose rows between stray quotes.
+So it is only given files in which pyarrow finds no fault, or copies of the rows that Python's `csv` reads.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from plmetrics.core.errors import opt
+from plmetrics.files import layout, limits, scratch
+from plmetrics.files.problems import FileError, long_line
+
+_BLOCK = 4 * limits.MB
+
+
+@dataclass
+class Body:
+    """The lines of a UTF-8 file from byte `start`, which is on line `line`."""
+
+    path: Path
+    name: str
+    start: int
+    line: int
+    separator: str
+    table: layout.Table
+    # Whether a cell may have spaces around it or be an empty string.
+    padded: bool = False
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    def _blocks(self) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            file.seek(self.start)
+            while block := file.read(min(_BLOCK, limits.LINE)):
+                if len(rest := file.readline(limits.LINE)) >= limits.LINE - len(block) + block.rfind(b"\n"):
+                    raise long_line(self.name)
+                block += rest
+                if b"\0" in block:
+                    raise FileError(
+                        f"{self.name} has zero bytes, so it is damaged or not text.", f"Check {opt('input_format')}."
+                    )
+                yield block
+
+    def _is_plain(self, block: bytes) -> bool:
+        """Whether these lines are all rows, soundly quoted and of the right width."""
+        from pyarrow import ArrowInvalid
+        from pyarrow import csv as arrow
+
+        mark, quoted = f"\\x{ord(self.separator):02x}", b'"' in block
+        self.padded |= quoted or b" " in block or not block.isascii() or (self.separator != "\t" and b"\t" in block)
+        text = pl.Series([b"\n" + block.removesuffix(b"\n").removesuffix(b"\r") + b"\n"]).cast(pl.String)
+        edge, first = rf'[\n\r "\ufeff{mark}]', pl.escape_regex(self.table.words[0])
+        blank = rf'|\n[ \t\r"\x1a{mark}]*\n' * (len(self.table.header) > 1)
+        if any(text.str.contains(odd).item() for odd in (rf"\r[^\n]|\n#{blank}", f"{edge}(?i:{first}){edge}")):
+            return False
+        # pyarrow lets a quote that is left open swallow the rest of the file.
+        if quoted and not text.str.contains(rf'\A(?:(?:[^"\n{mark}]*|"(?:[^"\r]|"")*"\r?)[\n{mark}])*\z').item():
+            return False
+        try:
+            arrow.read_csv(
+                io.BytesIO(block),
+                arrow.ReadOptions(column_names=[""] * len(self.table.header)),
+                arrow.ParseOptions(self.separator, newlines_in_values=quoted),
+                arrow.ConvertOptions(include_columns=["none"], include_missing_columns=True),
+            )
+        except ArrowInvalid:
+            return False
+        return True
+
+    def checked(self) -> Path:
+        """The file itself, or else a copy of its rows, or else an error that names the line."""
+        if all(map(self._is_plain, self._blocks())):
+            return self.path
+        path, line, blocks, self.padded = scratch.new_file(), self.line, self._blocks(), True
+        with path.open("w", encoding="utf-8", newline="") as copy:
+            writer = csv.writer(copy, delimiter=self.separator, lineterminator="\n")
+            for block in blocks:
+                if self._is_plain(block):
+                    copy.write(block.decode())
+                    line += block.count(b"\n")
+                    continue
+                for start, after, cells in self._records(itertools.chain([block], blocks), line):
+                    line = after
+                    if kind := self.table.filler(cells, f"{self.name}, line {start}"):
+                        self.left_out[kind] += kind != layout.BLANK or len(cells) >= len(self.table.header)
+                    else:
+                        writer.writerow(self._fitted(cells or [""], start))
+        return path
+
+    def _fitted(self, cells: list[str], line: int) -> list[str]:
+        width = len(self.table.header)
+        if len(cells) < width or "".join(cells[width:]).strip():
+            cause = f"{len(cells)} cell{'s' * (len(cells) > 1)} where the header has {width}."
+            cure = f"Put quotes around values that hold {self.separator!r}, or check {opt('separator')} and "
+            short = "Complete or delete it; the file may be cut short."
+            raise FileError(
+                f"{self.name}, line {line}: {cause}", short if len(cells) < width else f"{cure}{opt('header_line')}."
+            )
+        return cells[:width]
+
+    def _records(self, blocks: Iterable[bytes], line: int) -> Iterator[tuple[int, int, list[str]]]:
+        """Each record's first line, the line after it and its cells, until one ends where a block does."""
+        waiting: deque[str] = deque()
+
+        def feed() -> Iterator[str]:
+            for block in blocks:
+                waiting.extend(io.StringIO(block.decode(), newline=None))
+                while waiting:
+                    yield waiting.popleft()
+
+        reader, start = csv.reader(feed(), delimiter=self.separator, skipinitialspace=True, strict=True), line
+        try:
+            for cells in reader:
+                yield start, (start := line + reader.line_num), cells
+                if not waiting:
+                    return
+        except csv.Error:
+            raise FileError(
+                f"{self.name}, line {start}: a quote is not closed where its cell ends.",
+                "Close it, and double any quote inside it; the file may be cut short.",
+            ) from None
+
+    def line_of(self, row: int) -> int:
+        """The line on which a row starts. Rows count from 0, and -1 is the last."""
+        line, found, blocks = self.line, self.line, self._blocks()
+        for block in blocks:
+            if row >= (count := block.count(b"\n")) and b'"' not in block and self._is_plain(block):
+                row, line = row - count, line + count
+                continue
+            for start, after, cells in self._records(itertools.chain([block], blocks), line):
+                line = after
+                if not self.table.filler(cells, self.name):
+                    if row == 0:
+                        return start
+                    row, found = row - 1, start
+        return found
