@@ -29,7 +29,7 @@ from plmetrics.core.errors import WrongValue
 from plmetrics.core.labels import is_text
 from plmetrics.core.saving import replacing
 from plmetrics.files.agreeing import Evidence, Reading, agree
-from plmetrics.files.column_types import Text
+from plmetrics.files.column_types import Text, respelled
 from plmetrics.files.finding import Source
 from plmetrics.files.names import label_in
 from plmetrics.files.options import folded
@@ -201,7 +201,9 @@ def identity(job: Job) -> str:
     log = replace(
         job.log, source=(), inputs=(), calendar=False, labels=job.log.labels and replace(job.log.labels, source=())
     )
-    unset = None, (), False
+    # The specification names the keys, and each state's name hashes their types.
+    log = replace(log, reading=replace(log.reading, keys=()))
+    unset = None, (), False, ""
     fields = asdict(log, dict_factory=lambda pairs: {k: v for k, v in pairs if k in _FIRST_FIELDS or v not in unset})
     # Release 0.1.0 left the times of Parquet and Arrow files in their own zones.
     reader = f"{READER}, stored times converted" if log.reading.time_zone else READER
@@ -319,6 +321,9 @@ def _migrated(entry: Entry, columns: Mapping[str, Evidence], job: Job, folder: F
         text |= {folded(name) for name, dtype in state.inputs.items() if is_text(dtype)}
     used: dict[str, Used] = {}
     for name, alone in agree([("", columns)], job.log.reading, {}, [])[0].items():
+        if is_text(alone.dtype) and any(re.search(respelled(None), value) for value in columns[name].values):
+            # It read the key 1.10 as 1.1.
+            return None
         # It widened a column only after the condition had read it.
         is_wide = folded(name) in widened and alone.dtype == pl.Float32 and not job.log.filters_by(name)
         wider = pl.Float64() if is_wide else alone.dtype

@@ -127,7 +127,7 @@ def evaluate_files(
     how = Batch(state_dir, workers, client, located(plugins), switch("skip_bad_files", skip_bad_files))
     load(how.plugins)
     request = Request(table, _specification(table, inputs, options).arguments())
-    for name in (read_options or {}).keys() - vars(ReadOptions()).keys():
+    for name in (read_options or {}).keys() - (vars(ReadOptions()).keys() - {"keys"}):
         raise WrongType(f"{arg('read_options')} has no option {name!r}.", nearest(name, vars(ReadOptions())))
     if not isinstance(where, str | None):
         raise WrongType(

@@ -143,7 +143,9 @@ def read(
 
     job.prepare()
     labels = job.labels()
-    return opened.run(on_rows, agreed)
+    gathered = opened.run(on_rows, agreed)
+    opened.notes += job.log.doubts(opened)
+    return gathered
 
 
 def attempt(task: Callable[..., object], job: Job, source: Source, known: Stamp, *more: object) -> Outcome:

@@ -83,7 +83,9 @@ def evaluate(
         if not against:
             return answer(flagged(rows, period or "", _PERIOD, "reference_where"), reference=pl.col(_PERIOD))
         files = Log(tuple(against), log.reading, where=period, nan_as_missing=log.nan_as_missing)
-        files = files.reads(*request.options.get("columns", ()), numbers=request.inputs())
+        files = files.reads(
+            *request.options.get("columns", ()), numbers=request.inputs(), keys=request.options.get("by", ())
+        )
 
         def with_other(other: pl.LazyFrame) -> tuple[pl.DataFrame, list[str]]:
             keys = [name for name in request.options.get("by", ()) if spelled(name, other.collect_schema())]
@@ -171,7 +173,9 @@ def queried(
 ) -> Answer:
     # This keeps sqlglot out of the other commands.
     from plmetrics.files.conditions import fitted
+    from plmetrics.query.keys import keys_of
 
+    tables = {name: replace(log, query=query).reads(keys=keys_of(query)) for name, log in tables.items()}
     notes: list[str] = []
     saved = {name: Reference.load(path) for name, path in references.items()}
 

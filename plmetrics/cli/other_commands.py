@@ -45,7 +45,7 @@ def reference(
     given = {"bins": bins, "max_levels": max_levels, "weight": weight, "by": keys or None, **cuts}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     with printing.progress():
-        log = parsing.log(files, reading, **vars(rows)).reads(*keys, *names, numbers=[weight])
+        log = parsing.log(files, reading, **vars(rows)).reads(*keys, *names, numbers=[weight], keys=keys)
         made = log.run(lambda frame: Eval(frame).reference(names, **options), notes)
     if not made.n:
         raise WrongValue(

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import polars as pl
@@ -110,6 +111,9 @@ def _readings(
 ) -> list[Reading]:
     stored = {at: one.dtype for at, one in enumerate(found) if one.dtype is not None}
     filled = {at: one for at, one in enumerate(found) if present(one.values)}
+    if any(one.is_numeric() for one in stored.values()):
+        # A stored 1.1 has no spelling to keep apart from 1.10.
+        options = replace(options, keys=())
     parsed = dict(zip(filled, _text_types(name, list(filled.values()), options), strict=True))
     own = {**stored, **{at: one.dtype for at, one in parsed.items() if not isinstance(one, Refused)}}
     holders = {own[at]: files[at] for at in sorted(own, reverse=True) if own[at] != pl.Null}
@@ -202,7 +206,11 @@ def _type_of(name: str, found: Sequence[Evidence], options: ReadOptions) -> Colu
         return {"numbers": Number(None, False), "times": Missing()}.get(wanted or "", ColumnType())
     if wanted != "times" and (truth := types.truth_type(given)):
         return truth
-    number = types.number_type(given, hints.pop() if len(hints) == 1 else None, options, forced=wanted is not None)
+    keyed = options.is_key(name) or (not wanted and all(one.pooled for one in found))
+    if not keyed and wanted != "times" and (lists := types.list_type(given)):
+        return lists
+    hint = hints.pop() if len(hints) == 1 else None
+    number = types.number_type(given, hint, options, forced=wanted is not None, keyed=keyed)
     if wanted == "numbers":
         return number or types.not_number(given, options)
     if wanted == "times":

@@ -69,7 +69,7 @@ class Body:
             arrow.read_csv(
                 io.BytesIO(block),
                 arrow.ReadOptions(column_names=[""] * len(self.table.header)),
-                arrow.ParseOptions(self.separator, newlines_in_values=quoted),
+                arrow.ParseOptions(delimiter=self.separator, newlines_in_values=quoted),
                 arrow.ConvertOptions(include_columns=["none"], include_missing_columns=True),
             )
         except ArrowInvalid:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import polars as pl
@@ -19,7 +19,7 @@ from plmetrics.files.problems import shown
 
 MISSING = frozenset(
     spelling
-    for word in ("", "NA", "N/A", "#N/A", "#NA", "<NA>", "NULL", "(null)", "None", "NaN", "NaT", "\\N", "-", "–", "—")
+    for word in ("", "NA", "N/A", "#N/A", "#NA", "<NA>", "NULL", "(null)", "None", "NaN", "NaT", "\\N", *"?-–—")
     for spelling in (word, word.lower(), word.upper(), word.title())
 )
 _TRUTH = {"true": True, "false": False, "yes": True, "no": False}
@@ -36,8 +36,15 @@ def _number(mark: str) -> str:
     return f"^[-+−]?(?:{digits}(?:[eE][-+]?[0-9]+|[{_SPACES}]?%)?|(?i:inf|infinity))$"
 
 
+def respelled(mark: str | None) -> str:
+    """What a key such as 1.10 or 1e3 would lose as a number. Programs write whole keys as 1.0 and 1e+05."""
+    return f"[{mark or '.'}][0-9]*[1-9]0+$|[0-9][eE][0-9]"
+
+
 _NUMBER = {mark: re.compile(_number(mark)) for mark in ".,"}
 _CODE = r"^-?0[0-9]"
+_ITEM = r"\s*(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,3})?|null)\s*"
+_LIST = rf"^\[{_ITEM}(?:,{_ITEM})*\]$"
 _LONG = r"^[-+]?[0-9]{16,}$"
 
 
@@ -107,13 +114,15 @@ class Number(ColumnType):
     whole: bool
     # Whether 007 and very long digits are numbers rather than keys.
     forced: bool = False
+    # Whether the column holds keys, so that 1.10 does not fit.
+    keyed: bool = field(default=False, repr=False)
 
     @property
     def dtype(self) -> pl.DataType:
         return pl.Int64() if self.whole else pl.Float64()
 
     def quick(self, text: pl.Series) -> pl.Series | None:
-        if not self.whole and self.mark != ".":
+        if not self.whole and (self.keyed or self.mark != "."):
             return None
         if self.whole and len(text) and text[0] in ("0", "1"):
             # Labels: two comparisons cost far less than parsing.
@@ -137,11 +146,25 @@ class Number(ColumnType):
             fits &= ~cell.str.contains("[.,]")
         if self.whole and not self.forced:
             fits &= ~cell.str.contains(_CODE)
+        if self.keyed:
+            fits &= ~cell.str.contains(respelled(self.mark))
         drop = [*_SPACES, "." if self.mark == "," else ","]
         plain = cell.str.replace_many({**dict.fromkeys(drop, ""), "−": "-", "%": "e-2"})
         if self.mark == ",":
             plain = plain.str.replace(",", ".", literal=True)
         return text.to_frame().select(pl.when(fits).then(plain.cast(self.dtype, strict=False))).to_series()
+
+
+@dataclass(frozen=True)
+class Numbers(ColumnType):
+    """A JSON list of numbers, such as a probability for each class."""
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return pl.List(pl.Float64)
+
+    def parse(self, text: pl.Series) -> pl.Series:
+        return text.set(~text.str.contains(_LIST).fill_null(False), None).str.json_decode(self.dtype)
 
 
 @dataclass(frozen=True)
@@ -181,6 +204,10 @@ def truth_type(values: Sequence[str]) -> Truth | None:
     return Truth(digits=True) if words <= _BITS.keys() and words & _TRUTH.keys() else None
 
 
+def list_type(values: Sequence[str]) -> Numbers | None:
+    return Numbers() if all(re.match(_LIST, value) for value in values) else None
+
+
 def may_be_truth(values: Sequence[str]) -> list[bool]:
     """Whether these values would be Boolean beside yes, and whether they would beside true and 1."""
     return [truth_type([*values, *others]) is not None for others in (["yes"], ["true", "1"])]
@@ -191,7 +218,9 @@ def marks_of(values: Sequence[str]) -> list[str]:
     return [mark for mark, pattern in _NUMBER.items() if all(map(pattern.match, values))]
 
 
-def number_type(values: Sequence[str], hint: str | None, options: ReadOptions, *, forced: bool) -> ColumnType | None:
+def number_type(
+    values: Sequence[str], hint: str | None, options: ReadOptions, *, forced: bool, keyed: bool
+) -> ColumnType | None:
     """None if these are not numbers. `hint` is the decimal mark that the rest of the file shows."""
     marks = marks_of(values)
     if options.decimal:
@@ -205,6 +234,8 @@ def number_type(values: Sequence[str], hint: str | None, options: ReadOptions, *
         cure = f"Pass {opt('decimal', '.')} for a decimal point or {opt('decimal', ',')} for a decimal comma."
         problem = "may have a decimal mark or a thousands separator."
         return Refused(unclear, problem, cure, pl.Float64(), (Number(".", False), Number(",", False)))
+    if keyed and any(re.search(respelled(mark), value) for value in values):
+        return Text()
     fraction = re.compile(f"[{mark or ''}%eEiI]")
     whole = not any(map(fraction.search, values))
     fits = not whole or all(len(v) < 19 or _is_int64(v) for v in values)
@@ -214,7 +245,7 @@ def number_type(values: Sequence[str], hint: str | None, options: ReadOptions, *
         # Long keys beside a float would lose digits.
         if not whole and any(re.match(_LONG, v) and not _is_exact(v) for v in values):
             return Text()
-    return Number(mark, whole and fits, forced)
+    return Number(mark, whole and fits, forced, keyed)
 
 
 def _is_int64(value: str) -> bool:

@@ -119,7 +119,7 @@ def refusal(part: Part, name: str, refused: Refused) -> FileError:
 
 
 def _is_plain_float(parsed: ColumnType | None, seen: list[str]) -> bool:
-    plain = isinstance(parsed, Number) and parsed.mark == "." and not parsed.whole
+    plain = isinstance(parsed, Number) and parsed.mark == "." and not (parsed.whole or parsed.keyed)
     return plain and not pl.Series(seen, dtype=pl.String).cast(pl.Float64, strict=False).has_nulls()
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import gzip
+import math
 import re
 import shutil
 import zlib
@@ -29,8 +30,9 @@ _FOREIGN = {
     b"\xfd7zXZ": ("compressed with xz", "Unpack it first."),
     b"BZh91AY": ("compressed with bzip2", "Unpack it first."),
 }
+_OTHER = f"Pass {opt('encoding')} to name another."
 _JSON = rb'\s*(\{\s*"|\[\s*[{\]])'
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 def head(path: Path, size: int = 4096) -> bytes:
@@ -97,23 +99,22 @@ def _undecoded(path: Path) -> bytes:
 
 def as_utf8(path: Path, name: str, encoding: str | None, notes: list[str]) -> Path:
     """The file in UTF-8, with lines that end in LF or CRLF: itself, or else a copy."""
-    if not encoding and (block := _undecoded(path)):
+    if encoding in (None, "utf-8", "utf8") and not (block := _undecoded(path)):
+        if not re.search(rb"\r[^\n]", head(path, limits.MB)):
+            return path
+    elif encoding is None:
         from charset_normalizer import from_bytes
 
-        found = from_bytes(block, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-        encoding = found.encoding if found else "utf-8"
-        if found and not found.bom:
-            cure = f"If its letters look wrong, pass {opt('encoding')}."
-            notes.append(Message(f"{name} is not UTF-8 and was read as {encoding}. {cure}"))
-    elif encoding in (None, "utf-8", "utf8") and not re.search(rb"\r[^\n]", head(path, limits.MB)):
-        if not encoding or not _undecoded(path):
-            return path
+        # Cells are no prose, so nothing is too messy. A table in a wide encoding has zero bytes.
+        found = from_bytes(block, cp_isolation=_WIDE if b"\0" in block else ["cp1252"], threshold=math.inf).best()
+        if found is None:
+            raise FileError(f"{name} is not UTF-8 or cp1252 text, or is cut short.", _OTHER)
+        encoding, cure = found.encoding, f"If its letters look wrong, pass {opt('encoding')}."
+        notes += [] if found.bom else [Message(f"{name} is not UTF-8 and was read as {encoding}. {cure}")]
     copy = scratch.new_file()
     try:
         with path.open(encoding=encoding or "utf-8") as source, copy.open("w", encoding="utf-8", newline="") as target:
             shutil.copyfileobj(source, target)
     except UnicodeError:
-        raise FileError(
-            f"{name} is not {encoding} text, or is cut short.", f"Pass {opt('encoding')} to name another."
-        ) from None
+        raise FileError(f"{name} is not {encoding} text, or is cut short.", _OTHER) from None
     return copy

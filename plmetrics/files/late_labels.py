@@ -236,5 +236,9 @@ def _as_id(value: pl.Expr, dtype: pl.DataType, common: type[pl.DataType]) -> pl.
     if dtype.is_float() or dtype.is_decimal():
         # pandas saves whole ids as floats once one is missing.
         whole = value.cast(pl.Int128, strict=False)
-        value = pl.when(whole == value).then(whole)
+        value = (
+            pl.when(whole == value)
+            .then(whole.cast(common))
+            .otherwise(value.cast(common) if common == pl.String else None)
+        )
     return value.cast(common)

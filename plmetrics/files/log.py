@@ -39,6 +39,8 @@ class Log:
     """Those of `columns` that hold labels, predictions or weights, rather than keys, each with its positive label."""
     calendar: bool = False
     """Whether the job slices time by the calendar or the clock, so that numbers there must count from 1970."""
+    query: str = ""
+    """The SQL that reads the log, if that is the job."""
 
     def reads(
         self,
@@ -46,6 +48,7 @@ class Log:
         numbers: Sequence[str | None] = (),
         time: str | None = None,
         every: object = None,
+        keys: Sequence[str] = (),
         inputs: Sequence[tuple[str, Label | None]] = (),
     ) -> Log:
         """The same log, for a job that also reads these columns."""
@@ -53,6 +56,7 @@ class Log:
             self.reading,
             numbers=(*self.reading.numbers, *filter(None, numbers)),
             times=(*self.reading.times, *filter(None, [time])),
+            keys=(*self.reading.keys, *keys, *(self.labels.on if self.labels else ())),
         )
         names = dict.fromkeys(filter(None, (*self.columns, *columns, *numbers, time)))
         calendar = self.calendar or (every is not None and not str(every).endswith("i"))
@@ -75,16 +79,25 @@ class Log:
         listed = [*self.columns, *(self.labels.on if self.labels else ())]
         return folded(name) in map(folded, listed) or self.filters_by(name)
 
+    def doubts(self, opened: Opened) -> list[str]:
+        """Notes on the labels that a job has read, or on the columns that its query names."""
+
+        def watched(name: str) -> bool:
+            return folded(name) in self.classes or replace(self, where=self.query).filters_by(name)
+
+        return opened.doubts(watched, f"{self.where} {self.query}")
+
     def label_table(self) -> LabelTable | None:
         if (labels := self.labels) is None:
             return None
         # The label file comes from another system, so the log's layout says nothing of its own.
         numbers = (labels.truth,) * (labels.column in self.reading.numbers) if labels.apart else self.reading.numbers
-        reading = ReadOptions(text=self.reading.text, numbers=numbers, decimal=self.reading.decimal)
+        reading = ReadOptions(text=self.reading.text, numbers=numbers, decimal=self.reading.decimal, keys=labels.on)
         with watching(sources := find(labels.source)):
             opened = Opened(sources, reading, {folded(labels.truth): None})
             table = opened.run(lambda frame: LabelTable(labels, frame))
-        table.notes += opened.notes
+            doubts = opened.doubts(lambda name: folded(name) == folded(labels.truth), self.where or "")
+        table.notes += [*opened.notes, *doubts]
         return table
 
     def run(self, job: Callable[[pl.LazyFrame], T], notes: list[str], found: Sequence[Source] = ()) -> T:
@@ -98,7 +111,7 @@ class Log:
         with watching(sources):
             opened = Opened(sources, self.reading, self.classes)
             result, unmatched = opened.run(on_rows)
-        notes += [*opened.notes, *unmatched]
+            notes += [*opened.notes, *self.doubts(opened), *unmatched]
         return result
 
     def require_rows(self, rows: pl.LazyFrame) -> None:

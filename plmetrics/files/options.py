@@ -33,6 +33,8 @@ class ReadOptions:
     times: tuple[str, ...] = ()
     # The unit of a job's time column, if that holds numbers since 1970.
     epoch: str | None = None
+    # Not an option: the columns that a job groups or joins by.
+    keys: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         allowed = {
@@ -71,6 +73,9 @@ class ReadOptions:
         for name in self.text:
             if folded(name) in map(folded, self.numbers + self.times):
                 raise WrongValue(f"Column {col(name)} must hold numbers or times.", f"Leave it out of {opt('text')}.")
+
+    def is_key(self, column: str) -> bool:
+        return folded(column) in map(folded, self.keys) and not self.wanted(column)
 
     def wanted(self, column: str) -> str | None:
         """Which of "text", "numbers" and "times" lists the column."""

@@ -18,6 +18,7 @@ from plmetrics.files.options import folded
 from plmetrics.tables.catalogue.entry import TABLES, Table, names_in
 
 _AMOUNTS = ("weight", "threshold", "tp", "fp", "fn", "tn")
+_KEYS = ("by", "cluster", "split", "id")
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,10 @@ class Request:
         inputs = dict.fromkeys(self.inputs())
         if self.options.get("y_true") and (self.options.get("y_pred") is None or cut):
             inputs[self.options["y_true"]] = self.options.get("pos_label")
-        return log.reads(*self.columns(), numbers=numbers, time=time, every=every, inputs=tuple(inputs.items()))
+        keys = [name for role in _KEYS for name in names_in(self.options.get(role)) if name not in inputs]
+        return log.reads(
+            *self.columns(), numbers=numbers, keys=keys, time=time, every=every, inputs=tuple(inputs.items())
+        )
 
     def late_labels(self, source: tuple[str, ...], on: tuple[str, ...], unlabelled: Any) -> LateLabels:
         """A label file for this table. If that serves several tasks, the options say which this is."""

@@ -19,6 +19,7 @@ from plmetrics.files.column_types import ColumnType, Number, Refused, Text, mark
 from plmetrics.files.columnar import READ_FAILURES, Stored, inspect, read_stored, read_url
 from plmetrics.files.combining import Checks, combine, refusal
 from plmetrics.files.delimited import read_delimited
+from plmetrics.files.doubts import Marks, doubts
 from plmetrics.files.finding import Location, Source, find, is_url
 from plmetrics.files.formats import format_of, unpacked
 from plmetrics.files.layout import refuse_bare_total
@@ -103,7 +104,20 @@ class Opened:
                 readings[0][name] = one
         return self._explained(lambda: job(self._combined(readings, settled=True)))
 
+    def doubts(self, watched: Callable[[str], bool], sql: str = "") -> list[str]:
+        """Notes on these columns as they were last read. A value that the user's `sql` quotes is known to them."""
+        found: dict[str, tuple[ColumnType | None, list[str]]] = {}
+        for part, own in zip(self._parts, self._used, strict=True):
+            types = {n: own[n].type for n in part.seen if watched(n) and not self._options.wanted(n)}
+            floats = [n for n, one in types.items() if isinstance(one, Number) and not one.whole]
+            probes: dict[str, ColumnType | None] = {n: None for n in floats if len(part.seen[n]) < _MOST_NEWS}
+            probes |= {n: Marks() for n, one in types.items() if isinstance(one, Text)}
+            for name, values in _news(part, probes).items():
+                found.setdefault(own[name].name, (types[name], []))[1].extend(v for v in values if f"'{v}'" not in sql)
+        return [note for name, (one, cells) in found.items() if cells for note in doubts(name, one, distinct(cells))]
+
     def _combined(self, readings: list[dict[str, Reading]], *, settled: bool) -> pl.LazyFrame:
+        self._used = readings
         return combine(self._parts, readings, self._options, self._checks, settled)
 
     def _settle(self, needed: Callable[[str], bool]) -> list[dict[str, Reading]]:
@@ -276,6 +290,6 @@ def scan(
     given: dict[str, Any] = {name: value for name, value in locals().items() if name != "source"}
     opened = Opened(find(source), ReadOptions(**given))
     frame = opened.frame
-    for note in opened.notes:
+    for note in [*opened.notes, *opened.doubts(lambda _: True)]:
         warnings.warn(note, stacklevel=2)
     return frame

@@ -28,7 +28,7 @@ VERSION = 1
 MAX_BYTES = 1 << 20
 MAX_RULES = 1000
 
-_READING = [field.name for field in fields(ReadOptions) if field.name not in ("numbers", "times")]
+_READING = [field.name for field in fields(ReadOptions) if field.name not in ("numbers", "times", "keys")]
 _BINS = ("bins", "edges", "special", "max_levels")
 _OF_ANY_RULE = ("name", "metric", "point", "min_rows", "by_segment", "require_segments")
 _DATA = (

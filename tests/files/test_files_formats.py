@@ -124,9 +124,9 @@ def test_a_short_line_is_found_beside_a_long_one(tmp_path, monkeypatch, seed):
     cells = ["1", "x" * 70, '"a,""b"'][: 1 + seed % 3]
     widths, at = [3] * 200, chance.randrange(5, 190)
     widths[at : at + 2] = chance.choice([[2, 4], [4, 2]])
-    body = "".join(",".join(chance.choices(cells, k=width)) + "\n" for width in widths)
+    text = "".join(",".join(chance.choices(cells, k=width)) + "\n" for width in widths)
     with pytest.raises(FileError, match=f"line {at + 2}: {widths[at]} cells"):
-        scan(written(tmp_path / "a.csv", "a,b,c\n" + body))
+        scan(written(tmp_path / "a.csv", "a,b,c\n" + text))
 
 
 @pytest.mark.parametrize(

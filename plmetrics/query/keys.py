@@ -1,0 +1,46 @@
+"""The columns that a query uses only to tell rows apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from plmetrics.query.syntax import Node, parse
+
+
+def keys_of(query: str) -> list[str]:
+    """The columns that it groups, partitions or joins by, and never takes for numbers."""
+    tree = parse(query)
+    names = {key.name.casefold() for node in tree.walk() for key in _keys(node) if _is_name(key)}
+    renamed = [node for node in tree.find_all(exp.Alias) if _is_name(node.this)]
+    for node in renamed:
+        names |= {node.this.name.casefold()} if node.alias.casefold() in names else set()
+    numbers = {column.name.casefold() for column in tree.find_all(exp.Column) if _is_operand(column)}
+    numbers |= {node.this.name.casefold() for node in renamed if node.alias.casefold() in numbers}
+    return sorted(names - numbers)
+
+
+def _is_name(node: Node) -> bool:
+    return isinstance(node, exp.Column | exp.Identifier)
+
+
+def _keys(node: Node) -> Iterator[Node]:
+    yield from node.args.get("partition_by") or () if isinstance(node, exp.Window) else ()
+    if isinstance(node, exp.Join):
+        yield from node.args.get("using") or ()
+        yield from (side for equal in node.find_all(exp.EQ) for side in (equal.left, equal.right))
+    if isinstance(node, exp.Select):
+        selected, group = [one.unalias() for one in node.expressions], node.args.get("group")
+        yield from selected if node.args.get("distinct") or (group and group.args.get("all")) else ()
+        for key in group.find_all(exp.Column, exp.Literal) if group else ():
+            yield from selected[int(key.name) - 1 :][:1] if key.is_int and key.parent is group else [key]
+
+
+def _is_operand(column: exp.Column) -> bool:
+    user = column.parent
+    if isinstance(user, exp.EQ | exp.NEQ | exp.In):
+        return any(one.is_number for one in user.iter_expressions())
+    return isinstance(user, exp.Func | exp.Binary | exp.Between | exp.Unary) and not isinstance(
+        user, exp.Is | exp.Count | exp.Ordered
+    )
