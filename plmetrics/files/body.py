@@ -20,7 +20,7 @@ from plmetrics.core.errors import opt
 from plmetrics.files import layout, limits, scratch
 from plmetrics.files.problems import FileError, long_line
 
-_BLOCK = 4 * limits.MB
+_BLOCK = 2 * limits.MB
 
 
 @dataclass
@@ -52,25 +52,28 @@ class Body:
 
     def _is_plain(self, block: bytes) -> bool:
         """Whether these lines are all rows, soundly quoted and of the right width."""
-        from pyarrow import ArrowInvalid
+        from pyarrow import ArrowInvalid, py_buffer
         from pyarrow import csv as arrow
 
         mark, quoted = f"\\x{ord(self.separator):02x}", b'"' in block
         self.padded |= quoted or b" " in block or not block.isascii() or (self.separator != "\t" and b"\t" in block)
-        text = pl.Series([b"\n" + block.removesuffix(b"\n").removesuffix(b"\r") + b"\n"]).cast(pl.String)
-        edge, first = rf'[\n\r "\ufeff{mark}]', pl.escape_regex(self.table.words[0])
-        blank = rf'|\n[ \t\r"\x1a{mark}]*\n' * (len(self.table.header) > 1)
-        if any(text.str.contains(odd).item() for odd in (rf"\r[^\n]|\n#{blank}", f"{edge}(?i:{first}){edge}")):
+        text = pl.Series([b"\n" + block]).cast(pl.String)
+        # Each pattern starts with fixed bytes, which makes the search fast.
+        edge, hollow = rf'[\n\r "\ufeff{mark}]', rf'[ \t\r"\x1a{mark}]'
+        odd = [r"\r[^\n]"] * (b"\r" in block) + [rf"{edge}(?i:{pl.escape_regex(self.table.words[0])})(?:{edge}|\z)"]
+        odd += [rf"\n(?:#|\n|{hollow}{hollow}*(?:\n|\z))" if self.table.header[1:] else r"\n#"]
+        if any(text.str.contains(pattern).item() for pattern in odd):
             return False
         # pyarrow lets a quote that is left open swallow the rest of the file.
-        if quoted and not text.str.contains(rf'\A(?:(?:[^"\n{mark}]*|"(?:[^"\r]|"")*"\r?)[\n{mark}])*\z').item():
+        cell = rf'(?:[^"\n{mark}]*|"(?:[^"\r]|"")*"\r?)'
+        if quoted and not text.str.contains(rf"\A(?:{cell}[\n{mark}])*{cell}\z").item():
             return False
         try:
             arrow.read_csv(
-                io.BytesIO(block),
-                arrow.ReadOptions(column_names=[""] * len(self.table.header)),
+                py_buffer(block),
+                arrow.ReadOptions(column_names=self.table.names, block_size=_BLOCK // 4),
                 arrow.ParseOptions(delimiter=self.separator, newlines_in_values=quoted),
-                arrow.ConvertOptions(include_columns=["none"], include_missing_columns=True),
+                arrow.ConvertOptions(include_columns=[""], include_missing_columns=True),
             )
         except ArrowInvalid:
             return False

@@ -89,7 +89,7 @@ def _undecoded(path: Path) -> bytes:
     with path.open("rb") as file:
         while block := file.read(limits.MB):
             try:
-                decoder.decode(block, final=len(block) < limits.MB)
+                decoder.decode(block[:1] if block.isascii() else block, final=len(block) < limits.MB)
             except UnicodeDecodeError:
                 return block
             if b"\0" in block[:4]:
@@ -106,7 +106,8 @@ def as_utf8(path: Path, name: str, encoding: str | None, notes: list[str]) -> Pa
         from charset_normalizer import from_bytes
 
         # Cells are no prose, so nothing is too messy. A table in a wide encoding has zero bytes.
-        found = from_bytes(block, cp_isolation=_WIDE if b"\0" in block else ["cp1252"], threshold=math.inf).best()
+        sample, choices = (block[:16], _WIDE) if b"\0" in block else (block, ["cp1252"])
+        found = from_bytes(sample, cp_isolation=choices, threshold=math.inf).best()
         if found is None:
             raise FileError(f"{name} is not UTF-8 or cp1252 text, or is cut short.", _OTHER)
         encoding, cure = found.encoding, f"If its letters look wrong, pass {opt('encoding')}."
