@@ -57,8 +57,8 @@ def separator_of(text: str, usual: str, start: int) -> str:
         # On a tie a comma loses, as commas also occur inside numbers and names.
         return (count, 0 if separator == "," else width) if width > 1 else (0, 0)
 
-    # R's write.table puts spaces between quoted names.
-    spaced = re.match(r'(#.*\n|\s)*"[^"]*"( "[^"]*")+\r?\n', text)
+    # R's write.table puts spaces between names, which are quoted or stand over numbered rows.
+    spaced = re.match(r'(#.*\n|\s)*("[^"]*"( "[^"]*")+|[\w.]+( [\w.]+)+(?=\r?\n1 \S+ .*\n2 ))\r?\n', text)
     return " " if spaced else max(dict.fromkeys(usual + ",\t;|"), key=agreement)
 
 

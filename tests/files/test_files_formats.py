@@ -103,7 +103,7 @@ def test_ndjson_keeps_every_spelling(tmp_path, monkeypatch):
     words = ["null", None, "", 'say "a": 1', "Côte\\", '"', "x\ny"] * 3
     content = "".join(f'{{"a:": 1.50, "in": {{"w": {json.dumps(word)}, "t": true}}}}\n' for word in words)
     content += '{"in": {"t": false, "w": "z"}, "a:": 1e2}\n'
-    table = scan(written(tmp_path / "a.ndjson", content), text="a:").collect()
+    table = scan(written(tmp_path / "a.ndjson", content), text=["a:", "in.w"]).collect()
     assert table.columns == ["a:", "in.w", "in.t"]
     assert table.rows() == [*(("1.50", word or None, True) for word in words), ("1e2", "z", False)]
 
