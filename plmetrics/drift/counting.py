@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 
 import polars as pl
 
 from plmetrics.core.columns import Column
 from plmetrics.core.groups import checked
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.plan import bin_index
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Rows, Sum
-from plmetrics.drift.bins import BIN_COUNTS, SEGMENT, Profile, Ruler
+from plmetrics.drift.bins import BIN_COUNTS, SEGMENT, Profile
+from plmetrics.drift.ruler import Ruler
 from plmetrics.drift.scales import ORDERED, measure
 
 WEIGHT = "__weight"
@@ -64,10 +63,14 @@ def bin_counts(
     if lone and small and not keys and not weights.source:
         return _by_comparison(frame, columns)
     segment = pl.lit(0, pl.Int64) if lone else pl.col(SEGMENT)
-    # One integer names both column and bin. Each column has two spare codes, for "no bin" and "pooled".
-    starts = [0, *accumulate(profile.bins.height + 2 for _, profile in columns)]
     levels = any(profile.scale not in ORDERED for _, profile in columns)
-    cells = {f"cell{i}": _cell(*pair, segment, starts[i], levels) for i, pair in enumerate(columns)}
+    # One integer, the cell, names both the column and what was found of the row's bin.
+    cells, meanings, start = {}, [], 0
+    for i, (column, profile) in enumerate(columns):
+        cell, level, meaning = _cell(column, profile, segment)
+        cells[f"cell{i}"] = pl.struct(cell=cell + start, level=level) if levels else cell + start
+        meanings.append(meaning.with_columns(column=pl.lit(i, pl.Int64)))
+        start += meaning.height
     groups = [*keys, *([] if lone else [SEGMENT])]
     rows = frame.select(*groups, *weights.source, **cells)
     if len(cells) == 1:
@@ -78,38 +81,30 @@ def bin_counts(
         counts = weights.sum(rows.unnest("cell"), [*groups, "cell", "level"])
     else:
         counts = weights.sum(rows, [*groups, "cell"]).with_columns(level=pl.lit(None, pl.String))
-    position = bin_index(pl.col("cell"), pl.Series(starts[1:]), right_closed=False).cast(pl.Int64)
-    start, spare = (
-        position.replace_strict(range(len(columns)), values, return_dtype=pl.Int64)
-        for values in (starts[:-1], [end - 2 for end in starts[1:]])
-    )
-    counts = counts.with_columns(
-        segment.alias(SEGMENT),
-        column=position,
-        bin=pl.when(pl.col("cell") < spare).then(pl.col("cell") - start),
-        pooled=pl.col("cell") > spare,
-    )
+    meaning = pl.concat(meanings, how="diagonal").with_columns(cell=pl.int_range(start, dtype=pl.Int64))
+    counts = counts.join(meaning.lazy(), on="cell").with_columns(segment.alias(SEGMENT))
     if levels:
         counts = _place_levels(counts, [profile for _, profile in columns])
     return counts.select(*keys, SEGMENT, "column", "bin", "level", *BIN_COUNTS)
 
 
-def _cell(column: Column, profile: Profile, segment: pl.Expr, start: int, levels: bool) -> pl.Expr:
-    spare = start + profile.bins.height
-    level = pl.lit(None, pl.String)
+def _cell(column: Column, profile: Profile, segment: pl.Expr) -> tuple[pl.Expr, pl.Expr, pl.DataFrame]:
+    """Each row's cell and level, and a row for each cell that says what it means."""
+    level, zero = pl.lit(None, pl.String), pl.lit(0, pl.Int64)
+    no_bin = pl.DataFrame({"bin": [None], "pooled": False}, schema_overrides={"bin": pl.Int64})
     if not profile.bins.height:
-        cell = pl.when(column.expr.is_null()).then(pl.lit(spare, pl.Int64)).otherwise(pl.lit(spare, pl.Int64))
-    elif profile.scale in ORDERED:
-        cell = pl.when(segment.is_not_null()).then(Ruler(profile, column).bin(segment) + start).otherwise(spare)
-    else:
-        # Pooling before grouping keeps a column of ids from becoming a group for each row.
-        value = measure(column, profile.scale)
-        pools = segment.is_in(profile.bins[SEGMENT].filter(profile.where("other")).implode())
-        known = value.is_in(profile.bins["level"].drop_nulls().unique().implode())
-        pooled = (pools & ~known).fill_null(False)
-        cell = pooled.cast(pl.Int64) + spare
-        level = pl.when(segment.is_not_null() & ~pooled).then(value)
-    return pl.struct(cell=cell, level=level) if levels else cell
+        return pl.when(column.expr.is_null()).then(zero).otherwise(zero), level, no_bin
+    if profile.scale in ORDERED:
+        ruler = Ruler(profile, column)
+        cell = pl.when(segment.is_not_null()).then(ruler.piece(segment)).otherwise(len(ruler.bins))
+        return cell, level, pl.concat([pl.DataFrame({"bin": ruler.bins}), no_bin], how="diagonal")
+    # Pooling before grouping keeps a column of ids from becoming a group for each row.
+    value = measure(column, profile.scale)
+    pools = segment.is_in(profile.bins[SEGMENT].filter(profile.where("other")).implode())
+    known = value.is_in(profile.bins["level"].drop_nulls().unique().implode())
+    pooled = (pools & ~known).fill_null(False)
+    level = pl.when(segment.is_not_null() & ~pooled).then(value)
+    return pooled.cast(pl.Int64), level, pl.concat([no_bin, no_bin.with_columns(pooled=True)])
 
 
 def _place_levels(counts: pl.LazyFrame, profiles: Sequence[Profile]) -> pl.LazyFrame:

@@ -11,8 +11,11 @@ import polars as pl
 from plmetrics.core.columns import Column
 from plmetrics.core.plan import collect
 from plmetrics.drift.binning import Binning
-from plmetrics.drift.bins import BIN_COUNTS, BINS, KIND, SEGMENT, Profile, rounded
+from plmetrics.drift.bins import BIN_COUNTS, BINS, KIND, SEGMENT, Profile
 from plmetrics.drift.counting import Weights, bin_counts
+from plmetrics.drift.precision import rounded, twins
+from plmetrics.drift.quantiles import quantile_cuts
+from plmetrics.drift.ruler import is_value
 from plmetrics.drift.scales import ORDERED, float_bits, measure
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import sort
@@ -55,13 +58,16 @@ def fit(frame: pl.LazyFrame, segments: pl.DataFrame, column: Column, weights: We
     if binning.edges is None:
         held = collect(rows)
         rows = held.lazy()
-        bins = _ranges(*_quantiles(*_sorted_values(held, count, special), binning.bins), special)
+        exact = binning.scale != "number" or bits < 64
+        cuts, points = quantile_cuts(*_sorted_values(held, count, special, exact=exact), binning.bins)
     else:
-        edges = np.tile(np.unique(rounded(binning.edges, bits)), (count, 1))
-        bins = _ranges(edges, np.full(count, np.inf), special)
+        cuts = (np.arange(count)[:, None] + 1j * np.unique(rounded(binning.edges, bits))).ravel()
+        points = cuts[:0]
+    bins = _ranges(cuts, points, count, special)
     profile = Profile(binning.scale, bits, bins)
     measured = Column(pl.col("x"), pl.Float64(), column.title)
-    found = collect(bin_counts(rows, [], [(measured, replace(profile, bits=64))], weights.carried(), lone=lone))
+    counts = bin_counts(rows, [], [(measured, profile)], weights.carried(), lone=lone)
+    found = collect(counts.group_by("bin").agg(pl.col(*BIN_COUNTS).sum()))
     filled = (
         pl.zeros(bins.height, dtype, eager=True).scatter(found["bin"], found[name]).alias(name)
         for name, dtype in BIN_COUNTS.items()
@@ -69,11 +75,11 @@ def fit(frame: pl.LazyFrame, segments: pl.DataFrame, column: Column, weights: We
     return replace(profile, bins=bins.with_columns(filled))
 
 
-def _sorted_values(rows: pl.DataFrame, count: int, special: Array) -> tuple[Groups, Array]:
+def _sorted_values(rows: pl.DataFrame, count: int, special: Array, *, exact: bool) -> tuple[Groups, Array]:
     """Each segment's finite values that are not special, in order."""
     usable = pl.col("x").is_finite()
-    if len(special):
-        usable &= ~pl.col("x").is_in(pl.Series(special).implode())
+    for own, low, high in zip(special, *twins(np.zeros(len(special)), special), strict=True):
+        usable &= pl.col("x") != own if exact else ~is_value(pl.col("x"), own, low, high)
     if count == 1:
         values = rows.select(pl.col("x").filter(usable)).to_series().to_numpy(writable=True)
         # `sort` works in place, and the array may be the frame's own memory.
@@ -94,36 +100,20 @@ def _sort_each(groups: Groups, values: Array) -> list[Array]:
     return [values]
 
 
-def _quantiles(groups: Groups, values: Array, bins: int) -> tuple[Array, Array]:
-    """Each segment's quantiles k / bins, and its largest value. NaN for a segment with no values."""
-    quantiles = np.full((len(groups), bins - 1), np.nan)
-    filled = groups.lengths > 0
-    # Whole arithmetic, because 0.7 × 90 is not 63 in floats, and a whole bin of ties would hang on that.
-    place, rest = np.divmod((groups.lengths[filled, None] - 1) * np.arange(1, bins), bins)
-    place += groups.starts[:, None]
-    low, high = values[place], values[place + (rest > 0)]
-    with np.errstate(over="ignore", invalid="ignore"):
-        between = low + (high - low) * rest / bins
-        between = np.where(np.isfinite(between), between, low * (1 - rest / bins) + high * (rest / bins))
-        quantiles[filled] = np.where(low < high, np.clip(between, low, np.nextafter(high, -np.inf)), low) + 0.0
-    return quantiles, groups.last(values, np.nan)
-
-
-def _ranges(edges: Array, largest: Array, special: Array) -> pl.DataFrame:
-    """Empty bins from a row of edges for each segment. An edge that repeats, or is the largest, is a point."""
-    count = len(edges)
-    repeats = edges[:, 1:] == edges[:, :-1]
-    first, point = ~np.isnan(edges), edges == largest[:, None]
-    first[:, 1:] &= ~repeats
-    point[:, :-1] |= repeats
-    # Every segment has a slot for each bin that it could have, and keeps those that it does.
+def _ranges(cuts: Array, points: Array, count: int, special: Array) -> pl.DataFrame:
+    """Empty bins: a range up to each cut, the points, and what all segments have."""
     tail = np.array([np.inf, *special, np.nan])
-    values = np.hstack([np.repeat(edges, 2, axis=1), np.tile(tail, (count, 1))])
-    kept = np.hstack([np.stack([first, first & point], axis=2).reshape(count, -1), np.ones((count, len(tail)), bool)])
-    slots = ["range", "point"] * edges.shape[1] + ["range", *["special"] * len(special), "missing"]
-    segment, slot = np.nonzero(kept)
-    kinds = pl.Series(slots, dtype=KIND).gather(slot)
-    known = {SEGMENT: segment, "kind": kinds, "value": pl.Series(values[kept], nan_to_null=True)}
+    segment = np.concatenate([cuts.real, points.real, np.repeat(np.arange(count), len(tail))]).astype(np.int64)
+    values = np.concatenate([cuts.imag, points.imag, np.tile(tail, count)])
+    ending = np.arange(len(tail)) + 2
+    slot = np.concatenate([np.zeros(len(cuts), int), np.ones(len(points), int), np.tile(ending, count)])
+    order = np.lexsort((slot, values, slot.clip(1), segment))
+    kinds = pl.Series(["range", "point", "range", *["special"] * len(special), "missing"], dtype=KIND)
+    known = {
+        SEGMENT: segment[order],
+        "kind": kinds.gather(slot[order]),
+        "value": pl.Series(values[order], nan_to_null=True),
+    }
     return pl.DataFrame(known).with_columns(level=None, **dict.fromkeys(BIN_COUNTS, 0)).cast(pl.Schema(BINS))
 
 

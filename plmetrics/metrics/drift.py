@@ -14,8 +14,9 @@ from plmetrics.core.errors import WrongType, WrongValue, naming, opt, tab
 from plmetrics.core.registry import NON_NEGATIVE, Call, define, rowwise
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Term
-from plmetrics.drift.bins import EPSILON, Profile, Ruler, check_epsilon, contribution
+from plmetrics.drift.bins import EPSILON, Profile, check_epsilon, contribution
 from plmetrics.drift.reference import Reference, baseline_of
+from plmetrics.drift.ruler import Ruler
 from plmetrics.drift.scales import ORDERED, measure
 from plmetrics.kernels.groups import Groups
 

@@ -19,17 +19,36 @@ def missing(value):
     return value is None or value != value
 
 
+def quantiles(values, bins):
+    edges = []
+    for k in range(1, bins if values else 0):
+        place = Fraction(k * (len(values) - 1), bins)
+        low, high = values[math.floor(place)], values[math.ceil(place)]
+        edges.append(float(low + (high - low) * (place % 1)))
+    return edges, {edge for edge in edges if edges.count(edge) > 1 or edge == values[-1]}
+
+
+def split_again(values, edges, points, bins):
+    seen = set()
+    while points - seen:
+        seen, filled = set(points), {}
+        for v in values:
+            filled.setdefault((v in points, sum(edge < v for edge in edges)), []).append(v)
+        mixed = [rows for rows in filled.values() if len(set(rows)) > 1 and len(filled) < bins / 2]
+        for rows in mixed:
+            share = math.ceil(Fraction((bins - len(filled) + len(mixed)) * len(rows), sum(map(len, mixed))))
+            more, found = quantiles(rows, max(2, min(share, max(len(rows) // 10, len(rows) - len(set(rows)) + 1))))
+            edges, points = edges | set(more), points | found
+    return edges, points
+
+
 def number_bins(reference, bins, edges, special):
     values = [Fraction(v) for v, _ in reference if not missing(v) and math.isfinite(v) and v not in special]
     values, points = sorted(values), set()
     if edges is None:
-        edges = []
-        for k in range(1, bins if values else 0):
-            place = Fraction(k * (len(values) - 1), bins)
-            low, high = values[math.floor(place)], values[math.ceil(place)]
-            edges.append(float(low + (high - low) * (place % 1)))
-        points = {edge for edge in edges if edges.count(edge) > 1 or edge == values[-1]}
-    edges = np.unique(edges)
+        edges, points = quantiles(values, bins)
+        edges, points = split_again(values, set(edges), points, bins)
+    edges = np.unique(list(edges))
     return lambda v: ("own", v) if v in special or v in points else int(np.sum(edges < v))
 
 
