@@ -15,6 +15,13 @@ from plmetrics.core.options import nearest
 
 IntoColumn: TypeAlias = str | pl.Expr
 
+MISSING = frozenset(
+    spelling
+    for word in ("", "NA", "N/A", "#N/A", "#NA", "<NA>", "NULL", "(null)", "None", "NaN", "NaT", "\\N", *"?-–—")
+    for spelling in (word, word.lower(), word.upper(), word.title())
+)
+"""What text files write for a missing value."""
+
 
 @dataclass(frozen=True, eq=False)
 class Column:

@@ -13,15 +13,11 @@ from typing import ClassVar
 
 import polars as pl
 
+from plmetrics.core.columns import MISSING
 from plmetrics.core.errors import Message, col, opt
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.problems import shown
 
-MISSING = frozenset(
-    spelling
-    for word in ("", "NA", "N/A", "#N/A", "#NA", "<NA>", "NULL", "(null)", "None", "NaN", "NaT", "\\N", *"?-–—")
-    for spelling in (word, word.lower(), word.upper(), word.title())
-)
 _TRUTH = {"true": True, "false": False, "yes": True, "no": False}
 # A column may mix these, as when two systems write to one log. Beside digits, "no" may be a category.
 _BITS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}

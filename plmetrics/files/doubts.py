@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from plmetrics.core.columns import MISSING
 from plmetrics.core.errors import FILTER, Message, col, opt
-from plmetrics.files.column_types import MISSING, ColumnType, Number
+from plmetrics.files.column_types import ColumnType, Number
 from plmetrics.files.problems import shown
 
 _MARKS = sorted(MISSING - {"", "none", "NONE"})
