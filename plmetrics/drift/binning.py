@@ -30,6 +30,12 @@ class Binning:
     edges: tuple[float, ...] | None
     special: tuple[Any, ...]
 
+    @property
+    def asked(self) -> int:
+        """The bins that the options ask for, with the one for missing. Levels are not known yet."""
+        ranges = self.bins if self.edges is None else len(self.edges) + 1
+        return ranges * (self.scale in ORDERED) + len(self.special) + 1
+
 
 @dataclass(frozen=True, eq=False)
 class BinOptions:

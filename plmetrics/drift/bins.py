@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core import options
-from plmetrics.core.columns import Column
+from plmetrics.core.columns import MISSING, Column
 from plmetrics.core.errors import WrongValue, col, phrase
-from plmetrics.drift.scales import ORDERED, Scale, common_scale
+from plmetrics.drift.scales import ORDERED, Scale, clashes, column_scale, common_scale
 from plmetrics.kernels.groups import Array
 
 EPSILON = 1e-4
@@ -27,6 +27,9 @@ BINS: dict[str, pl.DataType] = {
     "level": pl.String(),
     **BIN_COUNTS,
 }
+BIN_CELLS = 40
+"""What one bin of one group takes while a table is made, in the cells of `core.limits`."""
+FEWER_BINS = "Use fewer groups, columns or bins"
 
 
 def contribution(share: pl.Expr, reference: pl.Expr, epsilon: float) -> pl.Expr:
@@ -58,9 +61,20 @@ class Profile:
     def where(self, *kinds: str) -> Array:
         return self.bins["kind"].is_in(kinds).to_numpy()
 
-    def meeting(self, column: Column) -> Profile:
+    def facing(self, column: Column) -> Profile:
+        """This profile. If it has no values, it gives up a scale that clashes with the column's."""
+        if not clashes(column_scale(column), self.scale):
+            return self
+        missing = (pl.col("kind") == "missing") | pl.col("level").is_in(sorted(MISSING)).fill_null(False)
+        if self.bins.filter(~missing)["n"].sum():
+            return self
+        sums = self.bins.group_by(SEGMENT, maintain_order=True).agg(pl.col(*BIN_COUNTS).sum())
+        bins = sums.with_columns(kind=pl.lit("missing"), value=None, level=None).select(*BINS)
+        return Profile("null", 64, bins.cast(pl.Schema(BINS)))
+
+    def meeting(self, name: str, column: Column) -> Profile:
         """This profile, checked to fit `column`. One of dtype Null takes on the column's scale."""
-        scale = common_scale(column, self.scale)
+        scale = common_scale(name, column, self.scale)
         if scale == self.scale or scale not in ORDERED:
             return replace(self, scale=scale)
         empty = {name: pl.lit(0, dtype) for name, dtype in BIN_COUNTS.items()}

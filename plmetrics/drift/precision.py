@@ -58,6 +58,12 @@ def crowded(segment: Array, values: Array) -> Array:
     return np.repeat(values[cells.starts] != cells.last(values), cells.lengths)
 
 
+def partly_widened(values: Array) -> bool:
+    """Whether some of the values passed through Float32 and others did not, going by a thousand of them."""
+    some = values[:: len(values) // 1000 + 1]
+    return bool(_overlong(some).any() and (rounded(some, 32) != some).any())
+
+
 def without_twins(groups: Groups, values: Array) -> Array:
     """Sorted values in which a widened Float32 is replaced by the one other value that rounds to it."""
     runs = groups.runs(values)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from plmetrics.drift.precision import crowded, without_twins
+from plmetrics.drift.precision import crowded, partly_widened, without_twins
 from plmetrics.kernels.groups import Array, Groups
 
 # Thinner bins of distinct values would show mostly chance.
@@ -18,7 +18,7 @@ _ROWS_A_BIN = 10
 def quantile_cuts(groups: Groups, values: Array, bins: int) -> tuple[Array, Array]:
     """All cuts in order, and those of them that are points: values with a bin of their own."""
     cuts, points = _all_cuts(groups, values, bins)
-    if crowded(cuts.real, cuts.imag).any():
+    if partly_widened(values) or crowded(cuts.real, cuts.imag).any():
         return _all_cuts(groups, without_twins(groups, values), bins)
     return cuts, points
 

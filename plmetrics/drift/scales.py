@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core import options
-from plmetrics.core.columns import Column
-from plmetrics.core.errors import WrongType
+from plmetrics.core.columns import MISSING, Column
+from plmetrics.core.errors import WrongType, opt
 from plmetrics.core.labels import is_text
 
 Scale: TypeAlias = Literal["number", "datetime", "instant", "duration", "time", "text", "boolean", "null"]
@@ -57,15 +57,37 @@ def column_scale(column: Column) -> Scale:
     return scale
 
 
-def common_scale(column: Column, reference: Scale) -> Scale:
-    """The scale on which a column meets its reference. A column of dtype Null fits any."""
+def clashes(one: Scale, other: Scale) -> bool:
+    """Whether two scales cannot meet. That of a column of dtype Null fits any."""
+    return one != other and "null" not in (one, other)
+
+
+def clash(name: str, column: Column, reference: Scale) -> tuple[str, str]:
+    """The cause and the cure of a column that cannot meet its reference."""
+    cure = "Cast one to the other's type."
+    if "text" in (reference, column_scale(column)):
+        cure += f" If it holds codes, read the files of both sides with {opt('text', name)}."
+    return f"{column.title} is {column.dtype}, but its reference holds {WORDS[reference]}.", cure
+
+
+def common_scale(name: str, column: Column, reference: Scale) -> Scale:
+    """The scale on which a column meets its reference."""
     own = column_scale(column)
-    if own != reference and "null" not in (own, reference):
-        raise WrongType(
-            f"{column.title} is {column.dtype}, but its reference holds {WORDS[reference]}.",
-            "Cast one to the other's type.",
-        )
+    if clashes(own, reference):
+        raise WrongType(*clash(name, column, reference))
     return own if reference == "null" else reference
+
+
+def has_value(column: Column) -> pl.Expr:
+    """Whether a row is neither null, nor NaN, nor a word for missing."""
+    if is_text(column.dtype):
+        return (~column.expr.cast(pl.String).is_in(sorted(MISSING))).fill_null(False)
+    return column.expr.is_not_nan().fill_null(False) if column.dtype.is_float() else column.expr.is_not_null()
+
+
+def untyped(column: Column) -> Column:
+    """A column with no values, without the type that was guessed for it."""
+    return Column(pl.when(column.expr.is_null()).then(pl.lit(None, pl.Float64)), pl.Null(), column.title)
 
 
 def float_bits(dtype: pl.DataType) -> int:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from plmetrics.core.callback import as_lists, per_group
-from plmetrics.core.columns import IntoColumn, as_expression
+from plmetrics.core.columns import Column, IntoColumn, as_expression
 from plmetrics.core.errors import WrongType, WrongValue, naming, opt, tab
 from plmetrics.core.registry import NON_NEGATIVE, Call, define, rowwise
 from plmetrics.core.sample import Sample
@@ -17,7 +18,7 @@ from plmetrics.core.terms import Term
 from plmetrics.drift.bins import EPSILON, Profile, check_epsilon, contribution
 from plmetrics.drift.reference import Reference, baseline_of
 from plmetrics.drift.ruler import Ruler
-from plmetrics.drift.scales import ORDERED, measure
+from plmetrics.drift.scales import ORDERED, clash, clashes, column_scale, has_value, measure, untyped
 from plmetrics.kernels.groups import Groups
 
 
@@ -67,11 +68,19 @@ def stability_index(
     frozen = baseline_of(reference).profile(name)
 
     def index(sample: Sample) -> pl.Expr:
+        values, fits = sample.columns["column"], None
         with naming(sample.metric):
-            profile = frozen.meeting(sample.columns["column"])
+            profile = frozen.facing(values)
+            if clashes(column_scale(values), profile.scale):
+                # Only the rows can tell whether the type is just a guess, for a column with no values.
+                found = sample.count("values", among=has_value(values))
+                refuse = partial(_refuse_any, sample.metric, clash(name, values, profile.scale))
+                fits = found.map_batches(refuse, pl.Boolean, is_elementwise=True)
+                values = untyped(values)
+            profile = profile.meeting(name, values)
         if not profile.bins.height:
             return pl.when(sample.total < 0).then(0.0)
-        members, unseen = _members(sample, profile)
+        members, unseen = _members(sample, values, profile)
         shares = (profile.bins["weight"] / profile.bins["weight"].sum()).to_list()
         parts = [
             contribution(sample.sum(f"bin {i}", among=member) / sample.total, pl.lit(share), floor)
@@ -80,9 +89,17 @@ def stability_index(
         if unseen is not None:
             weights = sample.read(unseen).list.eval(pl.element().struct.field("weight"))
             parts.append((weights / sample.total).list.eval(contribution(pl.element(), pl.lit(0.0), floor)).list.sum())
-        return sample.unless_empty(pl.sum_horizontal(parts))
+        value = sample.unless_empty(pl.sum_horizontal(parts))
+        return value if fits is None else pl.when(fits).then(value)
 
     return Call({"column": column, "weight": weight, "where": where}, index, keep_nulls=True)
+
+
+def _refuse_any(metric: str, problem: tuple[str, str], counts: pl.Series) -> pl.Series:
+    """A guard would raise a Polars error, and a wrong type is a `TypeError`."""
+    if counts.sum():
+        raise WrongType(*problem).within(metric)
+    return counts == 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +119,8 @@ class LevelWeights(Term):
         return per_group(kernel, self.rows, {"level": self.level}, pl.List(pl.Struct({"weight": pl.Float64})))
 
 
-def _members(sample: Sample, profile: Profile) -> tuple[list[pl.Expr], Term | None]:
+def _members(sample: Sample, column: Column, profile: Profile) -> tuple[list[pl.Expr], Term | None]:
     """Whether a row is in each of the profile's bins, and the levels that need bins of their own."""
-    column = sample.columns["column"]
     if profile.scale in ORDERED:
         return Ruler(profile, column).members(), None
     value = measure(column, profile.scale)

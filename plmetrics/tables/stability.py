@@ -13,17 +13,18 @@ from plmetrics.core.columns import Column, IntoColumn
 from plmetrics.core.errors import WrongType, WrongValue, col, naming, opt, phrase, tab
 from plmetrics.core.groups import By, Grouped
 from plmetrics.core.labels import is_text
+from plmetrics.core.limits import require_room
 from plmetrics.core.plan import collect
 from plmetrics.core.sources import as_frame
 from plmetrics.core.terms import Adding
 from plmetrics.core.time import slice_start
 from plmetrics.drift import segment_keys
 from plmetrics.drift.binning import Binning, BinOptions
-from plmetrics.drift.bins import BIN_COUNTS, BINS, SEGMENT, Baseline, Profile, check_epsilon
+from plmetrics.drift.bins import BIN_CELLS, BIN_COUNTS, BINS, FEWER_BINS, SEGMENT, Baseline, Profile, check_epsilon
 from plmetrics.drift.counting import Weights, bin_counts
 from plmetrics.drift.fitting import find_segments, fit, number_segments, with_segments
 from plmetrics.drift.reference import Reference, baseline_of
-from plmetrics.drift.scales import column_scale, common_scale
+from plmetrics.drift.scales import Scale, clashes, column_scale, common_scale, has_value, untyped
 from plmetrics.inference.settings import WeightKind
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Gathered, Plan, Sums
@@ -52,6 +53,14 @@ class Side:
         self.weights = Weights(data.table, None if weight is None else data.column("weight", weight))
         with naming(data.table):
             self.scales = {name: column_scale(column) for name, column in self.columns.items()}
+
+    def face(self, name: str, scale: Scale) -> None:
+        """Let a column with no values give up a type that clashes with `scale`. Only a clash reads any rows."""
+        column = self.columns[name]
+        if clashes(self.scales[name], scale):
+            first = self.data.frame.select(found=has_value(column)).filter("found").head(1)
+            if collect(first).is_empty():
+                self.columns[name], self.scales[name] = untyped(column), "null"
 
     def key_dtypes(self, keys: list[str]) -> dict[str, pl.DataType]:
         schema = self.data.frame.collect_schema()
@@ -108,6 +117,7 @@ def reference(data: Grouped, columns: By, weight: IntoColumn | None, given: BinO
     rows = data.frame.with_columns(pl.col(key).cast(pl.String) for key, dtype in dtypes.items() if is_text(dtype))
     source = Source(side, rows, data.keys, data.keys)
     segments = source.segments()
+    _require_room(data.table, segments.height, binnings)
     profiles = {name: source.profile(name, segments, binning) for name, binning in binnings.items()}
     if not all(profile.bins["squares"].is_finite().all() for profile in profiles.values()):
         raise WrongValue("reference: the weights are too large to square.", "Divide them all by a constant.")
@@ -139,12 +149,16 @@ class Comparison:
                 self.keys, self.segments = _saved_keys(data, baseline), baseline.segments
                 dtypes = self.segments.dtypes[:-1]
             else:
-                theirs = self.source.side.scales
-                self.binnings = given.settle({n: common_scale(column, theirs[n]) for n, column in side.columns.items()})
+                other, scales = self.source.side, {}
+                for name in side.columns:
+                    other.face(name, side.scales[name])
+                    side.face(name, other.scales[name])
+                    scales[name] = common_scale(name, side.columns[name], other.scales[name])
+                self.binnings = given.settle(scales)
                 self.keys = self.source.keys
-                dtypes = list(self.source.side.key_dtypes(self.source.own).values())[: len(self.keys)]
-            for (key, dtype), other in zip(side.key_dtypes(self.keys).items(), dtypes, strict=True):
-                segment_keys.check_match(data.names[key], other, dtype)
+                dtypes = list(other.key_dtypes(self.source.own).values())[: len(self.keys)]
+            for (key, dtype), theirs in zip(side.key_dtypes(self.keys).items(), dtypes, strict=True):
+                segment_keys.check_match(data.names[key], theirs, dtype)
 
     def plan(self, table: Table) -> Plan:
         """Quantiles need the reference's rows first, so that work is deferred, unless the table is eager."""
@@ -181,12 +195,15 @@ class Comparison:
         return table(self._finish(blank), counts).collect_schema()
 
     def _finish(self, profiles: Mapping[str, Profile]) -> Finish:
-        return Finish(self.data.keys, profiles, self.epsilon, bool(self.side.weights.source), self.frequency)
+        data, weighted, columns = self.data, bool(self.side.weights.source), len(self.side.columns)
+        return Finish(data.table, data.keys, profiles, columns, self.epsilon, weighted, self.frequency)
 
     def _passes(self) -> Iterator[tuple[dict[str, Profile], pl.LazyFrame]]:
         """The profiles and bin counts of each few columns. Unless the reference is a saved one, this reads it."""
         side, source = self.side, self.source
         segments = self.segments if source is None else source.segments()
+        if source is not None:
+            _require_room(self.data.table, segments.height, self.binnings)
         served = segment_keys.matched(
             segments if source is None else source.served(segments), side.key_dtypes(self.keys)
         )
@@ -202,13 +219,21 @@ class Comparison:
             yield profiles, bin_counts(rows, self.data.keys, pairs, side.weights, lone=lone)
 
 
+def _require_room(table: str, segments: int, binnings: Mapping[str, Binning]) -> None:
+    sizes = {"segments": segments, "bins": sum(binning.asked for binning in binnings.values())}
+    require_room(table, sizes, FEWER_BINS, columns=BIN_CELLS)
+
+
 def _frozen(side: Side, baseline: Baseline, given: BinOptions) -> dict[str, Profile]:
     if passed := [name for name, value in vars(given).items() if value is not None]:
         raise WrongValue(
             f"{opt(passed[0])} cannot be used with {phrase('reference', 'a pm.Reference')}, whose bins are frozen.",
             f"Leave it out, or pass it to {tab('reference')}.",
         )
-    return {name: baseline.profile(name).meeting(column) for name, column in side.columns.items()}
+    profiles = {name: baseline.profile(name).facing(column) for name, column in side.columns.items()}
+    for name, profile in profiles.items():
+        side.face(name, profile.scale)
+    return {name: profile.meeting(name, side.columns[name]) for name, profile in profiles.items()}
 
 
 def _saved_keys(data: Grouped, baseline: Baseline) -> list[str]:

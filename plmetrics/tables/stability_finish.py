@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from plmetrics.core.limits import has_room
 from plmetrics.core.plan import ratio
-from plmetrics.drift.bins import BIN_COUNTS, KIND, SEGMENT, Profile, contribution
+from plmetrics.drift.bins import BIN_CELLS, BIN_COUNTS, FEWER_BINS, KIND, SEGMENT, Profile, contribution
 from plmetrics.drift.counting import numbered
 from plmetrics.drift.scales import ORDERED, written
 from plmetrics.inference.homogeneity import chance
@@ -21,8 +22,11 @@ _FROZEN = {name: f"{name}_reference" for name in BIN_COUNTS}
 class Finish:
     """What a table needs besides the counts, which may be those of several parts laid end to end."""
 
+    table: str
     keys: Sequence[str]
     profiles: Mapping[str, Profile]
+    columns: int
+    """How many the table has. `profiles` are those of this pass."""
     epsilon: float
     weighted: bool
     frequency: bool = False
@@ -81,7 +85,10 @@ class Finish:
         expected = frozen.select(SEGMENT, "column", "bin", *(pl.col(a).alias(b) for a, b in _FROZEN.items()))
         if self.keys:
             counts = counts.cache()
-            expected = counts.select(*self.keys, SEGMENT).unique().join(expected, on=SEGMENT)
+            groups = counts.select(*self.keys, SEGMENT).unique()
+            sizes = {"groups": pl.len(), "bins": self._bins_a_group()}
+            groups = groups.filter(has_room(self.table, sizes, FEWER_BINS, columns=BIN_CELLS))
+            expected = groups.join(expected, on=SEGMENT)
         sides = [counts, expected]
         if empty := [i for i, profile in enumerate(self.profiles.values()) if not (self.keys or profile.bins.height)]:
             # Without keys a column has a row even if both sides are empty.
@@ -103,6 +110,12 @@ class Finish:
                 kind_order=pl.col("kind").to_physical().clip(lower_bound=1),
             )
         )
+
+    def _bins_a_group(self) -> int:
+        """The bins of all the columns in a segment of average size, if the other passes are like this one."""
+        filled = [profile.bins for profile in self.profiles.values() if profile.bins.height]
+        own = sum(bins.height / (bins[SEGMENT][-1] + 1) for bins in filled)
+        return round(own * self.columns / len(self.profiles))
 
     def _name(self) -> pl.Expr:
         return pl.col("column").replace_strict(dict(enumerate(self.profiles)), return_dtype=pl.String)
