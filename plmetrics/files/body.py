@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import csv
 import io
-import itertools
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -83,20 +82,16 @@ class Body:
         """The file itself, or else a copy of its rows, or else an error that names the line."""
         if all(map(self._is_plain, self._blocks())):
             return self.path
-        path, line, blocks, self.padded = scratch.new_file(), self.line, self._blocks(), True
+        path, self.padded = scratch.new_file(), True
         with path.open("w", encoding="utf-8", newline="") as copy:
             writer = csv.writer(copy, delimiter=self.separator, lineterminator="\n")
-            for block in blocks:
-                if self._is_plain(block):
-                    copy.write(block.decode())
-                    line += block.count(b"\n")
-                    continue
-                for start, after, cells in self._records(itertools.chain([block], blocks), line):
-                    line = after
-                    if kind := self.table.filler(cells, f"{self.name}, line {start}"):
-                        self.left_out[kind] += kind != layout.BLANK or len(cells) >= len(self.table.header)
-                    else:
-                        writer.writerow(self._fitted(cells or [""], start))
+            for line, piece in self._pieces(self._is_plain):
+                if isinstance(piece, bytes):
+                    copy.write(piece.decode())
+                elif kind := self.table.filler(piece, f"{self.name}, line {line}"):
+                    self.left_out[kind] += kind != layout.BLANK or len(piece) >= len(self.table.header)
+                else:
+                    writer.writerow(self._fitted(piece or [""], line))
         return path
 
     def _fitted(self, cells: list[str], line: int) -> list[str]:
@@ -110,39 +105,44 @@ class Body:
             )
         return cells[:width]
 
-    def _records(self, blocks: Iterable[bytes], line: int) -> Iterator[tuple[int, int, list[str]]]:
-        """Each record's first line, the line after it and its cells, until one ends where a block does."""
-        waiting: deque[str] = deque()
+    def _pieces(self, whole: Callable[[bytes], bool]) -> Iterator[tuple[int, bytes | list[str]]]:
+        """The blocks that may stay `whole`, and the cells of each record in the others, each with its first line."""
+        line, blocks, waiting = self.line, self._blocks(), deque[str]()
+
+        def take(block: bytes) -> bool:
+            waiting.extend(io.StringIO(block.decode(), newline=None))
+            return bool(waiting)
 
         def feed() -> Iterator[str]:
-            for block in blocks:
-                waiting.extend(io.StringIO(block.decode(), newline=None))
-                while waiting:
-                    yield waiting.popleft()
+            # A quoted cell may go on in the next block.
+            while waiting or take(next(blocks, b"")):
+                yield waiting.popleft()
 
-        reader, start = csv.reader(feed(), delimiter=self.separator, skipinitialspace=True, strict=True), line
-        try:
-            for cells in reader:
-                yield start, (start := line + reader.line_num), cells
-                if not waiting:
-                    return
-        except csv.Error:
-            raise FileError(
-                f"{self.name}, line {start}: a quote is not closed where its cell ends.",
-                "Close it, and double any quote inside it; the file may be cut short.",
-            ) from None
+        reader = csv.reader(feed(), delimiter=self.separator, skipinitialspace=True, strict=True)
+        for block in blocks:
+            if whole(block):
+                yield line, block
+                line += block.count(b"\n")
+                continue
+            take(block)
+            while waiting:
+                before = reader.line_num
+                try:
+                    yield line, next(reader)
+                except csv.Error:
+                    cause = f"{self.name}, line {line}: a quote is not closed where its cell ends."
+                    cure = "Close it, and double any quote inside it; the file may be cut short."
+                    raise FileError(cause, cure) from None
+                line += reader.line_num - before
 
     def line_of(self, row: int) -> int:
         """The line on which a row starts. Rows count from 0, and -1 is the last."""
-        line, found, blocks = self.line, self.line, self._blocks()
-        for block in blocks:
-            if row >= (count := block.count(b"\n")) and b'"' not in block and self._is_plain(block):
-                row, line = row - count, line + count
-                continue
-            for start, after, cells in self._records(itertools.chain([block], blocks), line):
-                line = after
-                if not self.table.filler(cells, self.name):
-                    if row == 0:
-                        return start
-                    row, found = row - 1, start
+        found = self.line
+        for line, piece in self._pieces(lambda b: row >= b.count(b"\n") and b'"' not in b and self._is_plain(b)):
+            if isinstance(piece, bytes):
+                row -= piece.count(b"\n")
+            elif not self.table.filler(piece, self.name):
+                row, found = row - 1, line
+                if row == -1:
+                    break
         return found

@@ -47,18 +47,20 @@ def first_rows(text: str, separator: str, count: int = SAMPLE_ROWS) -> list[Row]
 
 def separator_of(text: str, usual: str, start: int) -> str:
     """The separator that gives most rows the same number of cells, two or more."""
+    # Comments have no say, unless nearly every line starts like one.
+    text = bare if len((bare := re.sub(r"(?m)^#.*", "", text)).strip().splitlines()) > 1 else text
 
     def agreement(separator: str) -> tuple[int, int]:
         if separator not in text:
             return 0, 0
         rows = first_rows(text, separator, start + 100)
-        widths = Counter(len(cells) for line, cells in rows if line >= start and any(cells) and not _is_remark(cells))
+        widths = Counter(len(cells) for line, cells in rows if line >= start and any(cells))
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
         # On a tie a comma loses, as commas also occur inside numbers and names.
         return (count, 0 if separator == "," else width) if width > 1 else (0, 0)
 
     # R's write.table puts spaces between names, which are quoted or stand over numbered rows.
-    spaced = re.match(r'(#.*\n|\s)*("[^"]*"( "[^"]*")+|[\w.]+( [\w.]+)+(?=\r?\n1 \S+ .*\n2 ))\r?\n', text)
+    spaced = re.match(r'\s*("[^"]*"( "[^"]*")+|[\w.]+( [\w.]+)+(?=\r?\n1 \S+ .*\n2 ))\r?\n', text)
     return " " if spaced else max(dict.fromkeys(usual + ",\t;|"), key=agreement)
 
 
@@ -121,10 +123,11 @@ def _is_title(row: Row, below: Sequence[Row], width: int) -> bool:
     if cells[0].startswith("#") and cells[0] != "#":
         after = next((later for _, later in below if not later[0].startswith("#")), None)
         # A header may start with # too, but then no other names follow it.
-        if after and (_is_remark(cells) or len(cells) != len(after)) and _is_names(after, width):
+        if after is None:
+            return _is_remark(cells)
+        over_values = present(after[1:]) and any(map(_VALUE.fullmatch, below[-1][1]))
+        if _is_names(after, width) and (_is_remark(cells) or len(cells) != len(after) or over_values):
             return True
-        if after and _is_names(after, width) and any(_VALUE.fullmatch(c) for c in below[-1][1]):
-            return bool(present(after[1:]))
     if _filled(cells) < width and not _is_names(cells, width):
         # Few cells, or cells that a fuller row of names follows.
         if _filled(cells) * 2 < width:
@@ -171,8 +174,8 @@ class Table:
         if not (text := "".join(cells).strip("\x1a \t").lower()):
             return BLANK if len(self.header) > 1 else None
         if text[0] == "#" and not self._hashed and _COMMENT.match(cells[0]):
-            in_words = _is_remark(cells) and not any(_VALUE.fullmatch(cell) for cell in cells)
-            if len(cells) != len(self.header) or self._numbered or in_words:
+            in_words = (self._numbered or _is_remark(cells)) and not any(map(_VALUE.fullmatch, cells))
+            if len(cells) != len(self.header) or in_words:
                 return "comment{} starting with #"
         if self.words[0] not in text:
             return None
