@@ -138,7 +138,11 @@ class Body:
     def line_of(self, row: int) -> int:
         """The line on which a row starts. Rows count from 0, and -1 is the last."""
         found = self.line
-        for line, piece in self._pieces(lambda b: row >= b.count(b"\n") and b'"' not in b and self._is_plain(b)):
+
+        def is_above(block: bytes) -> bool:
+            return row >= block.count(b"\n") and b'"' not in block and self._is_plain(block)
+
+        for line, piece in self._pieces(is_above):
             if isinstance(piece, bytes):
                 row -= piece.count(b"\n")
             elif not self.table.filler(piece, self.name):

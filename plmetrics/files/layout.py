@@ -125,7 +125,7 @@ def _is_title(row: Row, below: Sequence[Row], width: int) -> bool:
         # A header may start with # too, but then no other names follow it.
         if after is None:
             return _is_remark(cells)
-        over_values = present(after[1:]) and any(map(_VALUE.fullmatch, below[-1][1]))
+        over_values = present(after[1:]) and sum(any(map(_VALUE.fullmatch, r)) for _, r in below) * 2 >= len(below)
         if _is_names(after, width) and (_is_remark(cells) or len(cells) != len(after) or over_values):
             return True
     if _filled(cells) < width and not _is_names(cells, width):

@@ -117,7 +117,8 @@ class Opened:
         return [note for name, (one, cells) in found.items() if cells for note in doubts(name, one, distinct(cells))]
 
     def _combined(self, readings: list[dict[str, Reading]], *, settled: bool) -> pl.LazyFrame:
-        self._used = readings
+        # A plan that failed may still be running, and must not report to the next.
+        self._used, self._checks = readings, Checks()
         return combine(self._parts, readings, self._options, self._checks, settled)
 
     def _settle(self, needed: Callable[[str], bool]) -> list[dict[str, Reading]]:
