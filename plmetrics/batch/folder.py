@@ -26,6 +26,7 @@ from plmetrics.batch.runner import Progress
 from plmetrics.batch.tasks import Job, Stamp, stamp, state_of
 from plmetrics.core.dtypes import widens
 from plmetrics.core.errors import WrongValue
+from plmetrics.core.instants import is_far
 from plmetrics.core.labels import is_text
 from plmetrics.core.saving import replacing
 from plmetrics.files.agreeing import Evidence, Reading, agree
@@ -205,8 +206,8 @@ def identity(job: Job) -> str:
     log = replace(log, reading=replace(log.reading, keys=()))
     unset = None, (), False, ""
     fields = asdict(log, dict_factory=lambda pairs: {k: v for k, v in pairs if k in _FIRST_FIELDS or v not in unset})
-    # Release 0.1.0 left the times of Parquet and Arrow files in their own zones.
-    reader = f"{READER}, stored times converted" if log.reading.time_zone else READER
+    # Release 0.1.0 left stored times in their own zones, and compared them wrongly with far dates.
+    reader = f"{READER}, times corrected" if log.reading.time_zone or is_far((log.where or "").split("'")) else READER
     return digest((reader, checksums(job.plugins)), fields, job.specification.to_json(), job.label_stamps)
 
 

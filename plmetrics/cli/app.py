@@ -6,6 +6,7 @@ import os
 import sys
 from collections import UserDict
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -14,6 +15,7 @@ from typer.core import TyperGroup
 from plmetrics import __version__
 from plmetrics.cli.supervisor import supervise
 from plmetrics.cli.table_commands import ALIASES, table_commands
+from plmetrics.core import temporary
 
 ERROR = 2
 
@@ -118,4 +120,9 @@ def main() -> None:
             say(f"Error: {why(error)}")
         except Exception:  # Python's own exit code would read as a verdict.
             print(f"Error: {error!a}", file=sys.stderr)
+        if temporary.supervised:
+            # A failed query's threads may still call Python, and abort the process if that is shutting down.
+            with suppress(OSError, ValueError, AttributeError):
+                sys.stdout.flush()
+            os._exit(code)
     sys.exit(code or 0)

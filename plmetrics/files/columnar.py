@@ -35,7 +35,10 @@ def _scan(files: Sequence[Stored], *, with_paths: bool = False) -> pl.LazyFrame:
     """Stating the schema is what lets INT96 times be read as microseconds."""
     first = files[0]
     scan = partial(pl.scan_parquet, schema=dict(first.schema) or None) if first.form == "parquet" else pl.scan_ipc
-    paths = [file.path for file in files]
+    # Given a path, Polars maps an Arrow file into memory, and dies of SIGBUS if it is cut.
+    paths = [
+        Path(file.path).as_uri() if file.form == "ipc" and file.path.isprintable() else file.path for file in files
+    ]
     return scan(paths, glob=False, hive_partitioning=False, include_file_paths=PATH if with_paths else None)
 
 
@@ -69,7 +72,7 @@ def inspect(path: Path, name: str, form: str, options: ReadOptions) -> Stored:
             elif streamed:
                 with path.open("rb") as stream:
                     pl.read_ipc_stream(stream).write_ipc(path := scratch.new_file())
-        found = Stored(str(path.absolute()), name, form, ())
+        found = Stored(str(path.resolve()), name, form, ())
         types = _scan([found]).collect_schema()
         # Polars reads INT96 as nanoseconds, in which Spark's 9999-12-31 does not fit.
         if wide := {one: pl.Datetime("us") for one in int96 if types.get(one) == pl.Datetime("ns", None)}:

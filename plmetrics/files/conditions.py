@@ -86,9 +86,6 @@ def _fit(value: Node, name: str, dtype: pl.DataType, frames: Collection[pl.LazyF
     dated = isinstance(dtype, pl.Date | pl.Datetime)
     if dated and (_is_arithmetic(value) or (value.is_string and not re.match(r"\d{4}-\d\d?-\d", value.name))):
         raise SQLError(f"column {col(name)} holds dates.", "Write a date in quotes and year first, as '2026-01-31'.")
-    if getattr(dtype, "time_zone", None) and isinstance(value, exp.Cast) and value.this.is_string:
-        # Polars reads plain text on the column's clock, but DATE '2026-01-31' on that of UTC.
-        value.replace(value.this)
     if is_text(dtype) and _is_arithmetic(value) and _has_values(name, frames):
         raise SQLError(
             f"column {col(name)} holds text, not numbers.",

@@ -5,6 +5,7 @@ import gzip
 import os
 import signal
 import subprocess
+import sys
 import threading
 from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -185,3 +186,24 @@ def test_no_report_holds_a_secret(url):
     pytest.importorskip("altair")
     assert call("report", url, *FLAGS, "--output", "a.html").returncode == 0
     assert "SECRET" not in Path("a.html").read_text()
+
+
+@pytest.mark.parametrize("form", ["ipc", "parquet"])
+def test_python_survives_a_file_that_is_cut_under_its_rows(form):
+    folders = [Path("logs", f"part={name}") for name in ("a", "b %41#é")]
+    for folder in folders:
+        folder.mkdir(parents=True)
+        getattr(LOG, f"write_{form}")(folder / f"a.{form}")
+    script = f"""
+import os, plmetrics as pm, polars as pl
+frame = pm.scan("logs")
+rows = frame.collect()
+os.truncate("logs/part=a/a.{form}", 0)
+print(rows["y"].sum(), ascii(sorted(set(rows["part"]))))
+try:
+    frame.collect()
+except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    print("error")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "100 ['a', 'b A#\\xe9']\nerror\n"), done.stderr

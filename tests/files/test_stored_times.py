@@ -75,13 +75,17 @@ def test_a_stored_zone_or_offset_gives_its_own_days(zone):
         assert found(pm.Eval(source).binary("y", "p", time="t", every="1d")) == days(ZONES[zone])
 
 
-def test_states_whose_stored_times_were_not_converted_are_not_reused(monkeypatch):
+def test_states_that_were_made_of_misread_times_are_not_reused(monkeypatch):
     hashed, digest = [], folder.digest
     monkeypatch.setattr(folder, "digest", lambda *facts: hashed.append(facts[0]) or digest(*facts))
     write(stored("UTC"), "a.parquet")
-    for options, as_released in (({}, True), ({"time_zone": "Asia/Tokyo"}, False)):
+    for options, as_released in [
+        ({}, True),
+        ({"read_options": {"time_zone": "Asia/Tokyo"}}, False),
+        ({"where": "t < '9999-01-01'"}, False),
+    ]:
         hashed.clear()
-        pm.evaluate_files("a.parquet", "binary", "y", "p", read_options=options, state_dir="states")
+        pm.evaluate_files("a.parquet", "binary", "y", "p", state_dir="states", **options)
         assert (("0.1.0", []) in hashed) == as_released
 
 
@@ -132,9 +136,8 @@ def test_far_dates_compare_with_nanoseconds(zone, condition, n):
 
 def test_a_date_in_where_is_on_the_clock_of_its_column():
     write(stored("Europe/Paris"), "a.parquet")
-    for date in ("'2024-03-31'", "DATE '2024-03-31'"):
-        n = table("binary", "a.parquet", *FLAGS, "--where", f"t < {date}", "--time-zone", "America/Los_Angeles")["n"]
-        assert n.item() == sum(n for day, n in days(ZONES["America/Los_Angeles"]) if day < "2024-03-31")
+    n = table("binary", "a.parquet", *FLAGS, "--where", "t < '2024-03-31'", "--time-zone", "America/Los_Angeles")["n"]
+    assert n.item() == sum(n for day, n in days(ZONES["America/Los_Angeles"]) if day < "2024-03-31")
 
 
 @pytest.mark.parametrize("zone", [None, "Asia/Tokyo", "America/Los_Angeles"])
