@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from plmetrics.kernels.groups import Array
 
 EPSILON = 1e-4
 SEGMENT = "__segment"
-KIND = pl.Enum(["range", "point", "level", "special", "other", "missing"])
+KIND = pl.Enum(["range", "point", "level", "special", "other", "new", "missing"])
 
 # What is summed in a bin: its rows, their weights, and the squares of their weights.
 BIN_COUNTS: dict[str, pl.DataType] = {"n": pl.Int64(), "weight": pl.Float64(), "squares": pl.Float64()}
@@ -27,6 +27,7 @@ BINS: dict[str, pl.DataType] = {
     "level": pl.String(),
     **BIN_COUNTS,
 }
+REMEMBERED: dict[str, pl.DataType] = {SEGMENT: pl.Int64(), "level": pl.String()}
 BIN_CELLS = 40
 """What one bin of one group takes while a table is made, in the cells of `core.limits`."""
 FEWER_BINS = "Use fewer groups, columns or bins"
@@ -52,14 +53,25 @@ class Profile:
     On an ordered scale a segment has ranges and points in ascending order, with `value` as their upper
     end, then the special values, which all segments share. Otherwise it has levels, special levels, and
     `other` if some levels were pooled. The missing bin is always last. `bits` is the column's float width.
+
+    A segment that has `remembered` the levels in its `other` has the bin `new` after it, for all the rest.
     """
 
     scale: Scale
     bits: int
     bins: pl.DataFrame
+    remembered: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=REMEMBERED))
 
     def where(self, *kinds: str) -> Array:
         return self.bins["kind"].is_in(kinds).to_numpy()
+
+    def remembers(self, segment: pl.Expr, level: pl.Expr) -> pl.Expr:
+        """Whether a row's level is one that its segment pooled. Never null."""
+        known = self.remembered
+        if self.bins[SEGMENT][-1] == 0:
+            return level.is_in(known["level"].implode()).fill_null(False)
+        pairs = known.select(pl.concat_str(SEGMENT, "level", separator=" ")).to_series()
+        return pl.concat_str(segment, level, separator=" ").is_in(pairs.implode()).fill_null(False)
 
     def facing(self, column: Column) -> Profile:
         """This profile. If it has no values, it gives up a scale that clashes with the column's."""

@@ -91,7 +91,7 @@ def bin_counts(
 def _cell(column: Column, profile: Profile, segment: pl.Expr) -> tuple[pl.Expr, pl.Expr, pl.DataFrame]:
     """Each row's cell and level, and a row for each cell that says what it means."""
     level, zero = pl.lit(None, pl.String), pl.lit(0, pl.Int64)
-    no_bin = pl.DataFrame({"bin": [None], "pooled": False}, schema_overrides={"bin": pl.Int64})
+    no_bin = pl.DataFrame({"bin": [None], "pooled": False, "remembered": False}, schema_overrides={"bin": pl.Int64})
     if not profile.bins.height:
         return pl.when(column.expr.is_null()).then(zero).otherwise(zero), level, no_bin
     if profile.scale in ORDERED:
@@ -104,16 +104,21 @@ def _cell(column: Column, profile: Profile, segment: pl.Expr) -> tuple[pl.Expr, 
     known = value.is_in(profile.bins["level"].drop_nulls().unique().implode())
     pooled = (pools & ~known).fill_null(False)
     level = pl.when(segment.is_not_null() & ~pooled).then(value)
-    return pooled.cast(pl.Int64), level, pl.concat([no_bin, no_bin.with_columns(pooled=True)])
+    cell, meaning = pooled.cast(pl.Int64), pl.concat([no_bin, no_bin.with_columns(pooled=True)])
+    if profile.remembered.height:
+        cell += 2 * profile.remembers(segment, value).cast(pl.Int64)
+        meaning = pl.concat([meaning, meaning.with_columns(remembered=True)])
+    return cell, level, meaning
 
 
 def _place_levels(counts: pl.LazyFrame, profiles: Sequence[Profile]) -> pl.LazyFrame:
     bins = pl.concat(numbered(profile, i) for i, profile in enumerate(profiles) if profile.scale not in ORDERED)
-    on, other = ["column", SEGMENT], pl.col("kind") == "other"
-    own = bins.filter(~other).select(*on, "level", own="bin", pooled=False)
+    on, pools = ["column", SEGMENT], ["other", "new"]
+    own = bins.filter(~pl.col("kind").is_in(pools)).select(*on, "level", own="bin", pooled=False)
     counts = counts.join(own, on=[*on, "level", "pooled"], how="left", nulls_equal=True)
-    counts = counts.join(bins.filter(other).select(*on, other="bin"), on=on, how="left")
-    found = pl.coalesce("bin", "own", "other")
+    for pool in pools:
+        counts = counts.join(bins.filter(kind=pool).select(*on, pl.col("bin").alias(pool)), on=on, how="left")
+    found = pl.coalesce("bin", "own", pl.when(~pl.col("remembered")).then("new"), "other")
     return counts.with_columns(bin=found, level=pl.when(found.is_null()).then("level"))
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from plmetrics.core.columns import Column
 from plmetrics.core.plan import collect
+from plmetrics.drift import new_levels
 from plmetrics.drift.binning import Binning
 from plmetrics.drift.bins import BIN_COUNTS, BINS, KIND, SEGMENT, Profile
 from plmetrics.drift.counting import Weights, bin_counts
@@ -53,7 +54,7 @@ def fit(frame: pl.LazyFrame, segments: pl.DataFrame, column: Column, weights: We
     if binning.scale not in ORDERED:
         counts = weights.sum(rows, ["x"] if lone else ["x", SEGMENT])
         counts = counts.with_columns(pl.lit(0, pl.Int64).alias(SEGMENT)) if lone else counts
-        return Profile(binning.scale, bits, _levels(counts.rename({"x": "level"}), count, binning))
+        return Profile(binning.scale, bits, *_levels(counts.rename({"x": "level"}), count, binning))
     special = np.unique(rounded(binning.special, bits))
     if binning.edges is None:
         held = collect(rows)
@@ -117,7 +118,8 @@ def _ranges(cuts: Array, points: Array, count: int, special: Array) -> pl.DataFr
     return pl.DataFrame(known).with_columns(level=None, **dict.fromkeys(BIN_COUNTS, 0)).cast(pl.Schema(BINS))
 
 
-def _levels(counts: pl.LazyFrame, count: int, binning: Binning) -> pl.DataFrame:
+def _levels(counts: pl.LazyFrame, count: int, binning: Binning) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The bins, and the pooled levels to remember."""
     level = pl.col("level")
     always = pl.LazyFrame({"level": [*binning.special, None]}, schema={"level": pl.String})
     zeros = pl.LazyFrame({SEGMENT: np.arange(count, dtype=np.int64)}).join(always, how="cross")
@@ -128,17 +130,41 @@ def _levels(counts: pl.LazyFrame, count: int, binning: Binning) -> pl.DataFrame:
     # Rounding lets levels of equal weight tie, whatever order their rows were summed in.
     order = [pl.col("weight").round_sig_figs(12), level]
     rare = ordinary & (ordinary.cum_sum().over(SEGMENT) > min(binning.max_levels, 2**32 - 1))
+    ranked = pl.concat([counts, zeros], how="diagonal").with_columns(kind=kind).sort(order, descending=[True, False])
+    levels = collect(ranked.with_columns(rare=rare))
+    remembered = levels.select(SEGMENT, "level").clear()
+    if levels["rare"].any():
+        levels, remembered = _pooled(levels, count)
     bins = (
-        pl.concat([counts, zeros], how="diagonal")
-        .with_columns(kind=kind)
-        .sort(order, descending=[True, False])
-        .with_columns(rare=rare)
+        levels.lazy()
         .group_by(
             SEGMENT,
-            kind=pl.when("rare").then(pl.lit("other")).otherwise(pl.col("kind").fill_null("level")).cast(KIND),
+            kind=pl.col("kind").fill_null("level").cast(KIND),
             level=pl.when(~pl.col("rare")).then(level),
         )
         .agg(pl.col(*BIN_COUNTS).sum())
         .with_columns(value=pl.lit(None, pl.Float64))
     )
-    return collect(bins.select(*BINS).sort(SEGMENT, "kind", "level"))
+    return collect(bins.select(*BINS).sort(SEGMENT, "kind", "level")), remembered
+
+
+def _pooled(levels: pl.DataFrame, count: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The levels with the kind `other` or `new` for the `rare` ones, and those of them to remember."""
+    ordinary, rare, n = pl.col("kind").is_null(), pl.col("rare"), pl.col("n")
+    # In a column of ids no level is heavier than the rest, and none will come again.
+    single = ordinary & (n == 1) & (pl.col("weight") == 1)
+    ids = (rare.any() & (2 * single.sum() > (n * ordinary).sum())).over(SEGMENT)
+    # Which levels are drawn must not depend on their rows, or the reference would know itself too well.
+    drawn = pl.when(rare).then(pl.col("level").hash()).rank("ordinal").over(SEGMENT) <= new_levels.room(count)
+    again, remembers = pl.col("drawn") & (n > 1), pl.col("remembers")
+    pool = pl.when(remembers & ~again).then(pl.lit("new")).otherwise(pl.lit("other"))
+    levels = (
+        levels.with_columns(rare=rare | (ids & single))
+        .with_columns(drawn=drawn.fill_null(False))
+        .with_columns(remembers=(again.any() & (n.sum() > new_levels.FEWEST_ROWS)).over(SEGMENT))
+        .with_columns(kind=pl.when(rare).then(pool).otherwise("kind"))
+    )
+    # The bin `new` is there even if the reference has no rows in it.
+    empty = {name: pl.lit(0, dtype) for name, dtype in BIN_COUNTS.items()}
+    new = levels.filter(remembers, kind="missing").with_columns(kind=pl.lit("new"), **empty)
+    return pl.concat([levels, new]), levels.filter("drawn", remembers).select(SEGMENT, "level").sort(SEGMENT, "level")

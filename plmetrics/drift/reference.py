@@ -79,7 +79,7 @@ class Reference:
             (a.by, a.weighted, self.columns, a.segments.schema) == (b.by, b.weighted, other.columns, b.segments.schema)
             and a.segments.equals(b.segments)
             and all(
-                (p.scale, p.bits) == (q.scale, q.bits) and p.bins.equals(q.bins)
+                (p.scale, p.bits) == (q.scale, q.bits) and p.bins.equals(q.bins) and p.remembered.equals(q.remembered)
                 for p, q in zip(a.profiles.values(), b.profiles.values(), strict=True)
             )
         )

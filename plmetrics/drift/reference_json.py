@@ -14,18 +14,19 @@ import polars as pl
 from plmetrics.core.errors import WrongValue, col
 from plmetrics.drift import segment_keys
 from plmetrics.drift.binning import MAX_SPECIAL
-from plmetrics.drift.bins import BINS, SEGMENT, Baseline, Profile
+from plmetrics.drift.bins import BINS, REMEMBERED, SEGMENT, Baseline, Profile
 from plmetrics.drift.scales import ORDERED, WORDS, Scale
 
 T = TypeVar("T")
 
 FORMAT = "plmetrics.reference"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 64 * 2**20
 
 # The kinds of a segment's bins, by their first letters.
 _RANGES = re.compile(r"(rp?)*rs*m")
-_LEVELS = re.compile(r"l*s*o?m")
+_LEVELS = re.compile(r"l*s*(on?)?m")
+_UNNAMED = ("other", "new", "missing")
 
 
 def write(baseline: Baseline) -> str:
@@ -33,7 +34,8 @@ def write(baseline: Baseline) -> str:
     values = [segment_keys.encode(key) for key in keys]
     document = {
         "format": FORMAT,
-        "version": VERSION,
+        # Version 2 adds only the remembered levels. Without them, older releases can read the file too.
+        "version": VERSION if any(p.remembered.height for p in baseline.profiles.values()) else 1,
         "weighted": baseline.weighted,
         "by": [{"name": n, **segment_keys.describe(n, key.dtype)} for n, key in zip(baseline.by, keys, strict=True)],
         "segments": [[key[i] for key in values] for i in range(baseline.segments.height)],
@@ -54,14 +56,16 @@ def write(baseline: Baseline) -> str:
 def _write_bins(profile: Profile, weighted: bool) -> list[list[dict[str, Any]]]:
     segments: dict[int, list[dict[str, Any]]] = {}
     shares = profile.bins.with_columns(share=pl.col("weight") / pl.col("weight").sum().over(SEGMENT))
+    remembered = dict(profile.remembered.group_by(SEGMENT).agg("level").iter_rows())
     for segment, kind, value, level, n, weight, squares, share in shares.iter_rows():
         entry = {"kind": kind}
         if kind == "range":
             entry["upper"] = None if value == math.inf else value
-        elif kind not in ("other", "missing"):
+        elif kind not in _UNNAMED:
             entry["value"] = value if level is None else level
         sums = {"weight": weight, "squares": squares} if weighted else {}
-        segments.setdefault(segment, []).append({**entry, "n": n, **sums, "share": float(f"{share:.12g}")})
+        levels = {"levels": remembered[segment]} if kind == "other" and segment in remembered else {}
+        segments.setdefault(segment, []).append({**entry, "n": n, **sums, "share": float(f"{share:.12g}"), **levels})
     return list(segments.values())
 
 
@@ -133,7 +137,7 @@ def _field(parent: object, name: str, kind: type[T]) -> T:
 
 
 def _read_document(document: Mapping[str, Any]) -> Baseline:
-    _require(_field(document, "version", int) == VERSION, "its version is unknown")
+    _require(1 <= _field(document, "version", int) <= VERSION, "its version is unknown")
     weighted = _field(document, "weighted", bool)
     by, rows, columns = (_field(document, name, list) for name in ("by", "segments", "columns"))
     key_names, names = ([_field(item, "name", str) for item in items] for items in (by, columns))
@@ -164,15 +168,22 @@ def _read_profile(column: Mapping[str, Any], count: int, weighted: bool) -> Prof
     _require(scale in list(WORDS), f"the scale {scale!r} is unknown")
     _require(bits == 64 or (bits in (16, 32) and scale == "number"), "'float_bits' does not fit the scale")
     _require(len(segments) == count and all(type(s) is list for s in segments), "each segment must have a list of bins")
-    rows, special = [], set()
+    rows, special, remembered = [], set(), []
     for segment, entries in enumerate(segments):
         bins = list(_read_bins(entries, scale, weighted))
         _check_bins(bins, scale, [_field(entry, "share", float) for entry in entries])
         special.add(tuple((value, level) for kind, value, level, *_ in bins if kind == "special"))
         rows += [(segment, *row) for row in bins]
+        if any(entry["kind"] == "new" or "levels" in entry for entry in entries):
+            _require([kind for kind, *_ in bins[-3:-1]] == ["other", "new"], "bins are absent or out of order")
+            levels = _field(entries[-3], "levels", list)
+            _require(bool(levels) and all(type(level) is str for level in levels), "'levels' must list text")
+            _require(not {level for _, _, level, *_ in bins}.intersection(levels), "a value has two bins")
+            remembered += [(segment, level) for level in levels]
     _require(len(special) <= 1, "the segments have different special values")
     _require(all(len(values) <= MAX_SPECIAL for values in special), "there are too many special values")
-    return Profile(scale, bits, pl.DataFrame(rows, schema=BINS, orient="row"))
+    pooled = pl.DataFrame(remembered, schema=REMEMBERED, orient="row")
+    return Profile(scale, bits, pl.DataFrame(rows, schema=BINS, orient="row"), pooled)
 
 
 def _read_bins(entries: Sequence[Any], scale: Scale, weighted: bool) -> Iterator[tuple[Any, ...]]:
@@ -187,7 +198,7 @@ def _read_bins(entries: Sequence[Any], scale: Scale, weighted: bool) -> Iterator
             level = _field(entry, "value", str)
             _require(scale == "text" or (scale == "boolean" and level in ("true", "false")), "a level does not fit")
         else:
-            _require(kind in ("other", "missing"), f"a bin has the wrong kind {kind!r}")
+            _require(kind in _UNNAMED, f"a bin has the wrong kind {kind!r}")
         weight, squares = (_field(entry, name, float) if weighted else float(n) for name in ("weight", "squares"))
         _require(
             0 <= n < 2**63 and min(weight, squares) >= 0 and (n > 0) == (weight > 0), "a bin's sums are impossible"

@@ -16,6 +16,7 @@ from plmetrics.core.registry import NON_NEGATIVE, Call, define, rowwise
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Term
 from plmetrics.drift.bins import EPSILON, Profile, check_epsilon, contribution
+from plmetrics.drift.new_levels import clearly_more
 from plmetrics.drift.reference import Reference, baseline_of
 from plmetrics.drift.ruler import Ruler
 from plmetrics.drift.scales import ORDERED, clash, clashes, column_scale, has_value, measure, untyped
@@ -81,11 +82,16 @@ def stability_index(
         if not profile.bins.height:
             return pl.when(sample.total < 0).then(0.0)
         members, unseen = _members(sample, values, profile)
-        shares = (profile.bins["weight"] / profile.bins["weight"].sum()).to_list()
-        parts = [
-            contribution(sample.sum(f"bin {i}", among=member) / sample.total, pl.lit(share), floor)
-            for i, (member, share) in enumerate(zip(members, shares, strict=True))
-        ]
+        now = [sample.sum(f"bin {i}", among=member) / sample.total for i, member in enumerate(members)]
+        then = [pl.lit(share) for share in profile.bins["weight"] / profile.bins["weight"].sum()]
+        parts = [contribution(*pair, floor) for pair in zip(now, then, strict=True)]
+        if profile.remembered.height:
+            # The last bins are `other`, `new` and missing.
+            size = sample.total**2 / sample.sum("squares", sample.rows.weight)
+            frozen_size = profile.bins.select(pl.sum("weight") ** 2 / pl.sum("squares")).item()
+            apart = clearly_more(now[-2], size, then[-2], pl.lit(frozen_size))
+            as_one = contribution(now[-3] + now[-2], then[-3] + then[-2], floor)
+            parts[-3:-1] = [pl.when(apart).then(parts[-3] + parts[-2]).otherwise(as_one)]
         if unseen is not None:
             weights = sample.read(unseen).list.eval(pl.element().struct.field("weight"))
             parts.append((weights / sample.total).list.eval(contribution(pl.element(), pl.lit(0.0), floor)).list.sum())
@@ -126,7 +132,11 @@ def _members(sample: Sample, column: Column, profile: Profile) -> tuple[list[pl.
     value = measure(column, profile.scale)
     new = (~value.is_in(profile.bins["level"].drop_nulls().implode())).fill_null(False)
     kinds = profile.bins.select("kind", "level").rows()
-    members = [new if kind == "other" else value.eq_missing(pl.lit(level, pl.String)) for kind, level in kinds]
+    pools = {"other": new}
+    if profile.remembered.height:
+        remembered = profile.remembers(pl.lit(0), value)
+        pools = {"other": remembered, "new": new & ~remembered}
+    members = [pools.get(kind, value.eq_missing(pl.lit(level, pl.String))) for kind, level in kinds]
     return members, None if profile.where("other").any() else LevelWeights(
         sample.rows.among(new), value, name="new_levels"
     )

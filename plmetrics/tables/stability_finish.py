@@ -11,6 +11,7 @@ from plmetrics.core.limits import has_room
 from plmetrics.core.plan import ratio
 from plmetrics.drift.bins import BIN_CELLS, BIN_COUNTS, FEWER_BINS, KIND, SEGMENT, Profile, contribution
 from plmetrics.drift.counting import numbered
+from plmetrics.drift.new_levels import clearly_more
 from plmetrics.drift.scales import ORDERED, written
 from plmetrics.inference.homogeneity import chance
 from plmetrics.metrics.drift import stability_band
@@ -100,6 +101,8 @@ class Finish:
             .agg(pl.col(*BIN_COUNTS, *_FROZEN.values()).sum())
         )
         kinds = frozen.select("column", "bin", "kind", known="level")
+        if any(profile.remembered.height for profile in self.profiles.values()):
+            sums = _new_as_other(sums, kinds, group)
         kind = pl.when(pl.col("level").is_not_null()).then(pl.lit("level", KIND)).otherwise("kind")
         share, reference = (ratio(pl.col(w), pl.col(w).sum().over(group)) for w in ("weight", "weight_reference"))
         return (
@@ -121,12 +124,23 @@ class Finish:
         return pl.col("column").replace_strict(dict(enumerate(self.profiles)), return_dtype=pl.String)
 
 
+def _new_as_other(sums: pl.LazyFrame, kinds: pl.LazyFrame, group: Sequence[str]) -> pl.LazyFrame:
+    """The sums, with `new` added to `other`, the bin before it, unless it has clearly grown."""
+    sides = []
+    for weight, squares in (("weight", "squares"), (_FROZEN["weight"], _FROZEN["squares"])):
+        total = pl.col(weight).sum().over(group)
+        sides += [ratio(pl.col(weight), total), total**2 / pl.col(squares).sum().over(group)]
+    joins = pl.col("kind").eq_missing("new") & ~clearly_more(*sides)
+    sums = sums.join(kinds, on=["column", "bin"], how="left").with_columns(pl.col("bin") - joins.cast(pl.Int64))
+    return sums.group_by(*group, "bin", "level").agg(pl.col(*BIN_COUNTS, *_FROZEN.values()).sum())
+
+
 def _labelled(profile: Profile, position: int) -> pl.LazyFrame:
     """Each bin's ends, and its label unless it is a level."""
     kind, upper = pl.col("kind"), pl.col("value")
     below = pl.when(kind.shift().is_in(["range", "point"])).then(upper.shift()).otherwise(float("-inf"))
     lower = pl.when(kind == "range").then(below).otherwise(upper)
-    label: pl.Expr = pl.when(kind.is_in(["other", "missing"])).then(kind.cast(pl.String))
+    label: pl.Expr = pl.when(kind.is_in(["other", "new", "missing"])).then(kind.cast(pl.String))
     if profile.scale in ORDERED:
         low, high = written(lower, profile.scale, profile.bits), written(upper, profile.scale, profile.bits)
         end = pl.when((kind.shift(-1) == "point") | upper.is_infinite()).then(pl.lit(")")).otherwise(pl.lit("]"))

@@ -14,6 +14,7 @@ import plmetrics as pm
 from plmetrics.drift import reference_json
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "reference_v1.json"
+SECOND = FIXTURE.with_name("reference_v2.json")
 TEXT = FIXTURE.read_text(encoding="utf-8")
 LOG = pl.DataFrame(
     {
@@ -35,6 +36,12 @@ def test_version_1_is_read_and_written():
     assert (loaded.columns, loaded.by, loaded.n) == (["x", "c"], ["city"], 5)
     assert loaded == made()
     assert made().to_json() == TEXT
+
+
+def test_version_2_is_read_and_written():
+    reference = pl.DataFrame({"c": list("aaabbccd"), "x": 1}).eval.reference(["c", "x"], max_levels=1)
+    assert pm.Reference.load(SECOND) == reference
+    assert reference.to_json() == SECOND.read_text(encoding="utf-8")
 
 
 def test_equality():
@@ -107,7 +114,7 @@ def test_what_cannot_be_saved_is_refused_at_once():
         (b"PAR1\x15\xff\xfe", "not valid JSON"),
         ("[" * 200_000, "nested too deeply"),
         ('{"version": 1}', "not a plmetrics reference"),
-        (TEXT.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
+        (TEXT.replace('"version": 1', '"version": 3'), "version 3.*Upgrade"),
         (TEXT.replace("1.5", "NaN"), "not a JSON number"),
         (TEXT.replace("1.5", "1e999"), "'upper' must be a valid float"),
         (TEXT.replace('"n": 3', '"n": 3, "n": 4'), "field twice"),
@@ -131,8 +138,9 @@ def places(node, path=()):
         yield from places(child, (*path, key))
 
 
-def test_every_part_of_the_file_is_checked():
-    original = json.loads(TEXT)
+@pytest.mark.parametrize("path", [FIXTURE, SECOND], ids=["version 1", "version 2"])
+def test_every_part_of_the_file_is_checked(path):
+    original = json.loads(path.read_text(encoding="utf-8"))
     for *parents, last in places(original):
         for remove in (True, False):
             document = node = copy.deepcopy(original)
@@ -142,8 +150,8 @@ def test_every_part_of_the_file_is_checked():
                 del node[last]
             else:
                 node[last] = {"wrong": []}
-            # A reference with a column fewer is still a whole one.
-            if not (remove and parents == ["columns"]):
+            # A reference with a column or a remembered level fewer is still a whole one.
+            if not (remove and parents[-1:] in (["columns"], ["levels"])):
                 with pytest.raises(ValueError, match="reference"):
                     pm.Reference.from_json(json.dumps(document))
 

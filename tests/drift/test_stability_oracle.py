@@ -52,13 +52,28 @@ def number_bins(reference, bins, edges, special):
     return lambda v: ("own", v) if v in special or v in points else int(np.sum(edges < v))
 
 
-def level_bins(reference, max_levels, special):
-    weights = Counter()
+def level_bins(current, reference, max_levels, special):
+    weights, rows = Counter(), Counter()
     for value, weight in reference:
         if value is not None and value not in special:
             weights[value] += weight
+            rows[value] += 1
+    if len(weights) <= max_levels:
+        return [lambda v: ("own", v)] * 2
     kept = sorted(weights, key=lambda level: (-weights[level], level))[:max_levels]
-    return lambda v: ("own", v) if len(weights) <= max_levels or v in kept or v in special else "other"
+    single = {level for level in rows if rows[level] == weights[level] == 1}
+    kept = {*(set(kept) - single if 2 * len(single) > rows.total() else kept), *special, None}
+    finds = [
+        lambda v, least=least: ("own", v) if v in kept else "other" if rows[v] >= least else "new" for least in (1, 2)
+    ]
+    angles, variance = [], 0
+    for side, find, factor in zip((current, reference), finds, (1, 3), strict=True):
+        total = sum(w for _, w in side)
+        angles.append(2 * math.asin(math.sqrt(sum(w for v, w in side if find(v) == "new") / total)))
+        variance += factor * sum(w * w for _, w in side) / total**2
+    if any(finds[1](level) == "other" for level in rows) and angles[0] - angles[1] > 4 * math.sqrt(variance):
+        return finds
+    return [lambda v: ("own", v) if v in kept else "other"] * 2
 
 
 def plain_index(current, reference, column, options):
@@ -66,11 +81,11 @@ def plain_index(current, reference, column, options):
         return None
     special = options["special"] or []
     if column == "x":
-        find = number_bins(reference, options["bins"], options["edges"], special)
+        finds = [number_bins(reference, options["bins"], options["edges"], special)] * 2
     else:
-        find = level_bins(reference, options["max_levels"], special)
+        finds = level_bins(current, reference, options["max_levels"], special)
     shares = []
-    for side in (current, reference):
+    for side, find in zip((current, reference), finds, strict=True):
         weights = Counter()
         for value, weight in side:
             weights["missing" if missing(value) else find(value)] += weight
