@@ -52,8 +52,10 @@ def _split_again(filled: Groups, distinct: Array, rows: Array, bins: int) -> tup
     share = np.ceil(spare[segment] * sizes / np.bincount(segment, sizes)[segment]).astype(np.int64)
     # Repeated values are codes, which are worth telling apart however rare they are.
     most = np.maximum(sizes // _ROWS_A_BIN, sizes - filled.lengths[mixed] + 1)
+    # A single range would show no move within the remaining rows, however few they are.
+    most = np.maximum(most, 1 + (np.bincount(segment)[segment] == 1))
     values = np.repeat(distinct.imag, rows * np.repeat(mixed, filled.lengths))
-    return _cuts(Groups.of_lengths(sizes), values, segment, np.maximum(np.minimum(share, most), 2))
+    return _cuts(Groups.of_lengths(sizes), values, segment, np.minimum(np.maximum(share, 2), most))
 
 
 def _cuts(groups: Groups, values: Array, segment: Array, parts: Array) -> tuple[Array, Array]:

@@ -9,12 +9,19 @@ from scipy import stats
 import plmetrics  # noqa: F401
 
 GROUPS = 600
+SPLIT_AGAIN = ["zeros", "middle", "two heavy", "codes"]
 CHANCE = ["p_value", "expected_index"]
 DRAWS = {
     "normal": lambda r, n: {"x": r.normal(size=n)},
     "flag": lambda r, n: {"x": r.random(n) < 0.01},
     "zipf": lambda r, n: {"x": pl.Series(r.zipf(1.5, n)).cast(pl.String)},
     "rare": lambda r, n: {"x": pl.Series(r.integers(400, size=n)).cast(pl.String)},
+    "zeros": lambda r, n: {"x": r.exponential(size=n) * (r.random(n) < 0.08)},
+    "middle": lambda r, n: {"x": r.normal(size=n) * (r.random(n) < 0.08)},
+    "two heavy": lambda r, n: {"x": np.where(r.random(n) < 0.08, r.normal(size=n), r.integers(2, size=n))},
+    "codes": lambda r, n: {"x": r.choice(4, n, p=[0.92, 0.05, 0.02, 0.01])},
+    "many": lambda r, n: {"x": pl.Series(r.integers(1500, size=n)).cast(pl.String)},
+    "ids": lambda r, n: {"x": pl.Series(r.integers(2**60, size=n)).cast(pl.String)},
     "weighted": lambda r, n: {"x": r.normal(size=n), "w": r.lognormal(size=n)},
     "tied": lambda r, n: {"x": (x := r.normal(size=n)), "w": np.where(x < -1, 20.0, 1.0)},
 }
@@ -48,6 +55,7 @@ def test_well_filled_bins_agree_with_scipy(table):
         *(("normal", *sizes) for sizes in [(50, 50), (50, 1000), (1000, 50), (15, 1000)]),
         ("flag", 30, 1000),
         *((kind, n, 1000) for kind in ("zipf", "rare", "weighted", "tied") for n in (50, 500)),
+        *((kind, *sizes) for kind in [*SPLIT_AGAIN, "many", "ids"] for sizes in [(50, 1000), (1000, 200), (500, 2000)]),
     ],
 )
 def test_healthy_data_is_rarely_flagged(kind, n, n_reference):
@@ -59,6 +67,14 @@ def test_healthy_data_is_rarely_flagged(kind, n, n_reference):
 @pytest.mark.parametrize(("kind", "n"), [("normal", 50), ("normal", 500), ("weighted", 500), ("tied", 500)])
 def test_the_expected_index_is_the_mean_of_healthy_data(kind, n):
     table = healthy(kind, n, 1000)
+    assert table["expected_index"].mean() == pytest.approx(table["stability_index"].mean(), rel=0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", SPLIT_AGAIN)
+@pytest.mark.parametrize("sizes", [(100, 1000), (1000, 1000), (1000, 200)], ids=str)
+def test_the_expected_index_holds_where_ties_are_split_again(kind, sizes):
+    table = healthy(kind, *sizes)
     assert table["expected_index"].mean() == pytest.approx(table["stability_index"].mean(), rel=0.2)
 
 

@@ -37,7 +37,8 @@ def split_again(values, edges, points, bins):
         mixed = [rows for rows in filled.values() if len(set(rows)) > 1 and len(filled) < bins / 2]
         for rows in mixed:
             share = math.ceil(Fraction((bins - len(filled) + len(mixed)) * len(rows), sum(map(len, mixed))))
-            more, found = quantiles(rows, max(2, min(share, max(len(rows) // 10, len(rows) - len(set(rows)) + 1))))
+            most = max(len(rows) // 10, len(rows) - len(set(rows)) + 1, 2 if len(mixed) == 1 else 1)
+            more, found = quantiles(rows, min(max(share, 2), most))
             edges, points = edges | set(more), points | found
     return edges, points
 
