@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import os
 import sys
+import warnings
 from collections import UserDict
 from collections.abc import Callable
 from contextlib import suppress
@@ -98,11 +99,19 @@ def _plmetrics(
     """
 
 
+def _as_note(message: Warning | str, *_: Any, **__: Any) -> None:
+    from plmetrics.cli.printing import tell
+
+    tell(message.args[:1] if isinstance(message, Warning) else [message])
+
+
 def main() -> None:
     supervise(ERROR)
     arguments = sys.argv[1:] or ["--help"]
     try:
-        code = app(arguments, prog_name="plmetrics", standalone_mode=False, windows_expand_args=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = _as_note
+            code = app(arguments, prog_name="plmetrics", standalone_mode=False, windows_expand_args=False)
     except (KeyboardInterrupt, typer.Abort):
         code = 130
     except SystemExit as stop:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -68,6 +69,17 @@ def present(name: str, columns: Sequence[Column]) -> pl.Expr:
         if column.dtype.is_float():
             checks.append(raise_if(column.expr.is_nan(), f"{name}: {column.title} has NaN.", cure))
     return pl.all_horizontal(checks)
+
+
+def warn_of(text: pl.Expr) -> pl.Expr:
+    """True, and a warning with this one text when the plan runs, unless it is null. The result has to be used."""
+    return text.map_batches(_warned, pl.Boolean, is_elementwise=True)
+
+
+def _warned(texts: pl.Series) -> pl.Series:
+    for text in texts.drop_nulls().unique():
+        warnings.warn(text, stacklevel=1)
+    return texts.is_null() | True
 
 
 def together(columns: Sequence[Column]) -> pl.Expr:

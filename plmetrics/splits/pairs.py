@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn, as_expression, title
-from plmetrics.core.errors import WrongValue, naming, opt
+from plmetrics.core.errors import Message, WrongValue, naming, opt
 from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
@@ -149,4 +150,7 @@ def _held(found: Sequence[str | None], about: str, test: Held) -> str:
     for name in ("train", held):
         if name not in found:
             raise WrongValue(f"{about} has no {name} rows.", "Change the shares or the cut, or use more rows.")
+    if test is None and held == "validation":
+        cure = f"Change the shares or the seed, or pass {opt('test', 'validation')}."
+        warnings.warn(Message(f"{about} has no test rows, so its validation rows are used. {cure}"), stacklevel=4)
     return held

@@ -13,7 +13,7 @@ from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.plan import raise_if
 from plmetrics.core.registry import rowwise
 from plmetrics.splits.hashing import hashed, once, unsigned
-from plmetrics.splits.inputs import Columns, part, present, together, typed
+from plmetrics.splits.inputs import Columns, part, present, together, typed, warn_of
 
 _MAX_SEED = 2**63 - 1
 _POSITION = Column(pl.int_range(pl.len(), dtype=pl.Int64), pl.Int64(), "the row number")
@@ -34,7 +34,8 @@ def holdout(
 
     With `id` or `group`, a row's part depends only on that value, the shares and the seed. The shares are then
     met on average, and the split streams. With neither, each part is within one row of its share, and with
-    `stratify` that holds in each class. Adding rows may then move others.
+    `stratify` that holds in each class. Adding rows may then move others. A part that comes out empty gives a
+    warning, unless the split streams: `folds` and `cv` then check the parts.
 
     Parameters
     ----------
@@ -80,7 +81,12 @@ def holdout(
             held = pl.when(x < limits[0]).then(part("test")).when(x < limits[1]).then(part("validation"))
             return held.when(x.is_not_null()).then(part("train"))
 
-        return pl.when(sound).then(once(draw, choose))
+        parts = once(draw, choose)
+        # A split that streams never sees all its rows at once.
+        if stratify or not key:
+            shares = {"train": 1 - ends[1], "validation": ends[1] - ends[0], "test": ends[0]}
+            sound &= warn_of(_empty_part(parts, [name for name, share in shares.items() if share]))
+        return pl.when(sound).then(parts)
 
     return typed("holdout", build, id=id, group=group, stratify=stratify)
 
@@ -98,7 +104,8 @@ def kfold(
 
     With `id` or `group`, a row's fold depends only on that value, `k` and the seed, and folds are equal on
     average. With neither, or with `stratify`, sizes differ by at most one row, and adding rows may move others.
-    More folds than ids or groups is an error. With only a few to a fold, chance may leave a fold empty.
+    More folds than ids or groups is an error. With only a few to a fold, chance may leave a fold empty,
+    which gives a warning.
 
     Parameters
     ----------
@@ -135,7 +142,13 @@ def kfold(
         fold = pl.when(sound).then((draw.cast(pl.UInt64) % unsigned(k)).cast(pl.Int64))
         units = together(key).n_unique() if key else pl.len()
         too_few = units.is_between(1, k - 1) & present("kfold", key).all() if key else units.is_between(1, k - 1)
-        return pl.when(raise_if(too_few, f"kfold: there are more folds ({k}) than {unit}.", cure)).then(fold)
+        enough = raise_if(too_few, f"kfold: there are more folds ({k}) than {unit}.", cure)
+        if key and not stratify:
+            filled = fold.n_unique()
+            text = f"kfold: only {{}} of the {k} folds have rows, as each of the {{}} {unit} draws its fold by chance. "
+            cure = f"Use leave_one_out, a smaller k or another seed, or deal out a table of the distinct {unit}."
+            enough &= warn_of(pl.when(filled < k, units >= k).then(pl.format(text + cure, filled, units)))
+        return pl.when(enough).then(fold)
 
     return typed("kfold", build, id=id, group=group, stratify=stratify)
 
@@ -161,6 +174,14 @@ def leave_one_out(id: Columns | None = None, *, group: Columns | None = None) ->
         return pl.when(present("leave_one_out", key)).then(together(key)) if key else _POSITION.expr
 
     return typed("leave_one_out", build, id=id, group=group)
+
+
+def _empty_part(parts: pl.Expr, wanted: Sequence[str]) -> pl.Expr:
+    """The warning for the parts that have a share and no row, or null. A frame without rows needs none."""
+    found = parts.unique().drop_nulls().cast(pl.String).implode()
+    absent = pl.lit(list(wanted)).list.set_difference(found).list.sort()
+    text = "holdout: there are no {} rows, as the share is too small for so few. Change the shares, or use more rows."
+    return pl.when(absent.list.len().is_between(1, len(wanted) - 1)).then(pl.format(text, absent.list.join(" or ")))
 
 
 def _check(id: object, group: object, stratify: object) -> None:
