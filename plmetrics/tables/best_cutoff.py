@@ -16,7 +16,7 @@ from plmetrics.core.registry import NON_NEGATIVE, REGISTRY
 from plmetrics.core.spec import Metric, Metrics
 from plmetrics.core.terms import Rows, Sum, identity
 from plmetrics.metrics.base.cutoff_counts import THRESHOLD
-from plmetrics.tables.cutoff_search import CHOICE, Limit, Measure, Search
+from plmetrics.tables.cutoff_search import AS_A_SHARE, CHOICE, Limit, Measure, Search
 from plmetrics.tables.cutoffs import cutoff_metrics, formula, moved, scored
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Draft, Models, Output, Plan, per_model
@@ -61,9 +61,10 @@ def best_cutoff(
 
         def measured(some: Sequence[Metric], among: pl.Expr | None) -> dict[str, Measure]:
             each = {
-                o.column: Measure(o.column, formula(data, o, ledger, y_score, among), o.definition.bounds) for o in some
+                o.column: Measure(o.column, formula(data, o, ledger, y_score, among), o.definition.bounds, _is_total(o))
+                for o in some
             }
-            return {ALERTS: Measure(ALERTS, each["tp"].formula + each["fp"].formula, NON_NEGATIVE), **each}
+            return {ALERTS: Measure(ALERTS, each["tp"].formula + each["fp"].formula, NON_NEGATIVE, True), **each}
 
         sample = scored(data, ledger, y_score, None if choose is None or report is None else choose | report)
         shown = measured(specs, report)
@@ -82,7 +83,7 @@ def best_cutoff(
         values = [(name, pl.when(reason.is_null()).then(measure.formula)) for name, measure in shown.items()]
 
         def finish(groups: pl.LazyFrame) -> Output:
-            _require_numbers(data, groups.explode(counts).unnest(counts), list(measures.values()))
+            _require_numbers(data, groups.explode(counts).unnest(counts), list(measures.values()), limits)
             best = groups.with_columns(choice.alias(_CHOICE)).with_columns(pl.col(counts).list.get(position))
             return best.unnest(counts), [("threshold", pl.col(THRESHOLD)), *values, ("reason", reason)]
 
@@ -129,6 +130,11 @@ def _columns(data: Grouped, goal: Metric, limits: Sequence[Limit], metrics: Metr
     return specs
 
 
+def _is_total(one: Metric) -> bool:
+    """Of rows or weights. Money may be negative, and a fraction of it is nothing odd."""
+    return bool(one.grows) and one.definition.bounds == NON_NEGATIVE
+
+
 def _key(one: Metric) -> object:
     return one.name, one.column, {option: identity(value) for option, value in one.options.items()}
 
@@ -143,7 +149,14 @@ def _condition(data: Grouped, role: str, source: IntoColumn) -> pl.Expr:
     return column.expr
 
 
-def _require_numbers(data: Grouped, terms: pl.LazyFrame, measures: Sequence[Measure]) -> None:
+def _require_numbers(data: Grouped, terms: pl.LazyFrame, measures: Sequence[Measure], limits: Sequence[Limit]) -> None:
     for name, dtype in terms.select(m.formula.alias(m.name) for m in measures).collect_schema().items():
         if not dtype.is_numeric():
             raise WrongType(f"{data.table}: {name} is not one number, so it cannot be optimised or constrained.")
+        for limit in limits:
+            if limit.name == name and limit.like_a_share and dtype.is_integer():
+                raise WrongValue(
+                    f"{data.table}: {opt('at_least' if limit.at_least else 'at_most')} has {limit}, but {name} is a "
+                    "count of rows, not a share.",
+                    f"Give a whole number. {AS_A_SHARE}",
+                )

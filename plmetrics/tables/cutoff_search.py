@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -27,6 +28,8 @@ class Measure:
     name: str
     formula: pl.Expr
     bounds: Bounds
+    total: bool = False
+    """Whether it adds up rows or their weights."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,13 @@ class Limit:
 
     def __str__(self) -> str:
         return f"{self.name} {'>=' if self.at_least else '<='} {self.bound}"
+
+    @property
+    def like_a_share(self) -> bool:
+        return 0 < self.bound < 1
+
+
+AS_A_SHARE = "For a share, multiply it by the total, or bound a rate such as recall, fpr or precision."
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +90,9 @@ class Search:
         for i, limit in enumerate(self.limits):
             sign = 1 if limit.at_least else -1
             values, slack = cutoffs.read(self.measures[limit.name])
+            if limit.like_a_share and self.measures[limit.name].total and _below_a_step(groups, values, limit.bound):
+                cause = f"best_cutoff: {limit} bounds a total, not a share, and an average cut-off adds more than that."
+                warnings.warn(f"{cause} {AS_A_SHARE}", stacklevel=1)
             values = sign * values
             nearest = sign * highest(groups, values, among)
             among &= reaching(values, sign * limit.bound, slack)
@@ -135,6 +148,15 @@ class _Cutoffs:
                 doubled = end.with_columns(pl.col(name) * 2).with_columns(formula)["value"].to_numpy()
                 gross += _finite(doubled - values[rows])
         return values, self.groups.each(error * gross)
+
+
+def _below_a_step(groups: Groups, totals: Array, bound: float) -> bool:
+    """Whether a group's total moves by more than `bound` at a time. One that ends at 1 is a share already."""
+    totals = _finite(totals)
+    moves = totals != groups.previous(totals)
+    moves[groups.starts] = False
+    largest = groups.max(totals)
+    return bool(((largest > 1 + 1e-9) & (largest > bound * (1 + 1e-9) * groups.sum(moves.astype(np.float64)))).any())
 
 
 def _finite(values: Array) -> Array:
