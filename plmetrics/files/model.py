@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
-from plmetrics.core.columns import Column, named, nan_as_null
-from plmetrics.core.errors import WrongValue, arg, col, opt, phrase
+from plmetrics.core.columns import Column, UnknownColumnError, named, nan_as_null
+from plmetrics.core.errors import Mention, Message, Problem, WrongValue, arg, col, marked, opt, phrase
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
 from plmetrics.files.request import Request
@@ -125,6 +126,8 @@ def task_of(rows: pl.LazyFrame, options: Mapping[str, Any], guess: bool = False)
             )
         return "multiclass", "there is a score for each class"
     if count <= 2:
+        if (not options.get("y_score") or is_text(schema[output])) and _predicts_more_classes(rows, truth, output):
+            return "multiclass", f"{output!r} has more than two classes"
         return "binary", f"{truth!r} has {'two' if count == 2 else 'fewer than three'} values"
     if is_text(schema[truth]):
         return "multiclass", f"{truth!r} has more than two classes"
@@ -138,6 +141,37 @@ def task_of(rows: pl.LazyFrame, options: Mapping[str, Any], guess: bool = False)
         f"Column {col(truth)} has more than two values, so the task is unclear.",
         f"Pass {opt('task', 'multiclass')} or {opt('task', 'regression')}, or name one class with {opt('pos_label')}.",
     )
+
+
+@contextmanager
+def guessing(task: Task | None, options: Mapping[str, Any], *, reading: bool = False) -> Iterator[None]:
+    """An error that may come of a wrong guess of the `task` says how to set it. None stands for no guess.
+
+    In `reading`, the task decides only whether the scores must be numbers.
+    """
+    try:
+        yield
+    except Problem as error:
+        others = [name for role in ("by", "time", "weight") for name in names_in(options.get(role))]
+        in_scores = error.column in list(names_in(options.get("y_score"))) and not isinstance(error, UnknownColumnError)
+        related = in_scores if reading else error.column not in others and error.option != "every"
+        said = any(isinstance(part, Mention) and part[:2] == ("option", "task") for part in error.message.parts)
+        if task and related and not said:
+            error.cure = Message(f"{marked(error.cure)} If the task is not {task}, set {opt('task')}.".strip())
+            error.spell(error.spelling)
+        raise
+
+
+def _predicts_more_classes(rows: pl.LazyFrame, truth: str, output: str) -> bool:
+    """Each actual class is predicted, and a few more. Without the first, the two may be coded differently."""
+    schema = rows.collect_schema()
+    if is_text(schema[truth]) != is_text(schema[output]) or _has_fractions(rows, output):
+        return False
+    actual, predicted = (
+        set(collect(rows.select(nan_as_null(name, schema)).drop_nulls().unique().head(_MAX_CLASSES + 1)).to_series())
+        for name in (truth, output)
+    )
+    return 2 < len(predicted) <= _MAX_CLASSES and actual <= predicted
 
 
 def _of_one_model(rows: pl.LazyFrame, truth: str, names: list[str]) -> bool:

@@ -21,7 +21,7 @@ from plmetrics.core.saving import replacing
 from plmetrics.core.time import check_duration
 from plmetrics.files.finding import is_url
 from plmetrics.files.log import Log
-from plmetrics.files.model import ONLY_IN, Model, task_of
+from plmetrics.files.model import ONLY_IN, Model, guessing, task_of
 from plmetrics.files.names import spelled
 from plmetrics.files.scratch import title
 from plmetrics.monitor.scope import Clock
@@ -111,7 +111,8 @@ def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, not
     given["score"] = outputs[0] if len(outputs) == 1 else outputs
     options = {"y_true": given["truth"], "y_score": outputs} | {k: v for k, v in given.items() if k in ONLY_IN}
     given["task"] = given.get("task") or task_of(rows, options, guess=True)[0]
-    _check_labels(rows, Model.of(given["task"], options).fitted(schema))
+    with guessing(None if "task" in chosen else given["task"], options):
+        _check_labels(rows, Model.of(given["task"], options).fitted(schema))
     floats = [named(name).is_nan().any() for name in (given["truth"], *outputs) if schema[name].is_float()]
     if floats and collect(rows.select(pl.any_horizontal(floats))).item():
         given["nan_as_missing"] = True

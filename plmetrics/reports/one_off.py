@@ -17,7 +17,7 @@ from plmetrics.core.sources import as_frame
 from plmetrics.core.spec import Metric, built_in
 from plmetrics.files.late_labels import no_negatives
 from plmetrics.files.log import Log
-from plmetrics.files.model import Model, task_of
+from plmetrics.files.model import Model, guessing, task_of
 from plmetrics.files.names import as_typed
 from plmetrics.files.request import Request
 from plmetrics.inference.settings import check_level
@@ -108,17 +108,19 @@ def write_report(
             log.require_rows(rows)
         taken, why = (task, "") if task else task_of(rows, options)
         notes: list[str] = [] if task else [Message(f"The task is taken to be {taken}, since {why}.")]
-        if log and log.labels and log.labels.unlabelled == "negative" and taken != "binary":
-            if is_text(rows.collect_schema()[options["y_true"]]):
-                raise no_negatives(taken)
-            notes.append("A row that the label file does not list counts as 0.")
-        model = Model.of(taken, options | dict.fromkeys(("by", "time", "every"))).fitted(rows.collect_schema())
-        return _page(rows, model, list(dict.fromkeys(names_in(by))), time, every, ci), notes
+        with guessing(None if task else taken, options):
+            if log and log.labels and log.labels.unlabelled == "negative" and taken != "binary":
+                if is_text(rows.collect_schema()[options["y_true"]]):
+                    raise no_negatives(taken)
+                notes.append("A row that the label file does not list counts as 0.")
+            model = Model.of(taken, options | dict.fromkeys(("by", "time", "every"))).fitted(rows.collect_schema())
+            return _page(rows, model, list(dict.fromkeys(names_in(by))), time, every, ci), notes
 
-    if log:
-        page, notes = request.reading(log).reads(time=time).run(job, on_files)
-    else:
-        page, notes = job(as_typed(as_frame(source).lazy(), request.columns(), "The frame"))
+    with guessing(None if task else "binary", options, reading=True):
+        if log:
+            page, notes = request.reading(log).reads(time=time).run(job, on_files)
+        else:
+            page, notes = job(as_typed(as_frame(source).lazy(), request.columns(), "The frame"))
     noted = Section("Notes", [Lines([*notes, *without_folders(on_files, inputs)])])
     save(replace(page, title=title or page.title, sections=[noted, *page.sections]), path)
     return [*notes, *on_files]
