@@ -10,11 +10,14 @@ from functools import partial
 import polars as pl
 
 from plmetrics.core.errors import WrongValue
-from plmetrics.core.plan import record
+from plmetrics.core.plan import record, remember
 
 VARIABLE = "PLMETRICS_MAX_CELLS"
 MAX_CELLS = 400_000_000
 """Rows × columns. At 8 bytes each, that is 3.2 GB before any working copy."""
+STEPS_PER_CELL = 250
+"""Work that is repeated in little memory may take this many times more steps than there may be cells."""
+LIFT = f"raise the limit with the environment variable {VARIABLE}"
 FEWER_GROUPS = "Use fewer groups or longer time slices"
 
 
@@ -29,6 +32,11 @@ def max_cells() -> float:
     raise WrongValue(f"{VARIABLE} is {text!r}, which is not a positive number.", "Set it to one such as 2e9, or inf.")
 
 
+def lifted(limit: int) -> float:
+    """A limit on something else, raised by as much as the one on cells is."""
+    return limit * max(max_cells() / MAX_CELLS, 1)
+
+
 def require_room(
     what: str, sizes: Mapping[str, int], cure: str = FEWER_GROUPS, *, columns: int = 1, given: int = 0
 ) -> None:
@@ -40,11 +48,23 @@ def require_room(
     rows, limit = math.prod(map(int, sizes.values())), max_cells()
     if rows * columns <= limit or rows <= given:
         return
-    factors = " × ".join(f"{size:,} {name}" for name, size in {**sizes, "columns": columns}.items() if size != 1)
-    raise WrongValue(
-        f"{what}: {factors} would take {rows * columns:,} cells, and the limit is {limit:,.0f}.",
-        f"{cure}, or raise the limit with the environment variable {VARIABLE}.",
+    raise _refusal(what, {**sizes, "columns": columns}, "cells", limit, cure)
+
+
+def require_time(what: str, sizes: Mapping[str, int], cure: str) -> None:
+    """The same for work that passes over the rows again and again."""
+    if math.prod(map(int, sizes.values())) > (limit := max_cells() * STEPS_PER_CELL):
+        raise _refusal(what, sizes, "steps", limit, cure)
+
+
+def _refusal(what: str, sizes: Mapping[str, int], unit: str, limit: float, cure: str) -> WrongValue:
+    factors = " × ".join(f"{size:,} {name}" for name, size in sizes.items() if size != 1)
+    total = math.prod(map(int, sizes.values()))
+    error = WrongValue(
+        f"{what}: {factors} would take {total:,} {unit}, and the limit is {limit:,.0f}.", f"{cure}, or {LIFT}."
     )
+    remember(error)
+    return error
 
 
 def has_room(

@@ -33,8 +33,13 @@ def _built(build: Callable[..., pl.Expr], typed: list[tuple[pl.Expr, pl.DataType
     try:
         return build(typed)
     except Problem as error:
-        _remembered(marked(error.cause), marked(error.cure))
+        remember(error)
         raise
+
+
+def remember(error: Problem) -> None:
+    """Let `collect` restore an error that is raised inside Polars, which adds the plan to its text."""
+    _remembered(marked(error.cause), marked(error.cure))
 
 
 def aliased(values: Mapping[str, pl.Expr]) -> list[pl.Expr]:

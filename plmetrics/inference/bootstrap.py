@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core.callback import Computed
+from plmetrics.core.errors import opt
 from plmetrics.core.ledger import Ledger
+from plmetrics.core.limits import require_time
 from plmetrics.core.terms import Rows
 from plmetrics.inference.bounds import percentiles
 from plmetrics.inference.estimand import STANDARD_ERROR, Estimand
@@ -17,6 +19,9 @@ from plmetrics.inference.reweighing import Layout, Reweighed
 from plmetrics.inference.settings import Uncertainty
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.resampling import Draws
+
+_FEWEST_ROWS = 50
+"""A resample of a smaller group takes about as long as one of this many rows."""
 
 
 def standard_error(estimand: Estimand, ledger: Ledger, settings: Uncertainty) -> pl.Expr:
@@ -43,8 +48,12 @@ class Resampled(Computed):
         return self.layout.columns
 
     def kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
+        samples = list(self.layout.samples(groups, columns))
+        rows = sum(max(sample.table.height, _FEWEST_ROWS) for sample in samples)
+        sizes = {f"rows (at least {_FEWEST_ROWS} for each group)": rows, "resamples": self.resamples}
+        require_time("the bootstrap", sizes, f"Use fewer groups, lower {opt('resamples')}")
         with np.errstate(all="ignore"):
-            found = [self._of_group(sample) for sample in self.layout.samples(groups, columns)]
+            found = [self._of_group(sample) for sample in samples]
         return pl.DataFrame(found, schema=STANDARD_ERROR.to_schema(), orient="row").to_struct()
 
     def _of_group(self, sample: Reweighed) -> tuple[float, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from contextlib import suppress
 from itertools import chain, combinations, product
@@ -179,6 +180,17 @@ def grouping_sets(group: exp.Group | None, projections: list[Node]) -> list[list
         if _spans_rows(key):
             raise SQLError(f"GROUP BY cannot hold an aggregate or a window, but has {text_of(key)}.")
     return found
+
+
+def count_sets(node: Node | None) -> int:
+    """The number of grouping sets in a GROUP BY or a part of one, without listing them."""
+    if isinstance(node, exp.Group):
+        return math.prod(map(count_sets, node.iter_expressions()))
+    if isinstance(node, exp.GroupingSets):
+        return sum(map(count_sets, node.expressions))
+    if isinstance(node, exp.Cube):
+        return 1 << len(node.expressions)
+    return len(node.expressions) + 1 if isinstance(node, exp.Rollup) else 1
 
 
 def _spans_rows(root: Node) -> bool:

@@ -9,8 +9,9 @@ import polars as pl
 from sqlglot import exp
 
 from plmetrics.core.errors import opt
+from plmetrics.core.limits import LIFT, lifted
 from plmetrics.drift.reference import Reference
-from plmetrics.query.clauses import is_all, resolve_names
+from plmetrics.query.clauses import MAX_GROUPING_SETS, count_sets, is_all, resolve_names
 from plmetrics.query.engine import Engine
 from plmetrics.query.functions import in_aggregate, is_ours
 from plmetrics.query.names import Scope, UnknownName, exactly, is_bare, match, resolve_star
@@ -20,12 +21,15 @@ from plmetrics.query.syntax import TOO_DEEP, Node, SQLError, own_nodes, quoted, 
 
 MAX_SELECTS = 100
 """Counting a CTE once for each use, since the plan holds it that often."""
+MAX_COPIES = 2_500
+"""The same, counting a SELECT and all that it reads once for each of its grouping sets."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Table:
     frame: pl.LazyFrame
     selects: int = 0
+    copies: int = 0
 
 
 Tables = Mapping[str, _Table]
@@ -36,7 +40,7 @@ _SPELLING = {"sample": "TABLESAMPLE", "pivots": "PIVOT", "locks": "FOR UPDATE", 
 class Compiler:
     def __init__(self, params: Params, references: Mapping[str, Reference], allow_file_reads: bool) -> None:
         self.engine, self.references, self.allow_file_reads = Engine(params), references, allow_file_reads
-        self.selects = 0
+        self.selects = self.copies = 0
 
     def plan(self, query: Node, frames: Mapping[str, pl.LazyFrame]) -> pl.LazyFrame:
         try:
@@ -82,12 +86,12 @@ class Compiler:
             raise SQLError("WITH RECURSIVE is not supported.")
         node.set("with_", None)
         for cte in ctes.expressions:
-            before = self.selects
+            selects, copies = self.selects, self.copies
             frame = _renamed(self.query(cte.this, tables), cte)
             hidden = match(cte.args["alias"].this, tables)
             tables = {name: table for name, table in tables.items() if name != hidden}
-            tables[cte.alias] = _Table(frame, self.selects - before)
-            self.selects = before
+            tables[cte.alias] = _Table(frame, self.selects - selects, self.copies - copies)
+            self.selects, self.copies = selects, copies
         return tables
 
     def _count(self, selects: int) -> None:
@@ -98,6 +102,7 @@ class Compiler:
     def _prepare(self, select: exp.Select, tables: Tables, outer: Scope | None) -> None:
         """Point the SELECT's sources at registered frames, and spell its names exactly."""
         self._count(1)
+        before = self.copies
         if select.args.get("laterals"):
             raise SQLError("LATERAL is not supported.")
         if select.args.get("sample"):
@@ -129,6 +134,19 @@ class Compiler:
         if not any(map(is_ours, own_nodes(select))):
             _keep_order_aliases(select, scope)
         resolve_names(select, scope)
+        self._copy(select, before)
+
+    def _copy(self, select: exp.Select, before: int) -> None:
+        """Count what was added since `before`, and the SELECT itself, once for each grouping set."""
+        sets = count_sets(select.args.get("group"))
+        self.copies = before + (self.copies - before + 1) * sets
+        # With a metric, too many sets have a refusal of their own.
+        refused = sets > MAX_GROUPING_SETS and any(map(is_ours, own_nodes(select)))
+        if self.copies > (limit := lifted(MAX_COPIES)) and not refused:
+            raise SQLError(
+                f"its grouping sets would make {self.copies:,} SELECTs of the query, and the limit is {limit:,.0f}.",
+                f"List the sets that you need, run the inner query first, or {LIFT}.",
+            )
 
     def _subquery(self, node: Node, tables: Tables, scope: Scope) -> None:
         """A plain one stays in the text, where it may read the outer query's columns."""
@@ -153,6 +171,7 @@ class Compiler:
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
             name = exactly("table", node.this, tables)
             self._count(tables[name].selects)
+            self.copies += tables[name].copies
             frame = tables[name].frame
         elif isinstance(node, exp.Table):
             if not self.allow_file_reads:

@@ -11,6 +11,7 @@ from sqlglot import exp
 from plmetrics.core.plan import aliased
 from plmetrics.core.registry import REGISTRY, ROW_WISE, suggestion
 from plmetrics.query.params import Params
+from plmetrics.query.repeats import tractable
 from plmetrics.query.syntax import Node, SQLError, text_of
 
 T = TypeVar("T")
@@ -39,7 +40,7 @@ class Engine:
 
     def _read(self, node: Node, reader: Callable[[str], T]) -> T:
         try:
-            return reader(text_of(self.params.bind(node.copy(), self.everything)))
+            return reader(text_of(tractable(self.params.bind(node.copy(), self.everything))))
         except (pl.exceptions.SQLInterfaceError, pl.exceptions.SQLSyntaxError) as error:
             for call in node.find_all(exp.Anonymous):
                 if not isinstance(call.parent, exp.Table):

@@ -10,15 +10,16 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.errors import WrongValue, naming, opt
+from plmetrics.core.errors import WrongValue, naming, opt, tab
 from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import alike, label_series
 from plmetrics.core.ledger import Ledger
+from plmetrics.core.limits import has_room
 from plmetrics.core.plan import collect, raise_if, ratio
 from plmetrics.core.terms import Sum
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 from plmetrics.tables.evaluation import Evaluation
-from plmetrics.tables.plans import Draft, Gathered, Models, Output, Plan, Sums, per_model
+from plmetrics.tables.plans import Draft, Gathered, Models, Output, Plan, Sums, count_models, per_model
 from plmetrics.tables.two_classes import require_positives
 
 Normalize: TypeAlias = Literal["actual", "predicted", "all"] | None
@@ -38,6 +39,7 @@ def confusion_matrix(data: Evaluation, y_pred: Models, normalize: Normalize, thr
             )
 
     found: list[pl.Series] = []
+    models = count_models(y_pred)
 
     def table(y_pred: IntoColumn) -> Draft:
         ledger = Ledger()
@@ -46,6 +48,7 @@ def confusion_matrix(data: Evaluation, y_pred: Models, normalize: Normalize, thr
         actual, predicted, listed = _two_sides(p) if decision.binary else _classes(p)
         rows = p.sample.rows
         value = ledger.read(Sum(rows, name="count")).fill_null(0)
+        given = value.sum() if rows.weight is None else pl.len()
         if normalize is not None:
             value = ratio(value, data.within(value.sum(), *(() if normalize == "all" else (normalize,))))
         keys = {"actual": rows.mask(actual), "predicted": rows.mask(predicted)}
@@ -55,7 +58,8 @@ def confusion_matrix(data: Evaluation, y_pred: Models, normalize: Normalize, thr
             cells = cells.filter(*ledger.checks) if ledger.checks else cells
             classes = found[0] if found else listed
             cells = cells.cast(dict.fromkeys(keys, found[0].dtype)) if found else cells
-            grid = _grid(data, cells, _found(cells) if classes is None else classes.to_frame().lazy())
+            labels = _found(cells) if classes is None else classes.to_frame().lazy()
+            grid = _grid(data, cells, _fitting(data, cells, labels, models, given))
             frame = grid.join(cells, on=[*data.keys, *keys], how="left", nulls_equal=True, maintain_order="left")
             if wide and classes is not None:
                 return _widened(data, frame.with_columns(count=value), classes)
@@ -113,6 +117,19 @@ def _found(cells: pl.LazyFrame) -> pl.LazyFrame:
     found = cells.select(label=pl.col("actual").append(pl.col("predicted")).drop_nulls().unique().sort())
     cause = f"confusion_matrix: there are over {MAX_CLASSES:,} classes."
     return found.filter(raise_if(pl.len() > MAX_CLASSES, cause, f"Check the columns, or pass {opt('labels')}."))
+
+
+def _fitting(data: Grouped, cells: pl.LazyFrame, classes: pl.LazyFrame, models: int, given: pl.Expr) -> pl.LazyFrame:
+    """The classes, if there is room for every group's matrix of them."""
+    groups = pl.struct(data.keys).n_unique() if data.keys else pl.lit(1)
+    sized = classes.join(cells.select(groups=groups, given=given), how="cross", maintain_order="left")
+    sizes: dict[str, pl.Expr | int] = {"models": models, "groups": pl.first("groups")}
+    sizes |= {"actual classes": pl.len(), "predicted classes": pl.len()}
+    cure = f"Use fewer groups or classes, or {tab('per_class')}"
+    room = has_room(
+        data.table, sizes, cure, columns=len(data.keys) + 3, given=pl.first("given").cast(pl.Int64) * models
+    )
+    return sized.filter(room).select("label")
 
 
 def _grid(data: Grouped, cells: pl.LazyFrame, classes: pl.LazyFrame) -> pl.LazyFrame:

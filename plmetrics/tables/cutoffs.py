@@ -17,7 +17,7 @@ from plmetrics.core.spec import Metric, Metrics, built_in
 from plmetrics.core.terms import Outcome, Rows
 from plmetrics.metrics.base.cutoff_counts import THRESHOLD, CutoffCounts
 from plmetrics.tables.evaluation import Evaluation
-from plmetrics.tables.plans import Draft, Models, Plan, per_model
+from plmetrics.tables.plans import Draft, Models, Plan, count_models, per_model
 from plmetrics.tables.two_classes import require_positives
 
 ALWAYS = {
@@ -58,7 +58,15 @@ def _among(columns: dict[str, Column], among: pl.Expr | None) -> dict[str, Colum
     return columns if among is None else columns | {"y_score": replace(score, expr=pl.when(among).then(score.expr))}
 
 
-def moved(data: Evaluation, sample: Sample, score: Column, specs: Sequence[Metric], at: Thresholds, start: bool) -> str:
+def moved(
+    data: Evaluation,
+    sample: Sample,
+    score: Column,
+    specs: Sequence[Metric],
+    at: Thresholds,
+    start: bool,
+    models: int = 1,
+) -> str:
     """The key of the `CutoffCounts` that takes the place of the ledger's outcomes."""
     ledger = sample.ledger
     outcomes = {name: term for name, term in ledger.terms.items() if isinstance(term, Outcome)}
@@ -67,7 +75,8 @@ def moved(data: Evaluation, sample: Sample, score: Column, specs: Sequence[Metri
     # A metric with its own weight may use a row that the table's weight leaves out.
     used = pl.any_horizontal(sample.rows.used, *(o.rows.used for o in outcomes.values()))
     rows = Rows(used) if any("weight" in one.options for one in specs) else sample.rows
-    key = ledger.key(CutoffCounts(rows, score, not data.lower_is_positive, outcomes, at, start, name="cutoff_counts"))
+    descending = not data.lower_is_positive
+    key = ledger.key(CutoffCounts(rows, score, descending, outcomes, at, start, models, name="cutoff_counts"))
     if at is None:
         ledger.obstacle = "a row for every distinct score", f"List the cut-offs in {opt('thresholds')}."
     require_positives(sample, data.pos_label, specs)
@@ -76,13 +85,14 @@ def moved(data: Evaluation, sample: Sample, score: Column, specs: Sequence[Metri
 
 def _at_cutoffs(data: Evaluation, y_score: Models, specs: Sequence[Metric], at: Thresholds, *, curve: bool) -> Plan:
     """Each metric's own formula, applied to the running sums. A `curve` starts where nothing is flagged."""
+    models = count_models(y_score)
 
     def table(y_score: IntoColumn) -> Draft:
         sample = scored(data, ledger := Ledger(), y_score)
         columns = [(one.column, formula(data, one, ledger, y_score)) for one in specs]
         # On a curve, precision is undefined only at the start.
         columns = [(name, v.fill_null(1.0) if curve and name == "precision" else v) for name, v in columns]
-        key = moved(data, sample, sample.score("y_score"), specs, at, curve)
+        key = moved(data, sample, sample.score("y_score"), specs, at, curve, models)
         return Draft.of(ledger, [("threshold", pl.col(THRESHOLD)), *columns], key)
 
     return per_model(data, table, y_score=y_score)

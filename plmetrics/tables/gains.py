@@ -14,6 +14,7 @@ from plmetrics.core.callback import as_lists, per_group, sortable
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import naming
 from plmetrics.core.labels import positive
+from plmetrics.core.limits import require_room
 from plmetrics.core.plan import ratio
 from plmetrics.core.terms import Rows, Sum, Term
 from plmetrics.kernels.choosing import resolution
@@ -22,10 +23,12 @@ from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.threads import in_batches
 from plmetrics.metrics.ranking import captured
 from plmetrics.tables.evaluation import Evaluation
-from plmetrics.tables.plans import Draft, Models, Plan, per_model
+from plmetrics.tables.plans import Draft, Models, Plan, count_models, per_model
 from plmetrics.tables.two_classes import require_positives
 
 MAX_BINS = 1000
+_COLUMNS = 32
+"""For each bin, working columns included."""
 _FIELDS = ("bin", "share", "min_score", "max_score", "rows", "positives", "capture", "all_positives")
 
 
@@ -37,6 +40,8 @@ class Gains(Term):
     score: pl.Expr
     descending: bool
     bins: int
+    models: int
+    """How many such terms the table holds."""
 
     def aggregate(self) -> pl.Expr:
         tp, fp = (Sum(self.rows.among(side)).amount() for side in (self.positive, ~self.positive))
@@ -44,6 +49,8 @@ class Gains(Term):
         return per_group(self._kernel, Rows(self.rows.used), {"score": self.score, "tp": tp, "fp": fp}, dtype)
 
     def _kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
+        sizes = {"models": self.models, "groups": len(groups), "bins": self.bins}
+        require_room("gains", sizes, "Use fewer groups or bins", columns=_COLUMNS, given=groups.rows * self.models)
         numbers = np.arange(1.0, self.bins + 1)
         shares = numbers / self.bins
         kernel = partial(at_edges, shares=shares, descending=self.descending)
@@ -80,13 +87,13 @@ class Gains(Term):
 
 
 def gains(data: Evaluation, y_score: Models, bins: int) -> Plan:
-    label, descending = data.pos_label, not data.lower_is_positive
+    label, descending, models = data.pos_label, not data.lower_is_positive, count_models(y_score)
     with naming(data.table):
         bins = options.whole("bins", bins, 1, MAX_BINS)
 
     def table(y_score: IntoColumn) -> Draft:
         sample = data.labelled(y_score=y_score)
-        term = Gains(sample.rows, positive(sample, "y_true", label), sample.exact("y_score"), descending, bins)
+        term = Gains(sample.rows, positive(sample, "y_true", label), sample.exact("y_score"), descending, bins, models)
         key = sample.ledger.key(term, "gains")
         number, share, low, high, rows, positives, capture, everyone = (pl.col(f"__{field}") for field in _FIELDS)
         columns = {

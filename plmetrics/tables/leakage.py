@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -12,7 +13,7 @@ from plmetrics.core.columns import Column, IntoColumn, named, require
 from plmetrics.core.errors import WrongType, WrongValue, col, naming, opt
 from plmetrics.core.groups import By, Grouped
 from plmetrics.core.labels import is_text
-from plmetrics.core.plan import raise_if
+from plmetrics.core.plan import collect, raise_if
 from plmetrics.core.sources import as_frame
 from plmetrics.splits.inputs import PART, PART_NAMES, part, present, together, windows_of
 
@@ -66,13 +67,24 @@ def leakage(data: Grouped, split: Any, *, id: By, time: IntoColumn | None, colum
         raise WrongValue("leakage: there is nothing to check.", f"Pass {opt('id')}, {opt('time')} or {opt('columns')}.")
 
     source = data.frame.filter(present("leakage", [*keys, *times]))
-    windows = windows_of(label)
-    reports = []
-    for window, parts in ({name: Column(p, PART, label.title) for name, p in windows.items()} or {"": label}).items():
-        rows = source.select(row=pl.int_range(pl.len()), part=parts.expr, order=_order(parts), **checks)
-        report = _report(rows.filter(_sound(parts)), list(checks), examples)
-        reports.append(report.with_columns(part=pl.lit(window)) if windows else report)
-    return pl.concat(reports)
+    source, label = source.select(split=label.expr, **checks), replace(label, expr=pl.col("split"))
+
+    def report(rows: pl.LazyFrame, parts: Column) -> pl.LazyFrame:
+        rows = rows.select(*checks, row=pl.int_range(pl.len()), part=parts.expr, order=_order(parts))
+        return _report(rows.filter(_sound(parts)), list(checks), examples)
+
+    if not (windows := windows_of(label)):
+        return report(source, label)
+
+    def of_window(rows: pl.LazyFrame, name: str) -> pl.LazyFrame:
+        return report(rows, Column(windows[name], PART, label.title)).with_columns(part=pl.lit(name))
+
+    def one_by_one() -> pl.DataFrame:
+        """In one plan, each window would compute all the others, and hold its own copy of the rows."""
+        rows = collect(source).lazy()
+        return pl.concat(collect(of_window(rows, name)) for name in windows)
+
+    return pl.defer(one_by_one, schema=of_window(source, next(iter(windows))).collect_schema())
 
 
 def _stacked(train: pl.LazyFrame, test: pl.LazyFrame) -> tuple[pl.LazyFrame, str]:

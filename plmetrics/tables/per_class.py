@@ -12,6 +12,7 @@ from plmetrics.core.columns import Column, IntoColumn
 from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
+from plmetrics.core.limits import has_room
 from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Rows, Sum
 from plmetrics.inference import delta
@@ -24,6 +25,8 @@ from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Draft, Models, Output, Plan, per_model
 
 PER_CLASS = ("precision", "recall", "f1")
+_COLUMNS = 4
+"""For each pair of a row and a class, working columns included."""
 _SQUARES, _UNITS, _TYPICAL, _LABEL = "__squares", "__units", "__typical", "__label"
 
 
@@ -106,7 +109,7 @@ class ClassIntervals:
             require_clusters(self.data, self.cluster, rows, ledger)
         if not self.closed:
             ledger.obstacle = f"an interval with {opt('cluster')} or the bootstrap", "Leave those options out."
-            return {}, {}
+            return {}, {_UNITS: sample.count("units")}
         if rows.weight is None or self.settings.frequency:
             return {_SQUARES: self.p.class_list()}, {_UNITS: sample.total, _TYPICAL: pl.lit(1.0)}
         actual, predicted = self.p.pair
@@ -138,7 +141,11 @@ class ClassIntervals:
     def _from_rows(self, classes: pl.LazyFrame, shared: Mapping[str, object]) -> pl.LazyFrame:
         """Each class becomes a two-class group of all its group's rows, so the work is classes × rows."""
         data, rows, keys = self.data, self.p.sample.rows, self.data.keys
-        labels = classes.select(*keys, pl.col("label").alias(_LABEL))
+        sizes = {"pairs of a row and a class": pl.col(_UNITS).cast(pl.Int64).sum()}
+        cure = f"Leave out {opt('cluster')} and {opt('ci_method')}"
+        labels = classes.filter(has_room("per_class", sizes, cure, columns=_COLUMNS)).select(
+            *keys, pl.col("label").alias(_LABEL)
+        )
         used = data.frame.filter(rows.used)
         paired = used.join(labels, on=keys, nulls_equal=True) if keys else used.join(labels, how="cross")
         each, ledger = Grouped("per_class", paired, [*keys, _LABEL]), Ledger()

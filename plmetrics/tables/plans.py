@@ -73,6 +73,10 @@ class Draft(NamedTuple):
         return cls(need, lambda frame: (frame if lists is None else frame.explode(lists).unnest(lists), columns))
 
 
+def count_models(given: object) -> int:
+    return len(given) if isinstance(given, Mapping) else 1
+
+
 def per_model(data: Grouped, draft: Callable[..., Draft], *, takes_classes: bool = False, **inputs: Any) -> Plan:
     """The plan of `draft(**inputs)`. An input that is a mapping gives each model its own value."""
     for role, value in inputs.items():

@@ -13,6 +13,7 @@ from plmetrics.core.callback import Computed, as_lists, numerically
 from plmetrics.core.columns import as_expression
 from plmetrics.core.errors import WrongType, WrongValue, naming, opt
 from plmetrics.core.ledger import Ledger
+from plmetrics.core.limits import require_time
 from plmetrics.core.plan import raise_if
 from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Extreme, Rows, Sum
@@ -50,6 +51,13 @@ class Rest(Computed):
     def kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
         samples = list(self.layout.samples(groups, columns))
         codes = [sample.table["unit"].unique(maintain_order=True).to_numpy() for sample in samples]
+        # More segments than that are refused by their number.
+        heights = [(len(code), one.table.height) for code, one in zip(codes, samples, strict=True)]
+        segments = sum(count for count, _ in heights if count <= MAX_SEGMENTS)
+        steps = sum(count * rows for count, rows in heights if count <= MAX_SEGMENTS)
+        require_time(
+            "worst_segments", {"segments": segments, "rows": steps // max(segments, 1)}, "Use coarser segments"
+        )
         with np.errstate(all="ignore"):
             values = [_without_each(sample, len(code)) for sample, code in zip(samples, codes, strict=True)]
         rest = pl.Series(np.concatenate([[], *values]), nan_to_null=True)

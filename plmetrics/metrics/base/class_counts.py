@@ -9,6 +9,7 @@ import polars as pl
 
 from plmetrics.core.callback import Tabulated, as_lists, weights
 from plmetrics.core.labels import Label, label_series
+from plmetrics.core.limits import require_room
 from plmetrics.core.plan import bound
 from plmetrics.core.terms import Inputs
 from plmetrics.kernels.classes import class_counts
@@ -16,6 +17,8 @@ from plmetrics.kernels.groups import Array, Groups
 
 CELLS = {"tp": (True, True), "fp": (False, True), "fn": (True, False), "tn": (False, False)}
 """Each count's actual and predicted class."""
+_COLUMNS = 20
+"""For each class of each group, working columns included."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class ClassCounts(Tabulated):
             levels = pl.concat([column.unique() for column in pair]).unique().sort()
         else:
             levels = label_series(self.labels, self.dtype)
+            sizes = {"groups": len(groups), "labels": len(levels)}
+            require_room("class counts", sizes, "Use fewer groups or labels", columns=_COLUMNS, given=groups.rows)
         positions, other = pl.int_range(len(levels), eager=True), len(levels)
         actual, predicted = (
             column.replace_strict(levels, positions, default=other, return_dtype=pl.Int64).to_numpy() for column in pair

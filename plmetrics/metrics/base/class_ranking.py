@@ -11,6 +11,7 @@ import polars as pl
 
 from plmetrics.core.callback import as_lists, weights
 from plmetrics.core.errors import WrongValue, opt
+from plmetrics.core.limits import require_room
 from plmetrics.core.plan import bound, ratio, undefined_as_null
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Inputs
@@ -37,12 +38,19 @@ class RankedClasses(Ranking):
     sizes = ("positives", "negatives")
 
     def two_class_rows(self, rows: pl.DataFrame) -> pl.DataFrame:
+        self._require_room({"rows": rows.height, "pairs of classes": 2 * (rows["scores"].to_numpy().shape[-1] - 1)})
         each = rankings(self.scheme, rows["position"].to_numpy(), rows["scores"].to_numpy())
         kept = rows.drop("position", "scores")
         return pl.concat(
             kept[taken].with_columns(pl.lit(i, pl.Int32).alias(RANKING), score=score, positive=positive)
             for i, (taken, score, positive) in enumerate(each)
         )
+
+    def _require_room(self, sizes: Mapping[str, int]) -> None:
+        """The other schemes hold no more than the scores themselves."""
+        if self.scheme == "ovo":
+            cure = f"Use {opt('multi_class', 'ovr')}"
+            require_room("one against one", sizes, cure, columns=2 * len(self.fields))
 
     def support(self, inputs: Inputs, class_sizes: Callable[[pl.Series], Array]) -> float:
         return float(class_sizes(inputs["position"]).min())
@@ -68,9 +76,9 @@ class RankedClasses(Ranking):
                 results.append([curve.positives, curve.negatives, *(formula(curve) for formula in self.formulas)])
             return list(np.transpose(results, (1, 2, 0)))
 
-        values = in_batches(
-            finish, groups, columns["position"].to_numpy(), columns["scores"].to_numpy(), weights(columns)
-        )
+        scores = columns["scores"].to_numpy()
+        self._require_room({"groups": len(groups), "pairs of classes": scores.shape[-1] * (scores.shape[-1] - 1)})
+        values = in_batches(finish, groups, columns["position"].to_numpy(), scores, weights(columns))
         lists = Groups(np.arange(len(groups) + 1) * values[0].shape[1])
         return as_lists(lists, {name: value.ravel() for name, value in zip(self.fields, values, strict=True)})
 

@@ -12,6 +12,7 @@ import polars as pl
 
 from plmetrics.core.callback import as_array, as_lists, per_group
 from plmetrics.core.columns import Column
+from plmetrics.core.limits import require_room
 from plmetrics.core.plan import bin_index
 from plmetrics.core.terms import Outcome, Piece, Rows, Sum, Term, identity
 from plmetrics.kernels.groups import Array, Groups
@@ -19,6 +20,8 @@ from plmetrics.kernels.running import running_totals
 from plmetrics.kernels.threads import in_batches
 
 THRESHOLD = "__threshold"
+_COLUMNS = 16
+"""For each cut-off besides its outcomes, working columns included."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,8 @@ class CutoffCounts(Term):
     """By their keys in the ledger."""
     thresholds: tuple[float, ...] | None = None
     start: bool = False
+    models: int = 1
+    """How many such terms the table holds."""
 
     @property
     def keys(self) -> Mapping[str, pl.Expr] | None:
@@ -96,6 +101,9 @@ class CutoffCounts(Term):
 
     def _at_thresholds(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
         given = self._edges()
+        sizes = {"models": self.models, "groups": len(groups), "thresholds": len(given)}
+        cure, width = "Use fewer groups or thresholds", _COLUMNS + len(self.outcomes)
+        require_room("cutoffs", sizes, cure, columns=width, given=groups.rows * self.models)
         edges = given.unique().sort()
         places = edges.search_sorted(given).to_numpy().astype(np.intp)
         cell = groups.ids(), columns["bin"].to_numpy()
