@@ -87,7 +87,7 @@ class Finish:
         if self.keys:
             counts = counts.cache()
             groups = counts.select(*self.keys, SEGMENT).unique()
-            sizes = {"groups": pl.len(), "bins": self._bins_a_group()}
+            sizes: dict[str, pl.Expr | int] = {"groups": pl.len(), "bins": self._bins_a_group()}
             groups = groups.filter(has_room(self.table, sizes, FEWER_BINS, columns=BIN_CELLS))
             expected = groups.join(expected, on=SEGMENT)
         sides = [counts, expected]
