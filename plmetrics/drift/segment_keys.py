@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from plmetrics.core.errors import WrongType, WrongValue
+from plmetrics.core.errors import WrongType, WrongValue, opt
 from plmetrics.core.labels import is_text
 from plmetrics.drift.bins import SEGMENT
 from plmetrics.drift.scales import scale_of
@@ -23,7 +23,7 @@ def check_match(name: str, reference: pl.DataType, current: pl.DataType) -> None
     if reference != current and "null" not in scales and (scales[0] != scales[1] or None in scales):
         raise WrongType(
             f"the key {name!r} is {current} here but {reference} in the reference, so no segment can match.",
-            "Cast one to the other's type.",
+            f"Cast one to the other's type, or read both from their files with {opt('text', name)}.",
         )
 
 
