@@ -34,6 +34,7 @@ from plmetrics.files.column_types import Text, respelled
 from plmetrics.files.finding import Source
 from plmetrics.files.names import label_in
 from plmetrics.files.options import folded
+from plmetrics.metrics.base.class_names import numbered
 from plmetrics.states import saved
 from plmetrics.states.contents import Contents, Tree, merge
 
@@ -208,7 +209,19 @@ def identity(job: Job) -> str:
     fields = asdict(log, dict_factory=lambda pairs: {k: v for k, v in pairs if k in _FIRST_FIELDS or v not in unset})
     # Release 0.1.0 left stored times in their own zones, and compared them wrongly with far dates.
     reader = f"{READER}, times corrected" if log.reading.time_zone or is_far((log.where or "").split("'")) else READER
+    # It also matched class scores by position, whatever their names said.
+    reader += ", classes by name" * _classes_by_name(job.specification.arguments())
     return digest((reader, checksums(job.plugins)), fields, job.specification.to_json(), job.label_stamps)
+
+
+def _classes_by_name(options: Mapping[str, Any]) -> bool:
+    given = [options.get(role) for role in ("y_score", "y_pred")]
+    models = [one for listed in given for one in (listed.values() if isinstance(listed, Mapping) else [listed])]
+    lists = [
+        names for names in models if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+    ]
+    spelt = [found for names in lists if (found := numbered(names))]
+    return options.get("labels") is None and any(classes != [*range(len(classes))] for classes, _ in spelt)
 
 
 def update(dispatch: Dispatch, folder: Folder, last: Manifest) -> Contents:

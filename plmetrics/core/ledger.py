@@ -33,7 +33,8 @@ class Ledger:
         self.checks: list[pl.Expr] = []
         """Filters of the gathered terms that raise for what only all the groups together can show."""
         self.doubts: list[pl.Expr] = []
-        """The same for input that only looks wrong. They read the `unsaved` terms, so a state does without them."""
+        """The same for input that only looks wrong. They read the `unsaved` terms, which a state does not keep."""
+        self.doubts_of_parts: list[pl.Expr] = []
         self.unsaved: set[str] = set()
         self.values: dict[str, pl.Expr] = {}
         """Each metric's formula, by its column."""

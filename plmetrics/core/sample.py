@@ -74,12 +74,17 @@ class Sample:
 
     def seen(self, name: str, condition: pl.Expr) -> pl.Expr:
         """Whether any row of the group meets the condition, for a `doubt`."""
-        self.ledger.unsaved.add(key := self.ledger.key(Seen(self.rows.among(condition.fill_null(False)), name=name)))
+        return self.unsaved(Seen(self.rows.among(condition.fill_null(False)), name=name))
+
+    def unsaved(self, term: Term) -> pl.Expr:
+        """A term for a `doubt`, which no formula may share."""
+        self.ledger.unsaved.add(key := self.ledger.key(term))
         return self.ledger.refer(key)
 
-    def doubt(self, role: str, bad: pl.Expr, cause: str, cure: str) -> None:
-        """Raise if the gathered terms are `bad`."""
-        self.ledger.doubts.append(raise_if(bad, f"{self.metric}: {self.columns[role].title} {cause}.", cure))
+    def doubt(self, role: str, bad: pl.Expr, cause: str, cure: str, *, in_parts: bool = False) -> None:
+        """Raise if the gathered terms are `bad`. With `in_parts`, so may those of a part that is to be merged."""
+        self.ledger.doubts.append(check := raise_if(bad, f"{self.metric}: {self.columns[role].title} {cause}.", cure))
+        self.ledger.doubts_of_parts += [check] * in_parts
 
     def numeric(self, role: str) -> Column:
         """The input as a native integer or float, with its values unchecked."""

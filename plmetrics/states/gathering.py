@@ -86,7 +86,9 @@ def _sums(data: Grouped, ledger: Ledger, terms: Mapping[str, Term]) -> Sums:
     # This pass lists every group, so it needs a column even if it has no term.
     values["rows"], adding["rows"], names["rows"] = pl.len().cast(pl.Int64), "sum", ["rows"]
     guards = {ledger.key(ledger.fault): ledger.fault.aggregate()} if ledger.guards else {}
-    return Sums(checked(data.reduce(data.frame, values | guards), ledger).drop(guards), (), adding, names)
+    guards |= {key: ledger.terms[key].aggregate() for key in ledger.unsaved if ledger.doubts_of_parts}
+    plan = checked(data.reduce(data.frame, values | guards), ledger).filter(True, *ledger.doubts_of_parts)
+    return Sums(plan.drop(guards), (), adding, names)
 
 
 def gathered(plan: Plan, parts: Sequence[pl.DataFrame], *, approximate: bool) -> list[Gathered]:

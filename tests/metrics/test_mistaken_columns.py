@@ -116,6 +116,20 @@ def test_several_models_are_not_read_as_classes(names):
             run()
 
 
+def test_two_logits_are_classes_and_two_models_margins_are_not():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 400)
+    frame = pl.DataFrame({"y": y, "a": rng.normal(2 * y), "b": rng.normal(2 * y)}).with_columns(c=-pl.col("b"))
+    logits = frame.select(pm.roc_auc("y", ["c", "b"])).item()
+    assert logits == pytest.approx(sk.roc_auc_score(y, frame["b"]))
+    for run in (
+        lambda: frame.eval.metrics(pm.roc_auc("y", ["a", "b"])),
+        lambda: frame.eval.state("multiclass", "y", y_score=["a", "b"], metrics="roc_auc"),
+    ):
+        with pytest.raises((ValueError, pl.exceptions.InvalidOperationError), match=r"labels.*eval\.compare"):
+            run()
+
+
 def test_three_unnamed_scores_of_three_classes_need_not_add_up():
     frame = pl.DataFrame({"g": [0, 0, 1], "y": [0, 1, 2], "a": [0.9, 0.1, 0.2], "b": [0.5, 0.8, 0.1], "c": 0.4})
     options = {"y_score": ["a", "b", "c"], "metrics": ["accuracy", "roc_auc"], "by": "g"}
@@ -189,3 +203,17 @@ def test_every_front_end_points_there(folder):
     assert "'rmse'" in refusal(
         *["regression", "log.csv", "--truth", "y", "--pred", "p", "--metrics", "root_mean_squared_error"]
     )
+
+
+@pytest.mark.parametrize(("scores", "again"), [(["p0", "p1"], False), (["p1", "p0"], True)])
+def test_states_that_matched_named_classes_by_position_are_made_again(scores, again, tmp_path, monkeypatch):
+    LOG.rename({"q": "p0", "p": "p1"}).write_parquet(tmp_path / "log.parquet")
+
+    def job():
+        options = {"y_score": scores, "metrics": "roc_auc", "state_dir": tmp_path / "states"}
+        return pm.evaluate_files(tmp_path / "log.parquet", "multiclass", "y", **options)
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr("plmetrics.batch.folder._classes_by_name", lambda _: False)
+        job()
+    assert bool(job().read) == again

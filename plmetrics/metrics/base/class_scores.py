@@ -21,6 +21,7 @@ from plmetrics.core.labels import (
     refuse_unlisted,
 )
 from plmetrics.core.sample import NAN_CURE, Sample
+from plmetrics.core.terms import Rows, Sum
 from plmetrics.metrics.base import class_names
 
 MAX_CLASSES = 50_000
@@ -188,9 +189,20 @@ def _refuse_models(sample: Sample, classes: ClassScores) -> None:
     scores = classes.scores.cast(pl.Array(pl.Float64, classes.count))
     apart = (scores.arr.sum() - 1).abs().replace(math.nan, 0.0) > 0.02
     cause = "and the other columns do not add up to 1, so they may be the scores of several models, not of classes"
-    if classes.count == 2:
-        sample.refuse(classes.role, apart, cause, _SEVERAL)
-        return
     beyond = (classes.position > 1) | (scores.arr.min() < 0) | (scores.arr.max() > 1)
-    doubt = sample.seen("apart", apart).any() & ~sample.seen("beyond", beyond).any()
-    sample.doubt(classes.role, doubt, cause, _SEVERAL)
+    doubt = ~sample.seen("beyond", beyond).any()
+    if classes.count == 2:
+        doubt |= _clearly_rises(sample, scores.arr.first(), classes.position.cast(pl.Float64))
+    # A part of the rows may lack a third class that the whole has.
+    sample.doubt(classes.role, sample.seen("apart", apart).any() & doubt, cause, _SEVERAL, in_parts=classes.count == 2)
+
+
+def _clearly_rises(sample: Sample, x: pl.Expr, y: pl.Expr) -> pl.Expr:
+    """Whether the first score is higher for the second class, by four standard errors. Its logit would be lower."""
+    values = {"1": pl.lit(1.0), "x": x, "y": y, "xx": x * x, "xy": x * y}
+    n, sx, sy, sxx, sxy = (
+        sample.unsaved(Sum(Rows(sample.rows.used), value + 0.0, name=f"doubt_{name}")).sum()
+        for name, value in values.items()
+    )
+    spreads = (sxx - sx * sx / n) * (sy - sy * sy / n)
+    return (spreads > 0) & (((sxy - sx * sy / n) * (n / spreads).sqrt()).fill_nan(0.0) > 4)
