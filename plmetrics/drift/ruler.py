@@ -16,6 +16,8 @@ from plmetrics.drift.precision import crowded, rounded, twins
 from plmetrics.drift.scales import float_bits, measure
 from plmetrics.kernels.groups import Array, Groups
 
+_MANY_ROWS = 100
+
 
 def is_value(value: pl.Expr, own: float, low: float, high: float) -> pl.Expr:
     """Whether a row has the value `own`, or one of its twins from `low` to `high`."""
@@ -30,6 +32,23 @@ def _before(values: Array) -> Array:
     with np.errstate(over="ignore"):
         before: Array = np.nextafter(values, -np.inf)
     return before
+
+
+def _untied(profile: Profile) -> Array:
+    """The edges that lie between the values of a continuous column, where looking for a twin would only cost time.
+
+    They have more digits than anyone writes, and cut many rows into equal parts, which ties would not allow.
+    """
+    ordered = profile.where("range", "point")
+    rows = profile.bins["n"].to_numpy()[ordered]
+    segments = Groups.of_lengths(np.bincount(profile.bins[SEGMENT].to_numpy()[ordered]))
+    most, least = segments.max(rows), -segments.max(-rows)
+    found = ordered.copy()
+    found[ordered] = segments.each((least >= _MANY_ROWS) & (most - least <= 1))
+    ends = profile.bins["value"].to_numpy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        found &= ends.round(9) != ends
+    return found
 
 
 class Ruler:
@@ -53,6 +72,8 @@ class Ruler:
             # Edges that only Float64 tells apart are meant to be apart.
             own = own[~crowded(self.segment[own], ends[own])]
             self.low[own], self.high[own] = twins(self.segment[own], ends[own])
+            untied = _untied(profile) & (self.low == self.high) & ~self.point
+            self.low[untied] = self.high[untied] = np.nan
         special = profile.where("special") & (self.segment == 0)
         values = np.stack([ends, self.low, self.high], axis=1)[special].tolist()
         self.special = [is_value(self.value, *one) for one in values]
