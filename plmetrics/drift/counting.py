@@ -81,8 +81,8 @@ def bin_counts(
         counts = weights.sum(rows.unnest("cell"), [*groups, "cell", "level"])
     else:
         counts = weights.sum(rows, [*groups, "cell"]).with_columns(level=pl.lit(None, pl.String))
-    meaning = pl.concat(meanings, how="diagonal").lazy().with_columns(cell=pl.int_range(start, dtype=pl.Int64))
-    counts = counts.join(meaning, on="cell").with_columns(segment.alias(SEGMENT))
+    lookup = pl.concat(meanings, how="diagonal").lazy().with_columns(cell=pl.int_range(start, dtype=pl.Int64))
+    counts = counts.join(lookup, on="cell").with_columns(segment.alias(SEGMENT))
     if levels:
         counts = _place_levels(counts, [profile for _, profile in columns])
     return counts.select(*keys, SEGMENT, "column", "bin", "level", *BIN_COUNTS)
