@@ -59,7 +59,7 @@ def read_delimited(path: Path, name: str, usual: str, options: ReadOptions, note
     last = _last_row(body, options, notes)
     if (path := body.checked()) != body.path:
         skip = 0
-    notes += layout.left_out(name, body.left_out)
+    notes += table.notes(name, body.left_out)
 
     def scan(floats: Sequence[str] = ()) -> pl.LazyFrame:
         schema = {n: pl.Float64 if n in floats else pl.String for n in table.names}

@@ -32,6 +32,7 @@ _FEWEST = 4
 # Not #12 or #N/A.
 _COMMENT = re.compile(r"#(?!\d|[A-Z/0]+[!?]?$)")
 BLANK = "row{} with every cell empty"
+_REPEAT = "repeat{} of the header"
 
 
 def first_rows(text: str, separator: str, count: int = SAMPLE_ROWS) -> list[Row]:
@@ -167,6 +168,10 @@ class Table:
         self.names = [f"__copy_{at}" if f"__copy_{at}" in self.copies else name for at, name in enumerate(names)]
         self._hashed = sum(bool(cells) and cells[0].startswith("#") for _, cells in top) * 2 > len(top)
         self._numbered = any(cells and _VALUE.fullmatch(cells[0]) for _, cells in top[:3])
+        # A lone name is told from a value only among numbers or times, and even there one letter may be a code.
+        others = present([cell for _, cells in top for cell in cells if cell.lstrip("\ufeff") not in header])
+        self._may_be_value = len("".join(header)) == 1 or not others or not all(map(_VALUE.fullmatch, others))
+        self._kept_name = False
 
     def filler(self, cells: Sequence[str], place: str) -> str | None:
         """What a line is, if it is no row."""
@@ -179,8 +184,13 @@ class Table:
                 return "comment{} starting with #"
         if self.words[0] not in text:
             return None
-        if (words := [cell.strip('\ufeff" \t').lower() for cell in cells if cell.strip('\ufeff" \t')]) == self.words:
-            return "repeat{} of the header"
+        words = list(filter(None, (cell.strip('\ufeff" \t') for cell in cells)))
+        if len(self.words) == 1:
+            is_name = len(words) == 1 and words[0] in self.header
+            self._kept_name |= is_name and self._may_be_value
+            return _REPEAT if is_name and not self._may_be_value else None
+        if (words := [word.lower() for word in words]) == self.words:
+            return _REPEAT
         if sorted(words) == sorted(self.words):
             raise FileError(f"{place}: the header comes again, in another order.", "Pass the parts as separate files.")
         return None
@@ -203,9 +213,11 @@ class Table:
             f"Delete that row, or pass {opt('text', self.names[at])} to keep it.",
         )
 
-
-def left_out(name: str, counts: Mapping[str, int]) -> list[str]:
-    return [f"{name}: left out {count:,} {kind.format('s' * (count > 1))}." for kind, count in counts.items() if count]
+    def notes(self, name: str, fillers: Mapping[str, int]) -> list[str]:
+        """What became of the lines that `filler` was asked about, given a count of each kind."""
+        kept = f"{name}: a row that is just the column's name was kept as a value. Delete it if it repeats the header."
+        left_out = [f"{name}: left out {n:,} {kind.format('s' * (n > 1))}." for kind, n in fillers.items() if n]
+        return left_out + [kept] * self._kept_name
 
 
 def refuse_bare_total(part: Part, own: Mapping[str, ColumnType | None]) -> None:

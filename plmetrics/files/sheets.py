@@ -30,7 +30,7 @@ def read_sheet(path: Path, name: str, options: ReadOptions, notes: list[str]) ->
         at: table.filler([cell or "" for cell in body.row(at)], name) if any(body.row(at)) else layout.BLANK
         for at in body.select(odd).to_series().arg_true()
     }
-    notes += layout.left_out(name, Counter(filter(None, kinds.values())))
+    notes += table.notes(name, Counter(filter(None, kinds.values())))
     places = [at for at in range(body.height) if not kinds.get(at)]
     body = body[places] if places else body.clear()
     last = [cell or "" for cell in body.row(-1)] if body.height else []

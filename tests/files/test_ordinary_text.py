@@ -91,6 +91,30 @@ def test_joined_parts_give_their_rows(monkeypatch, seed):
 
 
 @pytest.mark.parametrize(
+    ("name", "cells", "doubted"),
+    [
+        ("x", ["1", "2", "X", "3"], False),
+        ("grade", ["1", "2", "GRADE", "Grade"], False),
+        ("x", ["1", "2", "x", "3"], True),
+        ("a", ["a", "b", "c", "A"], True),
+        ("fraud", ["fine"] * 600 + ["fraud"], True),
+        ("fraud", ["fraud"], True),
+    ],
+)
+@pytest.mark.parametrize("line", ["{}", '"{}"', "{},"])
+def test_a_lone_column_keeps_values_like_its_name(name, cells, doubted, line):
+    frame, notes = scanned(write("a.csv", *map(line.format, [name, *cells * 3])))
+    assert frame.collect()[name].to_list() == cells * 3
+    assert ["kept as a value" in note for note in notes] == [True] * doubted
+
+
+def test_a_lone_name_among_numbers_is_a_header():
+    frame, notes = scanned(write("a.csv", "score", "0.5", "NA", "score", "0.25"))
+    assert frame.collect()["score"].to_list() == [0.5, None, 0.25]
+    assert notes == ["a.csv: left out 1 repeat of the header."]
+
+
+@pytest.mark.parametrize(
     ("lines", "message"),
     [
         (["% run 1", "@RELATION run", "@ATTRIBUTE p NUMERIC", "@DATA", "0.5"], "ARFF"),
