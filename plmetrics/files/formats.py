@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import math
 import re
 import shutil
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from plmetrics.core.errors import Message, opt
@@ -83,38 +83,47 @@ def unpacked(path: Path, name: str) -> Path:
     return path
 
 
-def _undecoded(path: Path) -> bytes:
-    """The first block that Polars could not take as text, if any."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
+def _blocks(path: Path) -> Iterator[bytes]:
+    """The file in pieces that cut no letter in two."""
     with path.open("rb") as file:
-        while block := file.read(limits.MB):
-            try:
-                decoder.decode(block[:1] if block.isascii() else block, final=len(block) < limits.MB)
-            except UnicodeDecodeError:
-                return block
-            if b"\0" in block[:4]:
-                return block
-    return b""
+        while block := bytearray(file.read(limits.MB)):
+            while not block[-2:].isascii() and len(block) < limits.LINE and (more := file.read(4)):
+                block += more
+            yield bytes(block)
+
+
+def _detected(path: Path, name: str, notes: list[str]) -> str:
+    """UTF-8, or else the encoding of the first block that is not."""
+    from charset_normalizer import from_bytes
+
+    for at, block in enumerate(_blocks(path)):
+        # Cells are no prose, and their looks mislead. A few are judged only to tell the byte order of wide text.
+        others, judged = (_WIDE, 16) if not at and b"\0" in block else (["cp1252"], 0)
+        found = from_bytes(
+            block,
+            steps=1,
+            chunk_size=judged,
+            threshold=math.inf,
+            cp_isolation=["utf_8", *others],
+            preemptive_behaviour=False,
+        ).best()
+        if found is None:
+            raise FileError(f"{name} is not UTF-8 or cp1252 text, or is cut short.", _OTHER)
+        if found.encoding != "utf_8":
+            cure = f"If its letters look wrong, pass {opt('encoding')}."
+            notes += [] if found.bom else [Message(f"{name} is not UTF-8 and was read as {found.encoding}. {cure}")]
+            return found.encoding
+    return "utf_8"
 
 
 def as_utf8(path: Path, name: str, encoding: str | None, notes: list[str]) -> Path:
     """The file in UTF-8, with lines that end in LF or CRLF: itself, or else a copy."""
-    if encoding in (None, "utf-8", "utf8") and not (block := _undecoded(path)):
-        if not re.search(rb"\r[^\n]", head(path, limits.MB)):
-            return path
-    elif encoding is None:
-        from charset_normalizer import from_bytes
-
-        # Cells are no prose, so nothing is too messy. A table in a wide encoding has zero bytes.
-        sample, choices = (block[:16], _WIDE) if b"\0" in block else (block, ["cp1252"])
-        found = from_bytes(sample, cp_isolation=choices, threshold=math.inf).best()
-        if found is None:
-            raise FileError(f"{name} is not UTF-8 or cp1252 text, or is cut short.", _OTHER)
-        encoding, cure = found.encoding, f"If its letters look wrong, pass {opt('encoding')}."
-        notes += [] if found.bom else [Message(f"{name} is not UTF-8 and was read as {encoding}. {cure}")]
-    copy = scratch.new_file()
+    found = _detected(path, name, [] if encoding else notes) if encoding in (None, "utf-8", "utf8") else None
+    if found == "utf_8" and not re.search(rb"\r[^\n]", head(path, limits.MB)):
+        return path
+    copy, encoding = scratch.new_file(), encoding or found
     try:
-        with path.open(encoding=encoding or "utf-8") as source, copy.open("w", encoding="utf-8", newline="") as target:
+        with path.open(encoding=encoding) as source, copy.open("w", encoding="utf-8", newline="") as target:
             shutil.copyfileobj(source, target)
     except UnicodeError:
         raise FileError(f"{name} is not {encoding} text, or is cut short.", _OTHER) from None

@@ -12,7 +12,7 @@ import pytest
 
 import plmetrics as pm
 from plmetrics.cli.evaluation import evaluate, queried
-from plmetrics.files import body
+from plmetrics.files import body, limits
 from plmetrics.files.log import Log
 from plmetrics.files.problems import FileError
 from plmetrics.files.request import Request
@@ -189,7 +189,23 @@ def test_a_list_holds_class_probabilities(form):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-@pytest.mark.parametrize("word", ["€", "ÅÄÖ", "“x”", "São Paulo"])
+@pytest.mark.parametrize("word", ["€", "ÅÄÖ", "“x”", "São Paulo", "±½°", "é"])
 def test_a_tiny_file_keeps_its_letters(encoding, word):
     Path("a.csv").write_bytes(f"y,g\n1,{word}\n".encode(encoding))
     assert scanned("a.csv")[0].collect().rows() == [(1, word)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("shift", range(4))
+def test_late_letters_are_kept_wherever_a_block_ends(monkeypatch, encoding, shift):
+    monkeypatch.setattr(limits, "MB", 64)
+    words = ["a" * (1 + shift), *["charset=cp1252"] * 50, *["€é" if encoding == "cp1252" else "€😀é"] * 50]
+    Path("a.csv").write_bytes("".join(f"{word}\n" for word in ["g", *words]).encode(encoding))
+    assert scanned("a.csv")[0].collect()["g"].to_list() == words
+
+
+@pytest.mark.parametrize("rows", [3, 400_000])
+def test_zero_bytes_in_plain_text_are_damage(rows):
+    Path("a.csv").write_bytes(b"y,score\n" + b"1,0.5\n" * rows + b"\0" * 4096)
+    with pytest.raises(FileError, match="has zero bytes"):
+        pm.scan("a.csv")
