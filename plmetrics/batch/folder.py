@@ -330,9 +330,12 @@ def _migrated(entry: Entry, columns: Mapping[str, Evidence], job: Job, folder: F
     """Format 1 read each file alone, but for the columns that it widened to Float64 or kept as text."""
     if (state := folder.load(entry.state)) is None:
         return None
+    worded = {folded(name) for name, dtype in state.inputs.items() if is_text(dtype)}
+    # In a text file, be it the log or its labels, it took a repeated header or JSON's NaN for a value.
+    if any(one.dtype is None and not one.pooled for one in columns.values()) or (job.log.labels and worded):
+        return None
     widened, text = (set(map(folded, names)) for names in entry.types)
-    if job.log.labels is None:
-        text |= {folded(name) for name, dtype in state.inputs.items() if is_text(dtype)}
+    text |= worded
     used: dict[str, Used] = {}
     for name, alone in agree([("", columns)], job.log.reading, {}, [])[0].items():
         if is_text(alone.dtype) and any(re.search(respelled(None), value) for value in columns[name].values):

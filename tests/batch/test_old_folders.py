@@ -74,11 +74,11 @@ def test_no_file_is_read_again_and_a_new_one_is_read_alone():
     [
         (["yes", "2"], [True, 2], [], [0, 1], ["2", "yes"]),
         (["NA", "46"], ["NA", "46"], ["g"], [0, 1], [None, 46]),
-        (["7", "a"], ["7", "a"], ["g"], [], ["7", "a"]),
-        (["", "a"], [None, "a"], [], [], [None, "a"]),
+        (["7", "a"], ["7", "a"], ["g"], [0, 1], ["7", "a"]),
+        (["", "a"], [None, "a"], [], [0, 1], [None, "a"]),
     ],
 )
-def test_only_states_of_a_wrong_type_are_made_again(cells, then, text, read, keys):
+def test_states_of_text_files_are_made_again(cells, then, text, read, keys):
     states = {}
     for at, (cell, key) in enumerate(zip(cells, then, strict=True)):
         Path(f"{at}.csv").write_text(f"g,y,s\n{cell},1,0.5\n")
@@ -88,6 +88,25 @@ def test_only_states_of_a_wrong_type_are_made_again(cells, then, text, read, key
     as_released(Folder(Path("other")).manifest().job, states, text)
     found = pm.evaluate_files("*.csv", "binary", "y", "s", by="g", state_dir="states")
     assert (found.read, found.table["g"].to_list()) == ([f"{at}.csv" for at in read], keys)
+
+
+def test_a_repeated_header_leaves_the_states_and_parquet_beside_it_is_reused():
+    rows = pl.DataFrame({"y": ["oak", "y", "elm"], "g": ["oak", "g", "elm"]})
+    rows.write_csv("a.csv")
+    rows.head(1).write_parquet("b.parquet")
+    states = {}
+    for path, then in (("a.csv", rows), ("b.parquet", rows.head(1))):
+        then.eval.state("multiclass", "y", y_pred="g").save("state")
+        states[path] = Path("state").read_bytes()
+
+    def nightly(place):
+        return pm.evaluate_files(list(states), "multiclass", y_true="y", y_pred="g", state_dir=place)
+
+    nightly("other")
+    as_released(Folder(Path("other")).manifest().job, states)
+    for read in (["a.csv"], []):
+        found = nightly("states")
+        assert (found.read, found.table.select("n", "accuracy").row(0)) == (read, (3, 1.0))
 
 
 def test_a_job_with_late_labels_and_options_keeps_the_hash_that_the_release_gave_it(monkeypatch):
