@@ -13,6 +13,7 @@ from plmetrics.core.registry import REGISTRY, ROW_WISE, suggestion
 from plmetrics.query.params import Params
 from plmetrics.query.repeats import tractable
 from plmetrics.query.syntax import Node, SQLError, text_of
+from plmetrics.query.zones import on_own_clocks
 
 T = TypeVar("T")
 
@@ -21,11 +22,11 @@ class Engine:
     def __init__(self, params: Params) -> None:
         self.params = params
         self._context = pl.SQLContext(allow_file_reads=False, allow_file_writes=False)
-        self._count = 0
+        self._tables: dict[str, pl.LazyFrame] = {}
 
     def register(self, frame: pl.LazyFrame) -> str:
-        self._count += 1
-        self._context.register(name := f"__table{self._count}", frame)
+        self._context.register(name := f"__table{len(self._tables) + 1}", frame)
+        self._tables[name] = frame
         return name
 
     def everything(self, frame: pl.LazyFrame) -> exp.Select:
@@ -40,7 +41,8 @@ class Engine:
 
     def _read(self, node: Node, reader: Callable[[str], T]) -> T:
         try:
-            return reader(text_of(tractable(self.params.bind(node.copy(), self.everything))))
+            bound = self.params.bind(node.copy(), self.everything)
+            return reader(text_of(tractable(on_own_clocks(bound, self._tables))))
         except (pl.exceptions.SQLInterfaceError, pl.exceptions.SQLSyntaxError) as error:
             for call in node.find_all(exp.Anonymous):
                 if not isinstance(call.parent, exp.Table):
