@@ -10,7 +10,7 @@ from plmetrics.query.syntax import Node, parse
 
 
 def keys_of(query: str) -> list[str]:
-    """The columns that it groups, partitions or joins by, and never takes for numbers."""
+    """The columns that it groups, partitions, joins or counts distinct values by, and never takes for numbers."""
     tree = parse(query)
     names = {key.name.casefold() for node in tree.walk() for key in _keys(node) if _is_name(key)}
     renamed = [node for node in tree.find_all(exp.Alias) if _is_name(node.this)]
@@ -25,8 +25,14 @@ def _is_name(node: Node) -> bool:
     return isinstance(node, exp.Column | exp.Identifier)
 
 
+def _is_count(node: Node | None) -> bool:
+    return isinstance(node, exp.Anonymous) and node.name.lower() == "count"
+
+
 def _keys(node: Node) -> Iterator[Node]:
     yield from node.args.get("partition_by") or () if isinstance(node, exp.Window) else ()
+    if isinstance(node, exp.Distinct) and _is_count(node.parent):
+        yield from node.expressions
     if isinstance(node, exp.Join):
         yield from node.args.get("using") or ()
         yield from (side for equal in node.find_all(exp.EQ) for side in (equal.left, equal.right))
@@ -41,6 +47,6 @@ def _is_operand(column: exp.Column) -> bool:
     user = column.parent
     if isinstance(user, exp.EQ | exp.NEQ | exp.In):
         return any(one.is_number for one in user.iter_expressions())
-    return isinstance(user, exp.Func | exp.Binary | exp.Between | exp.Unary) and not isinstance(
-        user, exp.Is | exp.Count | exp.Ordered
-    )
+    if isinstance(user, exp.Is | exp.Ordered) or _is_count(user):
+        return False
+    return isinstance(user, exp.Func | exp.Binary | exp.Between | exp.Unary)
