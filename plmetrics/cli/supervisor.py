@@ -20,7 +20,9 @@ def supervise(failure: int) -> None:
     # A fork after Polars has started its threads would hang.
     if not hasattr(os, "fork") or "polars" in sys.modules or threading.active_count() > 1:
         return
-    stops = {one for one in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(one) != signal.SIG_IGN}
+    # Schedulers send the user's signals before a time limit.
+    ends = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2
+    stops = {one for one in ends if signal.getsignal(one) != signal.SIG_IGN}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, stops)
     try:
         folder = Path(tempfile.mkdtemp(prefix=temporary.PREFIX))

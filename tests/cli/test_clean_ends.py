@@ -53,7 +53,13 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("send", "stop", "code"),
-    [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, -15), (os.killpg, signal.SIGHUP, -1)],
+    [
+        (os.killpg, signal.SIGINT, 130),
+        (os.kill, signal.SIGTERM, -15),
+        (os.killpg, signal.SIGHUP, -1),
+        (os.killpg, signal.SIGQUIT, -3),
+        (os.killpg, signal.SIGUSR1, -signal.SIGUSR1),
+    ],
 )
 def test_a_signal_ends_a_long_call_and_leaves_nothing(send, stop, code):
     Path("stuck.py").write_text(STUCK)
