@@ -188,6 +188,12 @@ def test_no_output_holds_a_secret(url):
     assert "SECRET" not in str(error.value)
 
 
+def test_a_missing_object_tells_no_secret():
+    error = "Object at location a.parquet?sig=SECRET&x=a/b not found: GET https://host/a.parquet?sig=SECRET. Is it 'b'?"
+    assert without_secrets(error) == "Object at location a.parquet not found: GET https://host/a.parquet. Is it 'b'?"
+    assert without_secrets("There is no level 'page?id=1'.") == "There is no level 'page?id=1'."
+
+
 def test_no_report_holds_a_secret(url):
     pytest.importorskip("altair")
     assert call("report", url, *FLAGS, "--output", "a.html").returncode == 0
