@@ -44,13 +44,24 @@ def _align(sides: list[Node], of_column: Callable[[exp.Column], Dtype]) -> None:
     if not zoned or not naive:
         return
     listed = isinstance(sides[0].parent, exp.In)
-    if not listed and all(isinstance(side, exp.Cast) and side.this.is_string for side in naive):
+    if not listed and all(_names_an_instant(side, zone) for side in naive for _, zone in zoned):
         # Plain text is far faster, and lets a scan skip rows. IN does not take it for a time.
         for side in naive:
             side.replace(side.this)
     else:
         for side, zone in zoned:
             side.replace(exp.cast(side, "TIMESTAMP") if zone == "UTC" else _wall_clock(side))
+
+
+def _names_an_instant(node: Node, zone: str) -> bool:
+    """Whether it is a constant that the zone's clock shows just once. Some days have no midnight."""
+    if not (isinstance(node, exp.Cast) and node.this.is_string):
+        return False
+    try:
+        pl.Series([node.this.name]).str.to_datetime().dt.replace_time_zone(zone)
+    except pl.exceptions.PolarsError:
+        return False
+    return True
 
 
 def _dtype(node: Node, of_column: Callable[[exp.Column], Dtype]) -> Dtype:

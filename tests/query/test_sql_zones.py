@@ -50,3 +50,13 @@ def test_a_cast_gives_the_columns_own_days(log, value, expected):
 
 def test_a_cast_gives_the_columns_own_hours(log):
     assert pm.sql("SELECT t::time FROM log", log=log).collect()["t"].dt.hour().to_list() == [*range(24)] * 3
+
+
+def test_a_day_may_have_no_midnight():
+    hours = pl.datetime_range(
+        datetime(2026, 3, 7), datetime(2026, 3, 8, 23), "1h", time_zone="America/Havana", eager=True
+    )
+    assert (
+        pm.sql("SELECT count(*) FROM log WHERE t >= DATE '2026-03-08'", log=pl.DataFrame({"t": hours})).collect().item()
+        == 23
+    )
