@@ -59,8 +59,11 @@ class Body:
         text = pl.Series([b"\n" + block]).cast(pl.String)
         # Each pattern starts with fixed bytes, which makes the search fast.
         edge, hollow = rf'[\n\r "\ufeff{mark}]', rf'[ \t\r"\x1a{mark}]'
-        odd = [r"\r[^\n]"] * (b"\r" in block) + [rf"{edge}(?i:{pl.escape_regex(self.table.words[0])})(?:{edge}|\z)"]
+        odd = [r"\r[^\n]"] * (b"\r" in block)
         odd += [rf"\n(?:#|\n|{hollow}{hollow}*(?:\n|\z))" if self.table.header[1:] else r"\n#"]
+        # The start of a short name is found several times faster than the whole cell.
+        if text.str.contains(start := f"{edge}(?i:{pl.escape_regex(self.table.words[0])})").item():
+            odd += [rf"{start}(?:{edge}|\z)"]
         if any(text.str.contains(pattern).item() for pattern in odd):
             return False
         # pyarrow lets a quote that is left open swallow the rest of the file.

@@ -18,9 +18,9 @@ from plmetrics.core.errors import Message, col, opt
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.problems import shown
 
-_TRUTH = {"true": True, "false": False, "yes": True, "no": False}
+TRUTH = {"true": True, "false": False, "yes": True, "no": False}
 # A column may mix these, as when two systems write to one log. Beside digits, "no" may be a category.
-_BITS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
+BITS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
 _SPACES = " '\u00a0\u202f\u2009’"
 
 
@@ -79,10 +79,7 @@ class Missing(ColumnType):
 class Text(ColumnType):
     # Alone, this is more likely Norway.
     DOUBTFUL: ClassVar[str] = "NO"
-
-    @property
-    def dtype(self) -> pl.DataType:
-        return pl.String()
+    dtype = pl.String()
 
     def read(self, text: pl.Series) -> tuple[pl.Series, pl.Series]:
         """The text, and what a column that has shown nothing but NA or NO may hold besides."""
@@ -93,13 +90,10 @@ class Text(ColumnType):
 @dataclass(frozen=True)
 class Truth(ColumnType):
     digits: bool = False
-
-    @property
-    def dtype(self) -> pl.DataType:
-        return pl.Boolean()
+    dtype = pl.Boolean()
 
     def parse(self, text: pl.Series) -> pl.Series:
-        words = _BITS if self.digits else _TRUTH
+        words = BITS if self.digits else TRUTH
         return text.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.Boolean)
 
 
@@ -155,9 +149,7 @@ class Number(ColumnType):
 class Numbers(ColumnType):
     """A JSON list of numbers, such as a probability for each class."""
 
-    @property
-    def dtype(self) -> pl.DataType:
-        return pl.List(pl.Float64)
+    dtype = pl.List(pl.Float64)
 
     def parse(self, text: pl.Series) -> pl.Series:
         return text.set(~text.str.contains(_LIST).fill_null(False), None).str.json_decode(self.dtype)
@@ -195,9 +187,9 @@ def present(values: Sequence[str]) -> list[str]:
 
 def truth_type(values: Sequence[str]) -> Truth | None:
     words = {value.lower() for value in values}
-    if words <= _TRUTH.keys() and set(values) != {Text.DOUBTFUL}:
+    if words <= TRUTH.keys() and set(values) != {Text.DOUBTFUL}:
         return Truth()
-    return Truth(digits=True) if words <= _BITS.keys() and words & _TRUTH.keys() else None
+    return Truth(digits=True) if words <= BITS.keys() and words & TRUTH.keys() else None
 
 
 def list_type(values: Sequence[str]) -> Numbers | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +15,7 @@ from plmetrics.files import layout, limits
 from plmetrics.files.body import Body
 from plmetrics.files.formats import as_utf8
 from plmetrics.files.options import ReadOptions
-from plmetrics.files.parts import SAMPLE_ROWS, Part, column, sampled
+from plmetrics.files.parts import SAMPLE_ROWS, Part, column
 from plmetrics.files.problems import FileError, long_line
 
 
@@ -69,23 +70,9 @@ def read_delimited(path: Path, name: str, usual: str, options: ReadOptions, note
             path.absolute(), has_header=False, skip_lines=skip, separator=separator, schema=schema, glob=False
         )
 
-    seen = sampled(scan(), table.names)
-    unnamed = [n for n, cell in zip(table.names, cells, strict=True) if not cell and not seen[n]]
-    if unnamed:
-        used = scan().select((column(n).str.strip_chars() != "").any() for n in unnamed).collect(engine="streaming")
-        unnamed = [n for n in unnamed if not used[n].item()]
-    unnamed += table.copies
-    return Part(
-        name,
-        scan().drop(unnamed),
-        {n: values for n, values in seen.items() if n not in unnamed},
-        lambda row: f"{name}, line {body.line_of(row)}",
-        decimal="." if separator in ", " else None,
-        with_floats=lambda floats: scan(floats).drop(unnamed),
-        padded=body.padded,
-        last=dict(zip(table.names, last, strict=False)),
-        repeated=dict.fromkeys(table.copies.values(), f"{name}, line {line}"),
-    )
+    part = table.part(name, line, scan(), last, lambda row: f"{name}, line {body.line_of(row)}")
+    part.with_floats = lambda floats: scan(floats).select(map(column, part.seen))
+    return replace(part, decimal="." if separator in ", " else None, padded=body.padded)
 
 
 def _last_row(body: Body, options: ReadOptions, notes: list[str]) -> list[str]:

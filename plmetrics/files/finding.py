@@ -150,11 +150,8 @@ def watching(sources: Sequence[Source]) -> Iterator[None]:
         raise
     finally:
         for path, then in before.items():
-            if (
-                then
-                and (now := _ending(path, then[0])) != then
-                and not (now and now[0] > then[0] and now[2:] == then[2:])
-            ):
+            now = then and _ending(path, then[0])
+            if now != then and not (then and now and now[0] > then[0] and now[2:] == then[2:]):
                 raise changed(path) from None
 
 

@@ -7,7 +7,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import polars as pl
@@ -15,7 +15,7 @@ import polars as pl
 from plmetrics.core.errors import opt
 from plmetrics.files.column_types import ColumnType, Number, present
 from plmetrics.files.options import ReadOptions
-from plmetrics.files.parts import SAMPLE_ROWS, Part, column
+from plmetrics.files.parts import SAMPLE_ROWS, Part, column, sampled
 from plmetrics.files.problems import FileError, empty, shown
 
 # The line on which a row starts, and its stripped cells.
@@ -212,6 +212,18 @@ class Table:
             f"{shown(last[at])} looks like a total or a footer, not data.",
             f"Delete that row, or pass {opt('text', self.names[at])} to keep it.",
         )
+
+    def part(self, name: str, line: int, rows: pl.LazyFrame, last: Sequence[str], place: Callable[[int], str]) -> Part:
+        """The rows under the header on `line`, without a name's later columns and those with no name or value."""
+        seen = sampled(rows, self.names)
+        unnamed = [n for n, cell in zip(self.names, self.header, strict=True) if not cell and not seen[n]]
+        if unnamed:
+            used = rows.select((column(n).str.strip_chars() != "").any() for n in unnamed).collect(engine="streaming")
+            unnamed = [n for n in unnamed if not used[n].item()]
+        seen = {n: values for n, values in seen.items() if n not in unnamed and n not in self.copies}
+        cells = dict(zip(self.names, last, strict=False))
+        repeated = dict.fromkeys(self.copies.values(), f"{name}, line {line}")
+        return Part(name, rows.select(map(column, seen)), seen, place, last=cells, repeated=repeated)
 
     def notes(self, name: str, fillers: Mapping[str, int]) -> list[str]:
         """What became of the lines that `filler` was asked about, given a count of each kind."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 import polars as pl
 
@@ -10,9 +11,8 @@ from plmetrics.core.columns import UnknownColumnError, named
 from plmetrics.core.errors import col
 from plmetrics.core.labels import Label, is_text
 from plmetrics.core.options import nearest
+from plmetrics.files.column_types import BITS, TRUTH
 from plmetrics.files.options import folded
-
-_TRUTH = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
 
 
 def spelled(name: str, known: Collection[str]) -> str | None:
@@ -41,11 +41,7 @@ def label_in(dtype: pl.DataType, label: Label) -> Label:
     text = str(label).strip()
     if is_text(dtype):
         return label if isinstance(label, str) else text
-    if dtype == pl.Boolean:
-        return _TRUTH.get(text.casefold(), label)
-    for number in (int, float):
-        try:
+    for number in () if dtype == pl.Boolean else (int, float):
+        with suppress(ValueError):
             return number(text)
-        except ValueError:
-            continue
-    return _TRUTH.get(text.casefold(), label)
+    return (TRUTH | BITS).get(text.casefold(), label)

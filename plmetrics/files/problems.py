@@ -24,10 +24,13 @@ def shown(value: object) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else "?" for c in text)
+
+
 def gist(error: BaseException) -> str:
     """The first line of a library's error."""
-    line = str(error).strip().partition("\n")[0][:120].rstrip(". ")
-    return "".join(c if c.isprintable() else "?" for c in line) or type(error).__name__
+    return printable(str(error).strip().partition("\n")[0][:120].rstrip(". ")) or type(error).__name__
 
 
 def empty(name: str) -> FileError:

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from plmetrics.core.urls import without_secrets
+from plmetrics.files.problems import printable
 
 STDIN = "standard input"
 
@@ -27,8 +28,4 @@ def title(path: str) -> str:
     """What messages call a file."""
     if Path(path).name.startswith(STDIN):
         return STDIN
-    return (
-        without_secrets(path.partition("?")[0])
-        if "://" in path
-        else "".join(c if c.isprintable() else "?" for c in path)
-    )
+    return without_secrets(path.partition("?")[0]) if "://" in path else printable(path)

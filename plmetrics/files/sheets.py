@@ -11,7 +11,7 @@ import polars as pl
 from plmetrics.core.errors import opt
 from plmetrics.files import layout, limits
 from plmetrics.files.options import ReadOptions, folded
-from plmetrics.files.parts import SAMPLE_ROWS, Part, sampled
+from plmetrics.files.parts import SAMPLE_ROWS, Part
 from plmetrics.files.problems import FileError, damaged, empty, shown
 
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Num": "#NUM!", "Ref": "#REF!", "Value": "#VALUE!"}
@@ -36,16 +36,7 @@ def read_sheet(path: Path, name: str, options: ReadOptions, notes: list[str]) ->
     last = [cell or "" for cell in body.row(-1)] if body.height else []
     if problem := table.footer(last, options):
         raise problem.within(f"{name}, row {places[-1] + line + 1}")
-    kept = [n for n, cell in zip(table.names, header, strict=True) if cell or body[n].count()]
-    frame = body[kept].drop(table.copies).lazy()
-    return Part(
-        name,
-        frame,
-        sampled(frame, frame.collect_schema().names()),
-        lambda row: f"{name}, row {places[row] + line + 1}",
-        last=dict(zip(table.names, last, strict=False)),
-        repeated=dict.fromkeys(table.copies.values(), f"{name}, line {line}"),
-    )
+    return table.part(name, line, body.lazy(), last, lambda row: f"{name}, row {places[row] + line + 1}")
 
 
 def _cells(path: Path, name: str, options: ReadOptions) -> pl.DataFrame:
