@@ -207,8 +207,9 @@ def identity(job: Job) -> str:
     log = replace(log, reading=replace(log.reading, keys=()))
     unset = None, (), False, ""
     fields = asdict(log, dict_factory=lambda pairs: {k: v for k, v in pairs if k in _FIRST_FIELDS or v not in unset})
-    # Release 0.1.0 left stored times in their own zones, and compared them wrongly with far dates.
-    reader = f"{READER}, times corrected" if log.reading.time_zone or is_far((log.where or "").split("'")) else READER
+    # Release 0.1.0 left stored times in their own zones, and compared them wrongly with far dates and SQL's dates.
+    dated = is_far((log.where or "").split("'")) or re.search(r"(?i)date\s*'|(::|\bas\s)\s*date", log.where or "")
+    reader = f"{READER}, times corrected" if log.reading.time_zone or dated else READER
     # It also matched class scores by position, whatever their names said.
     reader += ", classes by name" * _classes_by_name(job.specification.arguments())
     return digest((reader, checksums(job.plugins)), fields, job.specification.to_json(), job.label_stamps)

@@ -21,6 +21,7 @@ from plmetrics.files.options import ReadOptions, folded
 from plmetrics.files.scan import Opened
 from plmetrics.files.scratch import STDIN, title
 from plmetrics.query import sql
+from plmetrics.query.keys import keys_of_condition
 
 T = TypeVar("T")
 
@@ -52,11 +53,13 @@ class Log:
         inputs: Sequence[tuple[str, Label | None]] = (),
     ) -> Log:
         """The same log, for a job that also reads these columns."""
+        values = {*map(folded, filter(None, (*self.reading.numbers, *numbers, time))), *map(folded, dict(inputs))}
+        matched = [name for name in keys_of_condition(self.where) if name not in {*values, *self.classes}]
         reading = replace(
             self.reading,
             numbers=(*self.reading.numbers, *filter(None, numbers)),
             times=(*self.reading.times, *filter(None, [time])),
-            keys=(*self.reading.keys, *keys, *(self.labels.on if self.labels else ())),
+            keys=(*self.reading.keys, *keys, *matched, *(self.labels.on if self.labels else ())),
         )
         names = dict.fromkeys(filter(None, (*self.columns, *columns, *numbers, time)))
         calendar = self.calendar or (every is not None and not str(every).endswith("i"))

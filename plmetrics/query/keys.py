@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from plmetrics.query.syntax import Node, parse
+from plmetrics.query.syntax import Node, SQLError, parse
 
 
 def keys_of(query: str) -> list[str]:
-    """The columns that it groups, partitions, joins or counts distinct values by, and never takes for numbers."""
+    """The columns that it groups, partitions, joins or counts by, or matches with text, and never takes for numbers."""
     tree = parse(query)
     names = {key.name.casefold() for node in tree.walk() for key in _keys(node) if _is_name(key)}
     renamed = [node for node in tree.find_all(exp.Alias) if _is_name(node.this)]
@@ -19,6 +19,14 @@ def keys_of(query: str) -> list[str]:
     numbers = {column.name.casefold() for column in tree.find_all(exp.Column) if _is_operand(column)}
     numbers |= {node.this.name.casefold() for node in renamed if node.alias.casefold() in numbers}
     return sorted(names - numbers)
+
+
+def keys_of_condition(condition: str | None) -> list[str]:
+    """Wrong SQL is reported as it is used."""
+    try:
+        return keys_of(f"SELECT ({condition}\n)") if condition else []
+    except SQLError:
+        return []
 
 
 def _is_name(node: Node) -> bool:
@@ -33,6 +41,8 @@ def _keys(node: Node) -> Iterator[Node]:
     yield from node.args.get("partition_by") or () if isinstance(node, exp.Window) else ()
     if isinstance(node, exp.Distinct) and _is_count(node.parent):
         yield from node.expressions
+    if isinstance(node, exp.EQ | exp.NEQ | exp.In) and any(one.is_string for one in node.iter_expressions()):
+        yield from node.iter_expressions()
     if isinstance(node, exp.Join):
         yield from node.args.get("using") or ()
         yield from (side for equal in node.find_all(exp.EQ) for side in (equal.left, equal.right))

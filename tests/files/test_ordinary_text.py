@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from commands import table as printed
 
 import plmetrics as pm
 from plmetrics.cli.evaluation import evaluate, queried
@@ -209,3 +210,14 @@ def test_zero_bytes_in_plain_text_are_damage(rows):
     Path("a.csv").write_bytes(b"y,score\n" + b"1,0.5\n" * rows + b"\0" * 4096)
     with pytest.raises(FileError, match="has zero bytes"):
         pm.scan("a.csv")
+
+
+@pytest.mark.parametrize(
+    ("condition", "n"), [("v = '1.10'", 1), ("v IN ('1.1', '2')", 5), ("v <> '1.1'", 4), ("v = 1.1", 3)]
+)
+def test_a_key_that_is_matched_with_text_keeps_its_spelling(condition, n, tmp_path):
+    (path := tmp_path / "log.csv").write_text("v,y,p\n1.10,1,0.9\n" + "1.1,0,0.2\n" * 2 + "2,1,0.7\n" * 3)
+    flags = "--truth", "y", "--score", "p", "--where", condition
+    assert printed("binary", path, *flags)["n"].item() == n
+    assert printed("binary", path, *flags, "--state-dir", tmp_path / "states")["n"].item() == n
+    assert printed("sql", f"SELECT count(*) AS n FROM log WHERE {condition}", path)["n"].item() == n
