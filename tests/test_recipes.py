@@ -94,6 +94,7 @@ def copy(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", [METRIC, TABLE, RULE], ids=["metric", "table", "rule"])
 def test_a_toy_reaches_every_front_end(script, copy, request):
     (folder := copy / request.node.callspec.id).mkdir()

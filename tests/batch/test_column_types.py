@@ -160,6 +160,7 @@ def as_files(columns):
     return [(cells, "csv" if isinstance(cells, list) else "parquet") for cells in columns]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("role", "columns", "groups"), KNOWN)
 def test_files_that_differ_give_these_groups_or_are_refused(role, columns, groups):
     found = the_one(by_route(role, as_files(columns)))

@@ -148,6 +148,7 @@ def test_late_labels_fill_in_a_column_that_the_log_has():
         assert found["roc_auc"][0] == pytest.approx(sk.roc_auc_score(Y, LOG["p"]))
 
 
+@pytest.mark.slow
 def test_a_wide_table_fits_and_other_formats_keep_every_digit():
     command = ("binary", "log.csv", *SCORED, "--by", "segment", "--time", "ts", "--every", "1w", "--ci", "0.95")
     shown = run(*command).stdout
@@ -211,6 +212,7 @@ def test_a_closed_pipe_is_no_error(kind):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["", *typer.main.get_command(app).commands])
 def test_help_has_an_example_and_loads_no_heavy_library(name):
     command = [sys.executable, "-X", "importtime", "-m", "plmetrics", *name.split(), "--help"]

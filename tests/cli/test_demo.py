@@ -28,6 +28,7 @@ def test_only_the_decaying_segment_is_flagged(tmp_path):
     assert worst["roc_auc"] == pytest.approx(roc_auc_score(rows["label"], rows["score"]), rel=1e-12)
 
 
+@pytest.mark.slow
 def test_the_command_prints_a_table_that_fits_a_terminal(tmp_path):
     done = command("demo", cwd=tmp_path)
     assert done.returncode == 0, done.stderr

@@ -21,7 +21,7 @@ UTC, PARIS = pl.Datetime("us", "UTC"), pl.Datetime("us", "Europe/Paris")
         (pl.Date(), pl.Datetime("ms"), pl.Datetime("us"), True),
         (pl.Int64(), pl.String(), pl.String(), False),
         (PARIS, UTC, UTC, False),
-        (pl.Boolean(), pl.String(), None, False),
+        (pl.Boolean(), pl.String(), pl.String(), False),
         (pl.Datetime("us"), UTC, None, False),
         (pl.Int64(), pl.Date(), None, False),
     ],

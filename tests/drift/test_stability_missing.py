@@ -21,6 +21,7 @@ DEAD = {
 LIVE = {"number": 1.5, "text": "a", "boolean": True, "date": date(2026, 1, 1)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("live", LIVE)
 @pytest.mark.parametrize("dead", DEAD)
 def test_a_column_with_no_values_is_drift(dead, live):

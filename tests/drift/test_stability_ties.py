@@ -52,6 +52,7 @@ def test_only_tied_segments_are_split_again():
     assert bins.filter(g=1)["n"].to_list() == [0, 920, *[10] * 8]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "values",
     [[0.1, 0.2, 0.3], [-19.99], np.arange(1, 14) / 13, np.cumsum([0.1] * 35), [0.0] * 40 + [0.1, 0.7], [1e-30, 1e30]],
@@ -75,6 +76,7 @@ def test_edges_and_special_values_survive_float32(options):
     assert counts[0] == counts[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "pair",
     [

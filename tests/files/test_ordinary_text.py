@@ -146,6 +146,7 @@ def test_a_key_called_na_is_a_segment_and_json_nan_is_missing():
         assert (table.select("k", "n", "accuracy").rows(), notes) == ([("NA", 2, 0.5)], "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [("1.1", "1.10"), ("1000", "1e3"), ("01", "1"), ("0.1", "0.10")])
 @pytest.mark.parametrize("form", ["csv", "files", "folders", "strings"])
 def test_keys_keep_their_spelling(keys, form):

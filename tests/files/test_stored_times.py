@@ -56,6 +56,7 @@ def write(data, name):
     return name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zone", ZONES)
 @pytest.mark.parametrize(("name", "own"), [("a.csv", "UTC"), ("a.parquet", "Asia/Tokyo"), ("a.arrow", "-03:30")])
 def test_a_time_zone_cuts_every_format_into_the_same_days(name, own, zone):

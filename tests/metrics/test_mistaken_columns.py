@@ -23,6 +23,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("own", "words"), [("target", False), ("Target", False), ("target", True)])
 def test_late_labels_leave_predictions_of_the_same_name_alone(own, words, folder):
     LOG.select("id", pl.col("p").alias(own)).write_csv("sub.csv")
@@ -74,6 +75,7 @@ NAMED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("form", "classes"), NAMED)
 def test_class_scores_are_matched_by_their_names_in_any_order(form, classes):
     rng = np.random.default_rng(0)

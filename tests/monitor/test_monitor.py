@@ -255,6 +255,7 @@ def test_no_rules_or_a_newer_version(text, words, tmp_path):
     assert words in refusal("check", tmp_path / "rules.toml")
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_verdict_as_its_exit_code(tmp_path):
     rules = write(tmp_path, make_log(drop=0.2, segments=("\x1b[1m<b>", "b")))
     shown = run("check", rules)

@@ -82,6 +82,7 @@ def test_a_lazy_table_draws_as_an_eager_one_at_the_size_asked_for(name):
     assert "h211v123" in svg
 
 
+@pytest.mark.slow
 @every_chart
 def test_names_stay_text(name):
     names = ["</script>", "<b>", '"]\\', "a\x00\n", "<!--<script>", "__proto__", "'+datum.x+'", None]

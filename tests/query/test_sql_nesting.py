@@ -71,6 +71,7 @@ def test_the_limit_is_lifted_with_the_others(monkeypatch):
     assert values(query) == [9, 37, 58, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["max(v)", "mae(v, v)"])
 @pytest.mark.parametrize("sets", ["ROLLUP (x, y)", "CUBE (x, y)", "x, GROUPING SETS ((y), ())"])
 def test_grouping_sets_that_multiply_from_step_to_step_are_refused(value, sets):
