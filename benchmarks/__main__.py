@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import batch, cliffs, command, coverage, intervals, memory, monitoring, peers, sql, workflow
+from benchmarks import batch, cliffs, command, coverage, hard_cases, intervals, memory, monitoring, peers, sql, workflow
 from benchmarks.harness import machine
 
 PARTS = {
@@ -18,6 +18,7 @@ PARTS = {
     "alarms": lambda given: monitoring.simulation(given.rows),
     "check": lambda given: monitoring.cost(given.rows),
     "coverage": lambda given: coverage.report(given.rows),
+    "hard_cases": lambda given: hard_cases.report(given.rows),
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -5,8 +5,6 @@ Each replicate is a group. The true value is the metric on a population some tho
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 import polars as pl
 
@@ -64,19 +62,6 @@ def covered(sample: pl.DataFrame, population: pl.DataFrame, task: str, metric: s
     return f"{((table[f'{metric}_low'] <= truth) & (truth <= table[f'{metric}_high'])).mean():.1%}"
 
 
-def hard_cases(replicates: int, population: int) -> Iterator[list[str]]:
-    cases = {
-        "24 rows": (24, {}),
-        "600 rows, 1% positive": (600, {"shift": -3.3}),
-        "600 rows, errors with t(3) tails": (600, {"heavy": True}),
-        "600 clustered rows, `cluster=` left out": (600, {"clustered": True}),
-    }
-    shown = [("binary", "recall"), ("binary", "roc_auc"), ("binary", "average_precision"), ("regression", "rmse")]
-    for name, (size, options) in cases.items():
-        sample, everyone = draw(replicates, size, 1, **options), draw(1, population, 2, **options)
-        yield [name, *(covered(sample, everyone, task, metric, {}) for task, metric in shown)]
-
-
 def report(rows: int) -> None:
     replicates, population = max(rows // 10_000, 2), rows // 25 * 6
     samples = {name: draw(replicates, 600, 1, clustered=name == "clustered") for name in DESIGNS}
@@ -102,5 +87,3 @@ def report(rows: int) -> None:
             for metric in metrics
         ),
     )
-    header = ["coverage in hard cases", "`recall`", "`roc_auc`", "`average_precision`", "`rmse`"]
-    print_table(header, hard_cases(replicates, population))

@@ -7,7 +7,7 @@ import os
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -168,9 +168,10 @@ class InRanges:
         groups = pl.DataFrame(
             [*cells.select(keys), pl.Series("__id", np.arange(len(scale))), pl.Series("__scale", scale)]
         )
-        known: list[list[Array]] = [[] for _ in formulas]
-        while any(sums := [ranges.next_round(f, totals, k) for f, k in zip(formulas, known, strict=True)]):
-            for so_far, more in zip(known, self._round(ranking, term, groups, totals, known, sums), strict=True):
+        known: list[list[ranges.Reduction]] = [[] for _ in formulas]
+        while any(asked := [ranges.next_round(f, totals, k) for f, k in zip(formulas, known, strict=True)]):
+            self._round(ranking, term, groups, totals, known, asked)
+            for so_far, more in zip(known, asked, strict=True):
                 so_far += more
         values = {str(i): ranges.finished(f, totals, known[i]) for i, f in enumerate(formulas)}
         return groups.with_columns(positives=cells["positive"], negatives=cells["negative"], **values).drop(
@@ -191,12 +192,11 @@ class InRanges:
         term: Ranking,
         groups: pl.DataFrame,
         totals: Array,
-        known: Sequence[Sequence[Array]],
-        sums: Sequence[Sequence[bool]],
-    ) -> list[list[Array]]:
-        """One visit to every range, a few at a time."""
+        known: Sequence[Sequence[ranges.Reduction]],
+        asked: Sequence[Sequence[ranges.Reduction]],
+    ) -> None:
+        """Fill what is `asked` in one visit to every range, a few at a time."""
         runner, keys = self.runner, groups.drop("__id", "__scale").schema
-        found = [[np.zeros(len(totals)) for _ in kinds] for kinds in sums]
         edges, before = self._ranges(ranking, term.descending) if len(totals) else [], np.zeros_like(totals)
         source, width = (self.state.specification, self.state.inputs, ranking), runner.width()
         for start in range(0, len(edges), width):
@@ -208,17 +208,16 @@ class InRanges:
                 for ends in edges[start : start + width]
             ]
             started = []
-            for part, sides in zip(held, [runner.submit(_sides, part) for part in held], strict=True):
+            weighed = [runner.submit(_sides, part) for part in held]
+            for number, (part, sides) in enumerate(zip(held, weighed, strict=True), start):
                 ids, weights = runner.get(sides)
                 if len(ids):
-                    own = before[ids], totals[ids], [[one[ids] for one in k] for k in known]
-                    started.append((ids, runner.submit(_reductions, self.prepare, source, part, *own)))
+                    own = before[ids], totals[ids], [[one.given_to(number, ids) for one in k] for k in known]
+                    started.append((number, ids, runner.submit(_reductions, self.prepare, source, part, *own)))
                     before[ids] += weights
-            for ids, handle in started:
-                for kinds, wholes, values in zip(sums, found, runner.get(handle), strict=True):
-                    for is_sum, whole, value in zip(kinds, wholes, values, strict=True):
-                        whole[ids] = whole[ids] + value if is_sum else np.maximum(whole[ids], value)
-        return found
+            for number, ids, handle in started:
+                for reduction, value in zip(chain(*asked), chain(*runner.get(handle)), strict=True):
+                    reduction.add(number, ids, value)
 
 
 def in_ranges(rows: pl.LazyFrame, table: str, options: Mapping[str, Any], progress: Progress) -> pl.DataFrame | None:

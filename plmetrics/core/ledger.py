@@ -36,6 +36,8 @@ class Ledger:
         """The same for input that only looks wrong. They read the `unsaved` terms, which a state does not keep."""
         self.doubts_of_parts: list[pl.Expr] = []
         self.unsaved: set[str] = set()
+        self.refinements: set[tuple[str, str]] = set()
+        """The `askers` that can do without their term, which a state of an earlier release may lack."""
         self.values: dict[str, pl.Expr] = {}
         """Each metric's formula, by its column."""
         self.askers: dict[str, list[tuple[str, str]]] = {}
@@ -83,6 +85,11 @@ class Ledger:
 
     def read(self, term: Term, name: str | None = None) -> pl.Expr:
         return self.refer(self.key(term, name))
+
+    def refinement(self, term: Term, name: str) -> pl.Expr:
+        """Read a float that is not finite where a state lacks it."""
+        self.refinements.add((self._owner, name))
+        return self.read(term, name)
 
     def names(self, key: str) -> list[str]:
         """What a term is, to each that asked for it: `precision.tp`, `recall.tp`."""

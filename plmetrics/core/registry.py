@@ -24,7 +24,7 @@ P = ParamSpec("P")
 
 Task: TypeAlias = Literal["classification", "ranking", "probability", "regression", "clustering", "curve", "drift"]
 Direction: TypeAlias = Literal["higher", "lower", "zero"] | None
-Interval: TypeAlias = Literal["delong", "mcnemar", "bootstrap"] | None
+Interval: TypeAlias = Literal["delong", "influence", "mcnemar", "bootstrap"] | None
 Growth: TypeAlias = Literal["a total", "an extreme"] | None
 Bounds: TypeAlias = tuple[float, float]
 Check: TypeAlias = Callable[[str, Any], Any]
@@ -123,7 +123,8 @@ class Definition:
     """None for a built-in metric."""
     interval: Interval = None
     """Its own method of inference, where its terms alone would suggest another. `"bootstrap"` is for a formula
-    that is not smooth, and `"delong"` for the AUC, stretched to the metric's range."""
+    that is not smooth, `"delong"` for the AUC, stretched to the metric's range, and `"influence"` for average
+    precision."""
     two_class_bounds: Bounds | None = None
     """A narrower range that holds for a single score."""
     grows: Growth | Callable[[Mapping[str, Any]], Growth] = None

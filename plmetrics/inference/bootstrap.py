@@ -19,6 +19,7 @@ from plmetrics.inference.reweighing import Layout, Reweighed
 from plmetrics.inference.settings import Uncertainty
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.resampling import Draws
+from plmetrics.kernels.uneven import unevenness
 
 _FEWEST_ROWS = 50
 """A resample of a smaller group takes about as long as one of this many rows."""
@@ -81,8 +82,19 @@ class Resampled(Computed):
             return nothing
         se = float(defined.std(ddof=1) * np.sqrt(units / (units - 1)))
         if np.ptp(defined) <= 1e-12 * np.abs(defined).max() + 1e-15 * self.layout.estimand.paired:
-            return 0.0, units - 1, support, np.nan, np.nan
-        return se, units - 1, support, *percentiles(defined, estimate, self.level, units)
+            return 0.0, *[units - 1] * 3, support, np.nan, np.nan
+        units = min(units, _telling(sample))
+        return se, *[units - 1] * 3, support, *percentiles(defined, estimate, self.level, units)
+
+
+def _telling(sample: Reweighed) -> float:
+    """How many rows the spread of the resamples rests on, if uneven weights make that a heavy few."""
+    if "sampling" not in sample.table.columns:
+        return np.inf
+    weight, counts = sample.table["sampling"].to_numpy(), sample.counts
+    weight = weight / weight.max()
+    total, squares, fourth = (counts @ weight**power for power in (1, 2, 4))
+    return float(2 + squares**2 / fourth / unevenness(counts.sum(), total, squares))
 
 
 def _support(sample: Reweighed) -> float:

@@ -62,31 +62,34 @@ def interval(
     The `"natural"` shape is Wilson's in a range with two ends, log-normal in one with one end, and otherwise
     symmetric. With `never_empty`, a value that shows no variation gets a score-type bound.
     """
-    se, reach = error["se"], critical(level, error["df"])
+    se, reach = error["se"], critical(level, np.stack([error["df_low"], error["df_high"]]))
     least, most = bounds
     span = most - least
     share = (value - least) / span
-    ends = value - reach * se, value + reach * se
+    ends = value - reach[0] * se, value + reach[1] * se
     if shape == "own":
         ends = np.where(se > 0, error["low"], value), np.where(se > 0, error["high"], value)
     elif shape != "symmetric" and math.isfinite(span):
         if shape == "logit":
             stretch = np.exp(reach * se / (span * share * (1 - share)))
-            shares = 1 / (1 + (1 - share) / share * stretch), 1 / (1 + (1 - share) / share / stretch)
+            shares = 1 / (1 + (1 - share) / share * stretch[0]), 1 / (1 + (1 - share) / share / stretch[1])
         else:
-            shares = wilson(share, share * (1 - share) * (span / se) ** 2, reach)
+            lows, highs = wilson(share, share * (1 - share) * (span / se) ** 2, reach)
+            shares = lows[0], highs[1]
         ends = _either((least + span * shares[0], least + span * shares[1]), ends, (share > 0) & (share < 1) & (se > 0))
     elif shape != "symmetric" and (math.isfinite(least) or math.isfinite(most)):
         end, side = (least, 1) if math.isfinite(least) else (most, -1)
         gap = value - end
         stretch = np.exp(side * reach * se / np.abs(gap))
-        ends = _either((end + gap / stretch, end + gap * stretch), ends, side * gap > 0)
+        ends = _either((end + gap / stretch[0], end + gap * stretch[1]), ends, side * gap > 0)
     if never_empty:
         still = (se == 0) | (((value <= least) | (value >= most)) & (se < 1e-9 * min(span, 1)))
         if math.isfinite(span):
             shares = wilson(share, error["support"], critical(level, np.inf))
             ends = _either((least + span * shares[0], least + span * shares[1]), ends, still & (error["support"] > 0))
         ends = _either((error["low"], error["high"]), ends, still & (error["low"] < error["high"]))
+        # An empty cell adds no variance, though it may fill.
+        ends = np.fmin(ends[0], error["low"]), np.fmax(ends[1], error["high"])
     known = np.isfinite(value) & np.isfinite(se)
     low, high = np.minimum(np.maximum(ends[0], least), value), np.maximum(np.minimum(ends[1], most), value)
     return np.where(known, low, np.nan), np.where(known, high, np.nan)

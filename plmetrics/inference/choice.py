@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import polars as pl
@@ -15,12 +15,12 @@ from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.groups import Grouped
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.registry import Bounds, Call, Definition
-from plmetrics.inference import bootstrap, bounds, delong, delta
+from plmetrics.inference import bootstrap, bounds, delta, ranked
 from plmetrics.inference.estimand import STANDARD_ERROR, Estimand
 from plmetrics.inference.settings import Uncertainty
 from plmetrics.kernels.groups import Array
 
-Name = Literal["delta", "delong", "bootstrap"]
+Name = Literal["delta", "delong", "influence", "bootstrap"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,7 @@ class StandardError:
         shapes: dict[Name, bounds.Shape] = {
             "delta": "natural",
             "bootstrap": "own",
+            "influence": "logit",
             "delong": "logit" if auto else "symmetric",
         }
 
@@ -79,8 +80,10 @@ def measure(
         raise WrongValue(
             f"{data.table}: a micro-averaged {definition.name} has an interval only with {opt('kernel', 'numpy')}."
         )
-    if settings.method != "bootstrap" and delong.applies(estimand):
-        return StandardError(ledger.derive(delong.standard_error(estimand, ledger)), "delong", settings, limits)
+    if ranked.applies(estimand) and settings.method in ("auto", definition.interval):
+        value = pl.lit(0.0) if estimand.paired else data.evaluate(calls[0], ledger)
+        error = ranked.standard_error(estimand, ledger, value, plain=settings.method != "auto")
+        return StandardError(ledger.derive(error), cast(Name, definition.interval), settings, limits)
     if settings.method == "delong":
         raise WrongValue(
             f"{data.table}: {opt('ci_method', 'delong')} is for a two-class roc_auc or gini, not for "

@@ -18,8 +18,9 @@ from plmetrics.inference.settings import Uncertainty
 
 T = TypeVar("T", bound=Term)
 
-STANDARD_ERROR = pl.Struct(dict.fromkeys(("se", "df", "support", "low", "high"), pl.Float64))
+STANDARD_ERROR = pl.Struct(dict.fromkeys(("se", "df", "df_low", "df_high", "support", "low", "high"), pl.Float64))
 """What every method reports. `se` is NaN where there are too few rows, and `df` is infinite for a normal test.
+`df_low` and `df_high` serve an interval's two ends, and are fewer on a side that scarce rows leave open.
 `support` is the number of units that the value rests on. `low` and `high` are bounds of the method's own, or NaN."""
 
 

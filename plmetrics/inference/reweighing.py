@@ -30,6 +30,8 @@ class Layout:
             wanted = term.per_row()
             self.roles[name] = {role: names.setdefault(identity(e), str(len(names))) for role, e in wanted.items()}
             self.columns |= {self.roles[name][role]: expr for role, expr in wanted.items()}
+        if estimand.rows.weight is not None:
+            self.columns["sampling"] = estimand.rows.mask(estimand.rows.weight)
         if estimand.repeats is not None:
             self.columns["repeats"] = estimand.repeats
 

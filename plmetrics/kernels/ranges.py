@@ -1,6 +1,6 @@
 """Any rank formula, one range of scores at a time.
 
-A formula sees the steps only through sums and maxima, and those of the ranges give those of the whole.
+A formula sees the steps only through sums, maxima and sums onwards, and those of the ranges give those of the whole.
 """
 
 from __future__ import annotations
@@ -16,31 +16,75 @@ from plmetrics.kernels.ranking import ArraySteps, steps
 Formula = Callable[[ArraySteps], Array]
 
 
+class Reduction:
+    """A sum over all ranges, which are added in order. `ids` are the groups that a range has."""
+
+    def __init__(self, groups: int) -> None:
+        self.whole = np.zeros(groups)
+
+    def add(self, number: int, ids: Array, value: Array) -> None:
+        self.whole[ids] += value
+
+    def given_to(self, number: int, ids: Array) -> Array:
+        found: Array = self.whole[ids]
+        return found
+
+
+class _Maximum(Reduction):
+    def add(self, number: int, ids: Array, value: Array) -> None:
+        self.whole[ids] = np.maximum(self.whole[ids], value)
+
+
+class _Later(Reduction):
+    """Gives each range the sum over those after it."""
+
+    def __init__(self, groups: int) -> None:
+        super().__init__(groups)
+        self.through: dict[int, Array] = {}
+
+    def add(self, number: int, ids: Array, value: Array) -> None:
+        super().add(number, ids, value)
+        # A range's groups come in another order on each visit.
+        self.through[number] = self.whole[np.sort(ids)]
+
+    def given_to(self, number: int, ids: Array) -> Array:
+        found: Array = self.whole[ids] - self.through[number][np.searchsorted(np.sort(ids), ids)]
+        return found
+
+
 @dataclass
 class _Stretch(ArraySteps):
     """Steps that answer a formula's first reductions from `known`, and note those that it asks for after them."""
 
     known: Sequence[Array] = ()
-    asked: list[tuple[bool, Array]] = field(default_factory=list)
-    """Whether each is a sum, and its value on these steps."""
+    asked: list[tuple[type[Reduction], Array]] = field(default_factory=list)
+    """The kind of each, and its value on these steps."""
     calls: int = 0
     settled: bool = True
     """False once the formula has fed a reduction that is not yet known back into its steps."""
+    running: bool = False
+    """Whether a sum onwards is not yet known, which any plain reduction after it may read."""
 
-    def _reduced(self, is_sum: bool, per_step: Array) -> Array:
+    def _reduced(self, kind: type[Reduction], per_step: Array) -> Array:
         self.calls += 1
         if self.calls <= len(self.known):
             return self.known[self.calls - 1]
-        value = self.groups.sum(per_step) if is_sum else self.groups.max(per_step)
+        value = self.groups.max(per_step) if kind is _Maximum else self.groups.sum(per_step)
+        self.settled &= kind is _Later or not self.running
+        self.running |= kind is _Later
         if self.settled:
-            self.asked.append((is_sum, value))
+            self.asked.append((kind, value))
         return value
 
     def sum(self, per_step: Array) -> Array:
-        return self._reduced(True, per_step)
+        return self._reduced(Reduction, per_step)
 
     def max(self, per_step: Array) -> Array:
-        return self._reduced(False, per_step)
+        return self._reduced(_Maximum, per_step)
+
+    def onwards(self, per_step: Array) -> Array:
+        found: Array = super().onwards(per_step) + self.groups.each(self._reduced(_Later, per_step))
+        return found
 
     def each(self, per_group: Array) -> Array:
         if self.asked and per_group is not self.positives and per_group is not self.negatives:
@@ -48,19 +92,19 @@ class _Stretch(ArraySteps):
         return super().each(per_group)
 
 
-def _nothing(totals: Array, known: Sequence[Array]) -> _Stretch:
+def _nothing(totals: Array, known: Sequence[Reduction]) -> _Stretch:
     groups, empty = Groups(np.zeros(len(totals) + 1, np.int64)), np.empty(0)
-    return _Stretch(groups, empty, empty, empty, empty, totals[:, 0], totals[:, 1], known)
+    return _Stretch(groups, empty, empty, empty, empty, totals[:, 0], totals[:, 1], [one.whole for one in known])
 
 
-def next_round(formula: Formula, totals: Array, known: Sequence[Array]) -> list[bool]:
-    """For each reduction that one more visit to the ranges would give, whether it is a sum."""
+def next_round(formula: Formula, totals: Array, known: Sequence[Reduction]) -> list[Reduction]:
+    """The reductions that one more visit to the ranges would fill."""
     with np.errstate(all="ignore"):
         formula(stretch := _nothing(totals, known))
-    return [is_sum for is_sum, _ in stretch.asked]
+    return [kind(len(totals)) for kind, _ in stretch.asked]
 
 
-def finished(formula: Formula, totals: Array, known: Sequence[Array]) -> Array:
+def finished(formula: Formula, totals: Array, known: Sequence[Reduction]) -> Array:
     with np.errstate(all="ignore"):
         return formula(_nothing(totals, known))
 

@@ -38,6 +38,8 @@ class Steps(Protocol):
     def max(self, per_step: Any) -> Any: ...
     def each(self, per_group: Any) -> Any: ...
     def where(self, condition: Any, then: Any, otherwise: Any) -> Any: ...
+    def onwards(self, per_step: Any) -> Any:
+        """Per step: the sum over it and the steps after it. It must not be fed its own results."""
 
 
 @dataclass
@@ -68,6 +70,10 @@ class ArraySteps:
 
     def where(self, condition: Array, then: Array, otherwise: Array) -> Array:
         return np.where(condition, then, otherwise)
+
+    def onwards(self, per_step: Array) -> Array:
+        onwards: Array = self.groups.sum_after(per_step) + per_step
+        return onwards
 
 
 def near_one(groups: Groups, weight: Array) -> Array:

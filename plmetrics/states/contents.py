@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -200,14 +201,18 @@ def _found(state: Contents, plan: Plan) -> list[tuple[Wanted, pl.DataFrame]]:
             own = {
                 column: next(places[one.need, name] for name in names if (one.need, name) in places)
                 for column, names in one.sums.names.items()
+                if column not in one.sums.optional or any((one.need, name) in places for name in names)
             }
             (part,) = {part for part, _ in own.values()}
-            if any((part.terms or {}).get(own[column][1]) != how for column, how in one.sums.columns.items()):
+            adding = one.sums.columns
+            if any((part.terms or {}).get(own[column][1]) != how for column, how in adding.items() if column in own):
                 raise ValueError
             # Private names step aside for a user's column of the same name, so they are matched by position.
             rows = part.rows.rename(dict(zip(part.keys, groups, strict=False))).cast({k: schema[k] for k in groups})
             if one.ranking is None:
                 rows = rows.select(*groups, *one.sums.cells, *(pl.col(old).alias(new) for new, (_, old) in own.items()))
+                # Infinity stays through sums and maxima, so what is merged with this is unknown too.
+                rows = rows.with_columns(pl.lit(math.inf).alias(column) for column in adding if column not in own)
             found.append((one, rows))
     except (ValueError, StopIteration, pl.exceptions.PolarsError):
         cause = "The state does not hold the terms that its specification needs."

@@ -114,7 +114,8 @@ def _asked(ledger: Ledger, table: str, given: Mapping[str, Any]) -> Iterator[_As
     owned: dict[str, dict[str, str]] = defaultdict(dict)
     for key, askers in ledger.askers.items():
         for owner, name in askers if ledger.terms.get(key) is not ledger.fault and key not in ledger.unsaved else ():
-            owned[owner][name] = key
+            if (owner, name) not in ledger.refinements:
+                owned[owner][name] = key
 
     def of(owner: str, names: Iterable[str]) -> Iterator[_Asked]:
         own = owned[owner]

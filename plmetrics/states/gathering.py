@@ -88,7 +88,8 @@ def _sums(data: Grouped, ledger: Ledger, terms: Mapping[str, Term]) -> Sums:
     guards = {ledger.key(ledger.fault): ledger.fault.aggregate()} if ledger.guards else {}
     guards |= {key: ledger.terms[key].aggregate() for key in ledger.unsaved if ledger.doubts_of_parts}
     plan = checked(data.reduce(data.frame, values | guards), ledger).filter(True, *ledger.doubts_of_parts)
-    return Sums(plan.drop(guards), (), adding, names)
+    optional = [f"{key} 0" for key in terms if ledger.refinements.issuperset(ledger.askers[key])]
+    return Sums(plan.drop(guards), (), adding, names, optional)
 
 
 def gathered(plan: Plan, parts: Sequence[pl.DataFrame], *, approximate: bool) -> list[Gathered]:

@@ -121,12 +121,13 @@ def _test(delta: pl.Expr, error: StandardError, exact: bool) -> pl.Expr:
     def compute(given: dict[str, Array]) -> Sequence[Array]:
         gap, se, n = given["delta"], given["se"], given["support"]
         same = (se == 0) & (np.abs(gap) <= 1e-15)
-        half = np.where((se > 0) | same, bounds.critical(error.settings.level, given["df"]) * se, np.nan)
+        reach = bounds.critical(error.settings.level, np.stack([given["df_low"], given["df_high"]]))
+        down, up = np.where((se > 0) | same, reach * se, np.nan)
         p = np.where(same, 1.0, np.where(se > 0, 2 * bounds.upper_tail(np.abs(gap) / se, given["df"]), np.nan))
         if exact:
             # A row's difference is −1, 0 or 1, so its mean and variance give the two discordant counts.
             net, discordant = np.rint(n * gap), np.rint((n * se) ** 2 + n * gap**2)
             p = np.where(np.isnan(discordant), np.nan, bounds.sign_test((discordant + net) / 2, (discordant - net) / 2))
-        return np.maximum(gap - half, -widest), np.minimum(gap + half, widest), p
+        return np.maximum(gap - down, -widest), np.minimum(gap + up, widest), p
 
     return numerically(compute, {"delta": delta, **error.fields}, ("low", "high", "p_value"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -128,7 +128,7 @@ class ClassIntervals:
         for i, (metric, formula) in enumerate(zip(self.specs, formulas, strict=True)):
             cells = [cell for cell in CELLS if cell in formula.meta.root_names()]
             squares = {(cell, cell): pl.col(_SQUARES).struct.field(cell) for cell in cells}
-            linear = delta.Linear(formula, self.settings.level, counted=True)
+            linear = delta.Linear(formula, self.settings.level, counted=True, classes=[*self._classes(cells)])
             error = linear.standard_error(
                 {c: pl.col(c) for c in cells}, squares, pl.col(_UNITS), pl.col(_UNITS), pl.col(_TYPICAL)
             )
@@ -137,6 +137,19 @@ class ClassIntervals:
                 pl.col(self.name(i)), "delta", self.settings, metric.definition.bounds
             ).interval(formula)
         return classes.with_columns(**intervals)
+
+    def _classes(self, cells: Sequence[str]) -> Iterator[delta.Weights]:
+        """A label's rows and the others. Their number is not kept, so it is taken to go with their weight."""
+        if self.p.sample.rows.weight is None or self.settings.frequency:
+            return
+        squares = {cell: pl.col(_SQUARES).struct.field(cell) for cell in CELLS}
+        for actual in (True, False):
+            own = [cell for cell, (side, _) in CELLS.items() if side == actual]
+            if read := [cell for cell in own if cell in cells]:
+                weight = pl.sum_horizontal(own)
+                rows = pl.col(_UNITS) * weight / pl.sum_horizontal(*CELLS)
+                sizes = rows, weight, pl.sum_horizontal(squares[cell] for cell in own)
+                yield delta.Weights({(c, c): squares[c] for c in read}, {(c, c): pl.col(c) for c in read}, sizes)
 
     def _from_rows(self, classes: pl.LazyFrame, shared: Mapping[str, object]) -> pl.LazyFrame:
         """Each class becomes a two-class group of all its group's rows, so the work is classes × rows."""

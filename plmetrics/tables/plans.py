@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -31,6 +31,8 @@ class Sums:
     columns: Mapping[str, Adding] = field(default_factory=dict)
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What each column is, under every name that it was asked for by."""
+    optional: Collection[str] = ()
+    """The columns that an older state may lack."""
 
     @classmethod
     def by_cell(cls, data: Grouped, ledger: Ledger, cells: Mapping[str, pl.Expr]) -> Sums:

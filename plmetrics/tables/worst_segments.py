@@ -33,6 +33,7 @@ MAX_SEGMENTS = 10_000
 
 COLUMNS = ("n", "n_missing", "metric", "value", "rest", "delta", "low", "high", "p_value", "p_adjusted", "worse")
 _CODE = "code"
+_DFS = ("df", "df_low", "df_high")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +111,7 @@ def worst_segments(
         "own_low": interval.struct.field("low"),
         "own_high": interval.struct.field("high"),
         "se": error.fields["se"].fill_nan(None),
-        "df": error.fields["df"],
+        **{name: error.fields[name] for name in _DFS},
     }
     require_positives(sample, data.pos_label, [chosen])
     segments = data.gather(ledger).select(*data.keys, **columns)
@@ -133,7 +134,7 @@ def worst_segments(
     )
     table = table.join(others, on=[*slices, _CODE], how="left", nulls_equal=True, maintain_order="left")
     size, weighed = pl.col("size"), (pl.col("size") * pl.col("se")) ** 2
-    given = {name: pl.col(name) for name in ("value", "rest", "own_low", "own_high", "se", "df", "overall", "size")}
+    given = {name: pl.col(name) for name in ("value", "rest", "own_low", "own_high", "se", *_DFS, "overall", "size")}
     table = table.with_columns(total=in_slice(size.sum()), elsewhere=in_slice(weighed.sum()) - weighed)
     given |= {"total": pl.col("total"), "elsewhere": pl.col("elsewhere")}
     outputs = ("low", "high", "p_value", "evidence")
@@ -153,7 +154,9 @@ def _test(given: dict[str, Array], direction: str | None, level: float) -> Seque
     value, rest, size, others = given["value"], given["rest"], given["size"], given["total"] - given["size"]
     per_row = given["overall"] * np.sqrt(given["total"])
     toward_rest = np.where(rest > value, given["own_high"] - value, value - given["own_low"])
-    own = np.maximum(given["se"], toward_rest / bounds.critical(0.95, given["df"]))
+    own = np.maximum(
+        given["se"], toward_rest / bounds.critical(0.95, np.where(rest > value, given["df_high"], given["df_low"]))
+    )
     own = np.maximum(own, per_row / np.sqrt(size))
     se = np.hypot(own, np.fmax(per_row / np.sqrt(others), np.sqrt(given["elsewhere"]) / others))
     gap = value - rest

@@ -248,7 +248,7 @@ def test_guards_run_as_rows_are_read_and_a_label_typo_on_the_whole():
 @pytest.mark.parametrize(
     ("arguments", "options", "words"),
     [
-        (("binary", "label", "score"), {"ci": 0.95}, "interval of average_precision"),
+        (("binary", "label", "score"), {"ci": 0.95, "metrics": "ks"}, "interval of ks"),
         (("binary", "label", "score"), {"baseline": True}, "baseline of accuracy"),
         (("per_class", "grade", "graded"), {"ci": 0.9, "ci_method": "bootstrap"}, "bootstrap"),
         (("cutoffs", "label", "score"), {}, "thresholds="),

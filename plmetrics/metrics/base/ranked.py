@@ -146,6 +146,9 @@ class _ExpressionSteps:
     def where(self, condition: pl.Expr, then: Any, otherwise: Any) -> pl.Expr:
         return pl.when(condition).then(then).otherwise(otherwise)
 
+    def onwards(self, per_step: pl.Expr) -> pl.Expr:
+        return per_step.cum_sum(reverse=True)
+
 
 def score_to_rank(sample: Sample, role: str = "y_score") -> pl.Expr:
     """The scores. The trivial ones all tie."""
