@@ -14,7 +14,7 @@ from plmetrics.tables.catalogue import TABLES, Table
 PAGE = Path(__file__).with_name("metrics.md")
 TABLES_PAGE = PAGE.with_name("tables.md")
 START, END = "<!-- From here, written by docs/generate.py. -->\n", "<!-- Up to here. -->\n"
-BETTER = {"higher": "higher", "lower": "lower", "zero": "nearer 0", None: ""}
+BETTER = {"higher": "higher", "lower": "lower", "zero": "nearer 0", "one": "nearer 1", None: ""}
 
 INTRO = """# Metric reference
 

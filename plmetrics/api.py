@@ -43,7 +43,9 @@ from plmetrics.metrics.rates import fnr as fnr
 from plmetrics.metrics.rates import fpr as fpr
 from plmetrics.metrics.rates import npv as npv
 from plmetrics.metrics.rates import precision as precision
+from plmetrics.metrics.rates import prevalence as prevalence
 from plmetrics.metrics.rates import recall as recall
+from plmetrics.metrics.rates import selection_rate as selection_rate
 from plmetrics.metrics.rates import specificity as specificity
 from plmetrics.metrics.rates import tnr as tnr
 from plmetrics.metrics.rates import tpr as tpr
@@ -65,6 +67,7 @@ from plmetrics.metrics.regression import smape as smape
 from plmetrics.metrics.regression import spearman as spearman
 from plmetrics.metrics.regression import sse as sse
 from plmetrics.metrics.regression import wape as wape
+from plmetrics.metrics.totals import observed_expected as observed_expected
 from plmetrics.monitor.verdict import Verdict as Verdict
 from plmetrics.namespace import Eval as Eval
 from plmetrics.query import sql as sql

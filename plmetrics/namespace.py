@@ -46,6 +46,9 @@ class AcrossFolds(Rows[Frame]):
     def _across(self, table: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Frame:
         if options.get("ci") is not None:
             raise WrongValue(f"across_folds: the spread over folds takes the place of {opt('ci')}.", "Leave it out.")
+        for name in ("overall", "period"):
+            if not isinstance(value := options.get(name), pl.Expr) and value:
+                raise WrongValue(f"across_folds: {opt(name)} does not apply.", "Leave it out.")
         plan = across_folds(
             self._frame,
             self._fold,
@@ -83,7 +86,14 @@ class Eval(Tables[Frame]):
     weight_kind
         `"sampling"` weights say how much a row matters, and `"frequency"` weights how often it occurred.
     cluster
-        A column, such as the customer, whose rows are not independent of each other.
+        A column or several, such as the customer, whose rows are not independent of each other.
+
+    The summaries also take these:
+
+    overall
+        Add a row over all segments, which a Boolean column `overall` marks.
+    period
+        With `every`: each row covers this length of time, such as `"28d"`, up to the end of its slice.
 
     In place of a column of scores or predictions, `{"name": column, ...}` evaluates several models and
     adds a `model` column.

@@ -15,12 +15,13 @@ import numpy as np
 import polars as pl
 
 from plmetrics.batch.runner import Handle, Progress, Runner, here
+from plmetrics.core.windows import Windows
 from plmetrics.kernels import ranges
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order, ordinal
 from plmetrics.kernels.threads import parallel_map
 from plmetrics.metrics.base.ranked import Ranking
-from plmetrics.states.contents import Contents, chunks, conformed, finish, merge_all, needed, of_chunk
+from plmetrics.states.contents import Contents, chunks, conformed, finish, merge_all, needed, of_chunk, overlapping
 from plmetrics.states.gathering import CannotMerge, wanted
 from plmetrics.states.parts import in_groups
 from plmetrics.states.specification import Specification
@@ -100,9 +101,10 @@ class _Range:
         return self.score.nbytes + self.signed.nbytes
 
 
-def _assemble(known: pl.DataFrame, *cuts: pl.DataFrame) -> _Range:
+def _assemble(known: pl.DataFrame, windows: Windows | None, slices: pl.DataFrame, *cuts: pl.DataFrame) -> _Range:
     keys = known.drop("__id", "__scale").columns
-    found, groups, flat = in_groups(pl.concat(cuts), keys)
+    rows = pl.concat(cuts) if windows is None else windows.spread(pl.concat(cuts).lazy(), slices.lazy()).collect()
+    found, groups, flat = in_groups(rows, keys)
     found = found.join(known, on=keys, how="left", nulls_equal=True, maintain_order="left") if keys else known
     signed = flat["weight"].to_numpy() * groups.each(found["__scale"].to_numpy())
     return _Range(found["__id"].to_numpy(), groups, flat["score"].to_numpy(), signed)
@@ -153,7 +155,7 @@ class InRanges:
 
     def table(self) -> pl.DataFrame:
         terms = _terms(self.state.specification, self.state.inputs)
-        ranked = zip(terms, (part for part in conformed(self.state).parts if part.terms is None), strict=True)
+        ranked = zip(terms, (part for part in overlapping(self.state).parts if part.terms is None), strict=True)
         return finish(
             self.state, [self._values(i, term, part.rows, part.keys) for i, (term, part) in enumerate(ranked)]
         )
@@ -199,11 +201,16 @@ class InRanges:
         runner, keys = self.runner, groups.drop("__id", "__scale").schema
         edges, before = self._ranges(ranking, term.descending) if len(totals) else [], np.zeros_like(totals)
         source, width = (self.state.specification, self.state.inputs, ranking), runner.width()
+        data = self.state.specification.plan(pl.LazyFrame(schema=self.state.inputs)).data
+        overlap = data.windows, conformed(self.state).parts[0].rows.select(data.keys if data.windows else [])
         for start in range(0, len(edges), width):
             self.progress(f"Ranked {start} of {len(edges)} score ranges")
             held = [
                 runner.submit(
-                    _assemble, groups, *(runner.submit(_cut, part, ranking, *ends, keys) for part in self.parts)
+                    _assemble,
+                    groups,
+                    *overlap,
+                    *(runner.submit(_cut, part, ranking, *ends, keys) for part in self.parts),
                 )
                 for ends in edges[start : start + width]
             ]

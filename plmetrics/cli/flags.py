@@ -30,7 +30,11 @@ INTERVALS = {
     "resamples": flag("For the bootstrap; 1000 by default.", "N"),
     "seed": flag("For the bootstrap.", "N"),
     "weight_kind": flag("What a weight means.", "sampling|frequency"),
-    "cluster": flag("Rows that share this column are not independent.", "COLUMN"),
+    "cluster": flag("Rows that share these columns are not independent.", "COLUMNS"),
+}
+WINDOWS = {
+    "period": flag("Cover this long up to each slice's end, such as 28d.", "LENGTH"),
+    "overall": switch("--overall", "Add a row over all segments."),
 }
 SHARED = {
     "y_true": flag("The column of actual labels or values.", "COLUMN"),
@@ -59,6 +63,7 @@ SHARED = {
     "by": flag("Give each segment its own rows.", "COLUMNS"),
     "time": flag("The column of times.", "COLUMN"),
     "every": flag("The length of a slice of time, such as 1d, 1w or 1mo.", "LENGTH"),
+    **WINDOWS,
 }
 """The help of options that several tables have. Any other takes its help from its table's docstring."""
 

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from plmetrics.cli.evaluation import Answer
 from plmetrics.cli.flags import Output
 from plmetrics.cli.messages import in_flags, say
 from plmetrics.core.errors import WrongValue
+from plmetrics.core.progress import LISTENERS
 from plmetrics.core.saving import replacing
 from plmetrics.files import writing
 from plmetrics.plot import saving
@@ -43,10 +45,12 @@ def progress() -> Iterator[Progress]:
 
     thread = threading.Thread(target=tick, daemon=True)
     thread.start()
+    LISTENERS.append(partial(stage.__setitem__, 0))
     try:
         # The dashboard's address must outlast the next step.
         yield lambda text: say(text) if "://" in text else stage.__setitem__(0, text)
     finally:
+        LISTENERS.pop()
         done.set()
         thread.join()
 

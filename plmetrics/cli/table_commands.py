@@ -280,5 +280,5 @@ def table_commands() -> dict[str, Callable[..., None]]:
         if table.command != "sql":
             commands[table.command] = TableCommand([table], extras + _RELEASED.get(table.name, []), _help(table))
     summaries, doc = [TABLES[task] for task in ANY_TASK], inspect.getdoc(_across_folds) or ""
-    commands["across-folds"] = TableCommand(summaries, [_across_folds], doc, without=flags.INTERVALS)
+    commands["across-folds"] = TableCommand(summaries, [_across_folds], doc, without=flags.INTERVALS | flags.WINDOWS)
     return commands | {alias: commands[name] for alias, name in ALIASES.items()}

@@ -9,14 +9,16 @@ from typing import TypeAlias
 
 import polars as pl
 
+from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn, as_expression, one_by_one, require, title
 from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt, phrase
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import aliased, collect
 from plmetrics.core.registry import Call
 from plmetrics.core.sample import Sample
-from plmetrics.core.terms import Term, identity
-from plmetrics.core.time import check_duration, slice_start
+from plmetrics.core.terms import Term, add_up, identity
+from plmetrics.core.time import check_duration, common_slice, slice_start
+from plmetrics.core.windows import Windows
 
 By: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
 Every: TypeAlias = str | timedelta | None
@@ -30,7 +32,14 @@ class Grouped:
     """
 
     def __init__(
-        self, table: str, frame: pl.LazyFrame, by: By = None, time: IntoColumn | None = None, every: Every = None
+        self,
+        table: str,
+        frame: pl.LazyFrame,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        period: Every = None,
+        overall: bool = False,
     ) -> None:
         self.table = table
         self.frame = self._source = frame
@@ -43,7 +52,15 @@ class Grouped:
         with naming(table):
             if every is not None and time is None:
                 raise WrongValue(f"{opt('every')} needs {opt('time')}, the column to slice.")
-            self.every = None if every is None else check_duration("every", every)
+            if period is not None and every is None:
+                raise WrongValue(
+                    f"{opt('period')} needs {opt('time')} and {opt('every')}, the slices that it ends with."
+                )
+            every, period = (
+                None if d is None else check_duration(n, d) for n, d in (("every", every), ("period", period))
+            )
+            self.every = common_slice(every, period) if every and period else every
+            """The slices that rows are summed in, which a period may make shorter than the table's."""
             self.by, self._time = self.expand("by", by), time
             keys = [(name, self._resolve("by", key).expr) for name, key in self.by]
             self.segments = [self._private(f"__key{i}") for i in range(len(keys))]
@@ -52,8 +69,12 @@ class Grouped:
                 column = self._resolve("time", time)
                 name = self.expand("time", time)[0][0]
                 keys.append((name, column.expr if self.every is None else slice_start(column, self.every)))
+            if options.switch("overall", overall):
+                keys.append(("overall", pl.lit(False)))
         self.names = {self._private(f"__key{i}"): name for i, (name, _) in enumerate(keys)}
         self.keys = list(self.names)
+        self.overall = self.keys[-1] if overall else None
+        self.windows = Windows(self.segments, self.overall, self.time, every, period) if overall or period else None
         self._keys = {key: expr for key, (_, expr) in zip(self.keys, keys, strict=True)}
         self._extend()
 
@@ -149,8 +170,9 @@ class Grouped:
 
     def gather(self, ledger: Ledger) -> pl.LazyFrame:
         """The ledger's terms, one row per group in key order, with the guards checked."""
-        terms, rows = ledger.terms, self.frame
+        terms, rows, windows = ledger.terms, self.frame, self.windows
         if ledger.constants:
+            rows, windows = self.spread(rows), None
             earlier = self.gather(ledger.earlier).select(*self.keys, **ledger.constants)
             # In one plan, Polars would share the scan by keeping every row until the earlier pass ends.
             rows = self.beside(rows, pl.defer(lambda: collect(earlier), schema=earlier.collect_schema()))
@@ -158,13 +180,13 @@ class Grouped:
         for name, term in terms.items():
             passes.setdefault("streams" if term.streams else identity(term.keys), {})[name] = term
         # Sums join another pass to save a scan, but beside held rows Polars takes far longer over each.
-        if len(passes) > 1 and (plain := passes.get("streams")):
+        if len(passes) > 1 and not windows and (plain := passes.get("streams")):
             cells = [key for key in passes if key not in ("streams", None)]
             if cells and all(term.keys == {} for term in plain.values()):
                 passes[cells[0]] |= passes.pop("streams")
             elif None in passes and (not self.keys or len(plain) <= 2):
                 passes[None] |= passes.pop("streams")
-        gathered = reduce(self.beside, (self._pass(rows, part) for part in passes.values()))
+        gathered = reduce(self.beside, (self._pass(rows, part, windows) for part in passes.values()))
         gathered = checked(gathered, ledger)
         return self.completed(gathered.filter(ledger.doubts) if ledger.doubts else gathered, ledger)
 
@@ -176,16 +198,28 @@ class Grouped:
             self.ordered(gathered).filter(pl.all_horizontal(ledger.checks)) if ledger.checks else self.ordered(gathered)
         )
 
-    def _pass(self, rows: pl.LazyFrame, terms: Mapping[str, Term]) -> pl.LazyFrame:
+    def _pass(self, rows: pl.LazyFrame, terms: Mapping[str, Term], windows: Windows | None) -> pl.LazyFrame:
         rows, terms = _sharing(rows, terms)
-        if not (cell := next(iter(terms.values())).keys):
+        cell = (first := next(iter(terms.values()))).keys or {}
+        if not (cell or (windows and first.streams)):
+            rows = windows.spread(rows) if windows else rows
             return self.reduce(rows, {name: term.aggregate() for name, term in terms.items()})
         # Summing the rows that share the terms' keys first lets the scan stream.
         keys = {f"__{name}": key for name, key in cell.items()}
-        pieces = {name: {f"{name} {i}": p.value for i, p in enumerate(term.pieces())} for name, term in terms.items()}
-        summed = self.reduce(rows, {name: piece for own in pieces.values() for name, piece in own.items()}, **keys)
+        pieces = {name: {f"{name} {i}": p for i, p in enumerate(term.pieces())} for name, term in terms.items()}
+        every = {name: piece for own in pieces.values() for name, piece in own.items()}
+        summed = self.reduce(rows, {name: piece.value for name, piece in every.items()}, **keys)
+        summed = windows.spread(summed) if windows else summed
+        if windows and keys:
+            schema = summed.collect_schema()
+            added = {name: add_up(piece.adding, pl.col(name), schema[name]) for name, piece in every.items()}
+            summed = self.reduce(summed, added, **{key: pl.col(key) for key in keys})
         columns = [pl.col(key) for key in keys]
         return self.reduce(summed, {n: term.merge([*map(pl.col, pieces[n])], columns) for n, term in terms.items()})
+
+    def spread(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        """Each row once for each group that covers it."""
+        return self.windows.spread(rows) if self.windows else rows
 
     def beside(self, rows: pl.LazyFrame, per_group: pl.LazyFrame) -> pl.LazyFrame:
         """Each row with its group's columns. The rows' order is not kept."""
@@ -194,7 +228,8 @@ class Grouped:
         return rows.join(per_group, on=self.keys, how="left", nulls_equal=True, build_side="force_right")
 
     def ordered(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        return frame.sort(self.keys, maintain_order=True) if self.keys else frame
+        first = [~pl.col(self.overall)] if self.overall else []
+        return frame.sort(*first, *self.keys, maintain_order=True) if self.keys else frame
 
     def within(self, value: pl.Expr, *keys: str) -> pl.Expr:
         """A window over each group and further key."""

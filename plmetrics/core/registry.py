@@ -5,15 +5,27 @@ from __future__ import annotations
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher, get_close_matches
 from functools import cached_property, partial
-from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, overload
+from importlib import import_module
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    Literal,
+    ParamSpec,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    get_type_hints,
+    overload,
+)
 
 import polars as pl
 
-from plmetrics.core.columns import Column, as_expression, one_by_one, title
+from plmetrics.core.columns import Column, IntoColumn, as_expression, one_by_one, title
 from plmetrics.core.errors import WrongType, WrongValue, naming, phrase
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.options import nearest
@@ -21,9 +33,10 @@ from plmetrics.core.plan import bind, bound, with_dtypes
 from plmetrics.core.sample import Sample
 
 P = ParamSpec("P")
+V = TypeVar("V", bound=Any)
 
 Task: TypeAlias = Literal["classification", "ranking", "probability", "regression", "clustering", "curve", "drift"]
-Direction: TypeAlias = Literal["higher", "lower", "zero"] | None
+Direction: TypeAlias = Literal["higher", "lower", "zero", "one"] | None
 Interval: TypeAlias = Literal["delong", "influence", "mcnemar", "bootstrap"] | None
 Growth: TypeAlias = Literal["a total", "an extreme"] | None
 Bounds: TypeAlias = tuple[float, float]
@@ -36,6 +49,30 @@ _USUAL_OPTIONS = {
     "pos_label": "The positive label. Needed unless labels are Boolean or 0 and 1.",
     "lower_is_positive": "Low scores mean the positive class, so positive means `score <= threshold`.",
 }
+
+IDEAL: Mapping[Direction, float] = {"zero": 0.0, "one": 1.0}
+"""The best value, for the directions in which both more and less are worse."""
+
+
+class IntervalOptions(TypedDict, total=False):
+    """What every metric's function also takes. A builder names them for type checkers, and never gets them."""
+
+    ci: float | None
+    ci_method: Literal["auto", "bootstrap", "delong"]
+    resamples: int
+    seed: int
+    weight_kind: Literal["sampling", "frequency"]
+    cluster: IntoColumn | Sequence[IntoColumn] | None
+
+
+_INTERVAL = IntervalOptions(ci=None, ci_method="auto", resamples=1000, seed=0, weight_kind="sampling", cluster=None)
+_TYPES = get_type_hints(IntervalOptions)
+BOUNDS = {"value": "", "low": "_low", "high": "_high"}
+"""The fields of a metric with its interval, and how the names of their columns end."""
+_INTERVAL_DOC = """ci
+    A confidence level, such as 0.95. The result is then a struct of `value`, `low` and `high`.
+ci_method, resamples, seed, weight_kind, cluster
+    How the interval is computed, as for the tables of `pm.Eval`."""
 
 UNIT: Bounds = (0.0, 1.0)
 SIGNED_UNIT: Bounds = (-1.0, 1.0)
@@ -79,7 +116,7 @@ class Call:
                 pl.when(ledger.sound(), *ledger.doubts).then(value),
             )
 
-        return self._typed(build)
+        return self.typed(build)
 
     def per_row(self) -> pl.Expr:
         """A formula that reads no terms, as a row-wise expression with the same guards."""
@@ -93,9 +130,10 @@ class Call:
             value = self.evaluate({role: replace(c, expr=bound(role)) for role, c in columns.items()}, ledger)
             return bind({role: c.expr for role, c in columns.items()}, pl.when(ledger.sound()).then(value))
 
-        return self._typed(build)
+        return self.typed(build)
 
-    def _typed(self, build: Callable[[Mapping[str, Column]], pl.Expr]) -> pl.Expr:
+    def typed(self, build: Callable[[Mapping[str, Column]], pl.Expr]) -> pl.Expr:
+        """The expression that `build` makes of the inputs, once their dtypes are known."""
         given = self.given()
         with naming(self.name):
             inputs = [as_expression(role, column) for role, column in given.items()]
@@ -135,6 +173,8 @@ class Definition:
     """The same for all its family, which checks that itself."""
     known_as: tuple[str, ...] = ()
     """Its other names in scikit-learn and the field, without any `_score`. An error points from them to this one."""
+    also: tuple[Task, ...] = ()
+    """Further tasks whose tables can hold it."""
     reads: tuple[str, ...] = ()
     """The parameters of a user's formula, in order."""
 
@@ -161,15 +201,35 @@ class Definition:
             self.signature.bind(*arguments, **options)
             return replace(self.build(*arguments, **options), name=self.name, domain=self.domain)
 
+    @cached_property
+    def full_signature(self) -> inspect.Signature:
+        """With the options of an interval. A user's own option of such a name keeps its meaning."""
+        more = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=_TYPES[name], default=default)
+            for name, default in _INTERVAL.items()
+            if name not in self.signature.parameters
+        ]
+        return inspect.Signature([*self.signature.parameters.values(), *more], return_annotation="pl.Expr")
+
+    def expression(self, *arguments: object, **options: object) -> pl.Expr:
+        """The metric as an aggregate, with its interval if the options ask for one."""
+        asked = {name: options.pop(name) for name in _INTERVAL if name in options and name not in self.options}
+        call = self.call(*arguments, **options)
+        if not asked:
+            return call.expression()
+        # Intervals stand on this layer, and only a call that asks for one needs them.
+        with_interval: Callable[..., pl.Expr] = import_module("plmetrics.inference.expression").with_interval
+        return with_interval(self, call, {**_INTERVAL, **asked})
+
     def function(self) -> Callable[..., pl.Expr]:
         """The public function: the metric as a Polars expression."""
 
         def metric(*arguments: object, **options: object) -> pl.Expr:
-            return self.call(*arguments, **options).expression()
+            return self.expression(*arguments, **options)
 
         metric.__name__ = metric.__qualname__ = self.name
-        metric.__doc__, metric.__module__ = self.doc, self.module
-        metric.__dict__["__signature__"] = self.signature.replace(return_annotation="pl.Expr")
+        metric.__doc__, metric.__module__ = _with_parameters(self.doc, _INTERVAL_DOC, "\n"), self.module
+        metric.__dict__["__signature__"] = self.full_signature
         return metric
 
 
@@ -177,6 +237,12 @@ REGISTRY: dict[str, Definition] = {}
 """Every metric by name. A user's own takes the place of a built-in one, so a later release cannot displace it."""
 BUILT_IN: dict[str, Definition] = {}
 ROW_WISE: dict[str, Callable[..., pl.Expr]] = {}
+
+
+def badness(value: V, direction: Direction) -> V:
+    """A metric's values on a scale on which more is worse."""
+    found: V = abs(value - IDEAL[direction]) if direction in IDEAL else value if direction == "lower" else -value
+    return found
 
 
 def rowwise(function: Callable[P, pl.Expr]) -> Callable[P, pl.Expr]:
@@ -220,11 +286,17 @@ def register(definition: Definition) -> Callable[..., pl.Expr]:
     return definition.function()
 
 
+def _own(build: Callable[..., Call]) -> inspect.Signature:
+    """A builder's signature without the `IntervalOptions`."""
+    signature = inspect.signature(build)
+    return signature.replace(parameters=[p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD])
+
+
 def define(task: Task, direction: Direction, bounds: Bounds) -> Callable[[Callable[P, Call]], Callable[P, pl.Expr]]:
     """Register a metric whose signature is its own."""
 
     def decorate(build: Callable[P, Call]) -> Callable[P, pl.Expr]:
-        described = inspect.signature(build), inspect.getdoc(build) or "", build.__module__
+        described = _own(build), inspect.getdoc(build) or "", build.__module__
         return register(Definition(build.__name__, task, direction, bounds, build, *described))
 
     return decorate
@@ -252,7 +324,7 @@ class Family(Generic[P]):
         self.task: Task = task
         self.domain = domain
         self.build: Callable[..., Call] = build
-        self.shared = list(inspect.signature(build).parameters.values())[1:]
+        self.shared = list(_own(build).parameters.values())[1:]
         self.doc = inspect.getdoc(build) or ""
         for names, text in _USUAL_OPTIONS.items():
             if names.partition(",")[0] in (p.name for p in self.shared) and f"\n{names}\n" not in self.doc:
@@ -288,7 +360,7 @@ class Family(Generic[P]):
         return Definition(formula.__name__, self.task, direction, bounds, build, *described, family_domain=self.domain)
 
 
-def _with_parameters(doc: str, shared: str) -> str:
+def _with_parameters(doc: str, shared: str, gap: str = "\n\n") -> str:
     heading = "Examples\n--------"
     text, found, examples = doc.partition(heading)
-    return f"{text.rstrip()}\n\n{shared}\n\n{found}{examples}".rstrip()
+    return f"{text.rstrip()}{gap}{shared}\n\n{found}{examples}".rstrip()

@@ -87,7 +87,7 @@ def chosen(metrics: Metrics, tasks: Sequence[Task], table: str) -> list[Metric]:
         given: list[Any] = listed("metrics", metrics) if several else [metrics]  # type: ignore[arg-type]
         specs = [item if isinstance(item, Metric) else metric(item) for item in given]
     for spec in specs:
-        if (task := spec.definition.task) not in tasks:
+        if (task := spec.definition.task) not in tasks and set(tasks).isdisjoint(spec.definition.also):
             fitting = ", ".join(name for name, other in REGISTRY.items() if other.task in tasks)
             cure = "Did you mean 'roc_auc'?" if spec.name == "auc" and "ranking" in tasks else f"Choose from {fitting}."
             raise WrongValue(f"{table} cannot hold {spec.name}, a {task} metric.", cure)

@@ -220,6 +220,11 @@ class Sum(Streamed):
         return Sum(Rows(self.rows.used), self.amount() ** 2 if self is other else self.amount() * other.amount())
 
 
+@dataclass(frozen=True, eq=False)
+class Events(Sum):
+    """A sum of rare things, so that one of 0 is no more certain than a count of 0."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Outcome(Sum):
     """A sum over the rows whose `flag` equals `flagged`. A cut-off table moves the flag itself."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from datetime import timedelta
 
@@ -45,15 +46,43 @@ def check_duration(option: str, value: str | timedelta) -> str:
     return text
 
 
-def _on_the_clock(duration: str) -> bool:
+def is_on_the_clock(duration: str) -> bool:
     return any(unit in _CLOCK for _, unit in _PART.findall(duration))
+
+
+def _length(duration: str) -> tuple[str, float]:
+    """Its kind of unit, and its length: in steps for integers, and otherwise in microseconds."""
+    if duration.endswith("i"):
+        return "integers", int(duration[:-1])
+    parts = _PART.findall(duration)
+    kind = "clock" if is_on_the_clock(duration) else "months" if parts[0][1] in _MONTHS else "days"
+    return kind, round(sum(int(count) * _SECONDS[unit] for count, unit in parts) * 1e6)
+
+
+def common_slice(every: str, period: str) -> str:
+    """A slice of which both `every` and the `period` that ends with it are made up."""
+    (kind, step), (other, span) = _length(every), _length(period)
+    both = f"{opt('period', period)} with {opt('every', every)}"
+    if (
+        kind != other
+        and (kind, other) not in (("clock", "days"), ("days", "months"), ("months", "days"))
+        and (span >= step or "integers" in (kind, other))
+    ):
+        raise WrongValue(f"{both} mixes units that do not fit each other.", "Write both in the same unit.")
+    if span < step:
+        raise WrongValue(f"{both} is shorter than a slice.", "Give a period of at least one slice, or leave it out.")
+    if kind == "clock" and not (step and span % step == 0):
+        raise WrongValue(f"{both} is no whole number of slices.", "Give a multiple of the slice.")
+    if kind == "clock" or (kind == other and span % step == 0):
+        return every
+    return f"{math.gcd(int(step), int(span))}i" if kind == "integers" else "1mo" if kind == other == "months" else "1d"
 
 
 def check_axis(time: Column, option: str, duration: str) -> None:
     """Refuse a duration that cannot measure this column."""
     if duration.endswith("i"):
         fits, wanted = time.dtype.is_integer(), "integers"
-    elif _on_the_clock(duration):
+    elif is_on_the_clock(duration):
         fits, wanted = isinstance(time.dtype, pl.Datetime), "a Datetime"
     else:
         fits, wanted = isinstance(time.dtype, pl.Datetime | pl.Date), "a Date or Datetime"
@@ -75,7 +104,7 @@ def slice_start(time: Column, every: str) -> pl.Expr:
     # `group_by_dynamic` misplaces rows on a day that has no local midnight; truncating does not.
     start = time.expr.dt.truncate(every)
     zone = time.dtype.time_zone if isinstance(time.dtype, pl.Datetime) else None
-    if zone in (None, "UTC") or _on_the_clock(every):
+    if zone in (None, "UTC") or is_on_the_clock(every):
         return start
     # Where the clocks go back to midnight, truncating gives that day or month two starts.
     return start.dt.replace_time_zone(zone, ambiguous="earliest")

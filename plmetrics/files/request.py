@@ -137,6 +137,7 @@ class Request:
     def keys(self, table: pl.DataFrame) -> int:
         """How many of a result's first columns identify its row."""
         count = len([*names_in(self.options.get("by")), *names_in(self.options.get("time"))])
+        count += self.options.get("overall") is True
         while count < table.width and table.columns[count] in ("model", *self.entry.index):
             count += 1
         return count

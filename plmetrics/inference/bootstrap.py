@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from plmetrics.core import progress
 from plmetrics.core.callback import Computed
 from plmetrics.core.errors import opt
 from plmetrics.core.ledger import Ledger
@@ -54,10 +55,10 @@ class Resampled(Computed):
         sizes = {f"rows (at least {_FEWEST_ROWS} for each group)": rows, "resamples": self.resamples}
         require_time("the bootstrap", sizes, f"Use fewer groups, lower {opt('resamples')}")
         with np.errstate(all="ignore"):
-            found = [self._of_group(sample) for sample in samples]
+            found = [self._of_group(one, f"group {i:,} of {len(samples):,}") for i, one in enumerate(samples, 1)]
         return pl.DataFrame(found, schema=STANDARD_ERROR.to_schema(), orient="row").to_struct()
 
-    def _of_group(self, sample: Reweighed) -> tuple[float, ...]:
+    def _of_group(self, sample: Reweighed, place: str) -> tuple[float, ...]:
         counts, unit = sample.counts, sample.units
         sizes = counts if unit is None else np.ones(unit.max(initial=-1) + 1)
         units, nothing = float(sizes.sum()), (np.nan,) * len(STANDARD_ERROR.fields)
@@ -68,6 +69,9 @@ class Resampled(Computed):
 
         def block(number: int, which: range) -> tuple[Array, Array]:
             """Scaling each resample back to the number of units keeps a total from varying with its size."""
+            progress.report(
+                f"Bootstrap of {self.layout.estimand.definition.name}: {place}, {which.start / self.resamples:.0%}"
+            )
             drawn = draws.block(number, len(which))
             factor = units / drawn.sum(axis=1)
             if which.start == 0:

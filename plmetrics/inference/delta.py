@@ -15,7 +15,7 @@ import polars as pl
 from plmetrics.core.callback import numerically
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
-from plmetrics.core.terms import Extreme, Piece, Rows, Sum, Term, identity
+from plmetrics.core.terms import Events, Extreme, Piece, Rows, Sum, Term, identity
 from plmetrics.inference.bounds import critical
 from plmetrics.inference.estimand import STANDARD_ERROR, Estimand
 from plmetrics.kernels.groups import Array
@@ -54,6 +54,7 @@ def standard_error(estimand: Estimand, ledger: Ledger, level: float) -> pl.Expr:
     values = {name: ledger.refer(key) for name, key in keys.items()}
     pairs = list(combinations_with_replacement(sums, 2))
     classes = _classes(sums, values, estimand.rows, ledger) if estimand.rows.weight is not None else []
+    events = [name for name, term in sums.items() if isinstance(term, Events)]
     amounts = [] if estimand.paired else [name for name, term in sums.items() if term.value is not None]
     if estimand.cluster is not None:
         repeated = {keys[name]: estimand.repeated(term) for name, term in sums.items()}
@@ -61,8 +62,10 @@ def standard_error(estimand: Estimand, ledger: Ledger, level: float) -> pl.Expr:
         products = {pair: gathered.struct.field(str(i)) for i, pair in enumerate(pairs)}
         units, support = gathered.struct.field("units"), gathered.struct.field("support")
         largest = {name: gathered.struct.field(f"largest {i}") for i, name in enumerate(sums) if name in amounts}
-        linear = Linear(estimand.formula, level, counted=False, classes=classes, largest=largest)
-        return linear.standard_error(values, products, units, support)
+        linear = Linear(estimand.formula, level, counted=False, classes=classes, largest=largest, events=events)
+        return linear.standard_error(
+            values, products, units, support, typical_weight(estimand.rows, ledger) if events else None
+        )
     products = {
         (a, b): ledger.read(estimand.repeated(sums[a].times(sums[b])), product_name(sums[a].name, sums[b].name))
         for a, b in pairs
@@ -70,7 +73,7 @@ def standard_error(estimand: Estimand, ledger: Ledger, level: float) -> pl.Expr:
     }
     units = ledger.read(estimand.repeated(Sum(Rows(estimand.rows.used), name="units")))
     counted = all(term.value is None for term in sums.values())
-    typical = typical_weight(estimand.rows, ledger) if counted else None
+    typical = typical_weight(estimand.rows, ledger) if counted or events else None
     largest = {
         name: ledger.refinement(
             Extreme(Rows(estimand.rows.used), _unsigned(sums[name].amount()), True), f"largest_{sums[name].name}"
@@ -79,7 +82,7 @@ def standard_error(estimand: Estimand, ledger: Ledger, level: float) -> pl.Expr:
     }
     # McNemar's test reads the discordant counts from the plain variance.
     padded = estimand.paired and counted and estimand.definition.interval != "mcnemar"
-    linear = Linear(estimand.formula, level, counted, classes, largest, padded)
+    linear = Linear(estimand.formula, level, counted, classes, largest, padded, events)
     return linear.standard_error(values, products, units, units, typical)
 
 
@@ -165,6 +168,7 @@ class Linear:
     """The most that one unit adds to each sum of amounts."""
     padded: bool = False
     """Whether to allow for nearly empty cells in the variance, as a difference has no range to shape its interval."""
+    events: Sequence[str] = ()
 
     def standard_error(
         self,
@@ -231,6 +235,10 @@ class Linear:
         low = high = np.full(len(units), np.nan)
         if self.counted and (still.any() or not np.all(list(values.values()))):
             low, high = self._score_bounds(values, products, typical, still)
+        for name in self.events:
+            # As for a count of 0: z² rows more.
+            ends = self._at(values, [(name, k * critical(self.level, np.inf) ** 2 * typical) for k in (0, 1)])
+            low, high = np.where(values[name] == 0, np.sort(ends, axis=0), (low, high))
         # Squares that have left the range of floats say nothing about the error.
         sound = [(values[name] == 0) | ((step > 1e-140) & np.isfinite(step)) for name, step in steps.items()]
         se = np.where((units >= 2) & np.all(sound, axis=0), np.sqrt(variance), np.nan)

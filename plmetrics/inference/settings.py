@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, cast, get_args
+
+import polars as pl
 
 from plmetrics.core import options
-from plmetrics.core.columns import IntoColumn
+from plmetrics.core.columns import IntoColumn, as_expression
 from plmetrics.core.errors import WrongValue, arg, opt
+from plmetrics.core.plan import record
 
 Method: TypeAlias = Literal["auto", "bootstrap", "delong"]
 WeightKind: TypeAlias = Literal["sampling", "frequency"]
@@ -27,7 +30,7 @@ class Uncertainty:
     @classmethod
     def asked(cls, given: dict[str, Any]) -> Uncertainty | None:
         """From a table's options, which it takes out of `given`. None without `ci`."""
-        ci, cluster = given.pop("ci"), given.pop("cluster")
+        ci, cluster = given.pop("ci"), _one_key(given.pop("cluster"))
         settings = cls(
             0.5 if ci is None else check_level(ci),
             options.one_of("ci_method", given.pop("ci_method"), get_args(Method)),
@@ -40,6 +43,17 @@ class Uncertainty:
             cause = f"{opt('ci_method')} and {opt('cluster')} shape an interval, so they need a level"
             raise WrongValue(f"{cause}, such as {opt('ci', 0.95)}.")
         return None if ci is None else settings
+
+
+def _one_key(cluster: Any) -> IntoColumn | None:
+    """Several columns as one, which is null if any of them is."""
+    if not isinstance(cluster, list | tuple):
+        return cast("IntoColumn | None", cluster)
+    if len(cluster) < 2:
+        return next(iter(cluster), None)
+    parts = [as_expression("cluster", column) for column in cluster]
+    key = record({str(i): part for i, part in enumerate(parts)})
+    return pl.when(part.is_not_null() for part in parts).then(key)
 
 
 def check_level(ci: float) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Literal
+from typing import Literal, Unpack
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import arg, opt
 from plmetrics.core.labels import Label, is_text, label_series
 from plmetrics.core.plan import bound, ratio
-from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, declared
+from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, IntervalOptions, declared
 from plmetrics.metrics.base.averages import averaged
 from plmetrics.metrics.base.class_counts import EACH_CLASS, ClassCounts, Counts
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
@@ -30,6 +30,7 @@ def _agreement(
     pos_label: Label | None = None,
     labels: Iterable[Label] | None = None,
     lower_is_positive: bool = False,
+    **_: Unpack[IntervalOptions],
 ) -> Call:
     """Parameters
     ----------

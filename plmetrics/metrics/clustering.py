@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Unpack
 
 import polars as pl
 
@@ -13,7 +14,7 @@ from plmetrics.core.callback import Tabulated, as_lists, weights
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.labels import label_column
 from plmetrics.core.plan import bound, ratio
-from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, declared
+from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, IntervalOptions, declared
 from plmetrics.core.sample import Sample
 from plmetrics.kernels.classes import cross_tabulate
 from plmetrics.kernels.groups import Groups
@@ -56,6 +57,7 @@ def _clustering(
     *,
     weight: IntoColumn | None = None,
     where: IntoColumn | None = None,
+    **_: Unpack[IntervalOptions],
 ) -> Call:
     """Parameters
     ----------

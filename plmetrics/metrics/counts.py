@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Unpack
 
 import polars as pl
 
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.labels import Label
-from plmetrics.core.registry import NON_NEGATIVE, Call, Family, declared
+from plmetrics.core.registry import NON_NEGATIVE, Call, Family, IntervalOptions, declared
 from plmetrics.metrics.base.class_counts import CELLS
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 
@@ -23,6 +24,7 @@ def _count(
     threshold: Threshold = None,
     pos_label: Label | None = None,
     lower_is_positive: bool = False,
+    **_: Unpack[IntervalOptions],
 ) -> Call:
     """Counts are Int64, or Float64 with a weight, and 0 for an empty group.
 

@@ -47,7 +47,7 @@ def define_metric(
         The name for `metrics=` and for the output. By default, the formula's. It takes precedence over
         a built-in metric of the same name.
     direction
-        Which is better: `"higher"`, `"lower"`, nearer `"zero"`, or None.
+        Which is better: `"higher"`, `"lower"`, nearer `"zero"` or `"one"`, or None.
     bounds
         The least and the greatest value that it can have. They describe the metric, and are not checked.
     terms
@@ -75,7 +75,7 @@ def define_metric(
     with naming("define_metric"):
         if not isinstance(name, str | None):
             raise WrongType("call it first, as in @pm.define_metric(direction='higher').")
-        options.one_of("direction", direction, ("higher", "lower", "zero", None))
+        options.one_of("direction", direction, ("higher", "lower", "zero", "one", None))
         options.one_of("task", task, (None, "regression", "probability"))
         options.whole("version", version, low=1)
         limits = [float(options.number("bounds", value)) for value in options.listed("bounds", bounds)]

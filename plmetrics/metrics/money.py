@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import TypeAlias, Unpack
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import WrongType, WrongValue, opt
 from plmetrics.core.labels import Label, check_label, check_labels, check_pos_label, label_series, refuse_unlisted
-from plmetrics.core.registry import ANY, Call, declared, define
+from plmetrics.core.registry import ANY, Call, IntervalOptions, declared, define
 from plmetrics.metrics.base.class_counts import CELLS
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 
@@ -34,6 +34,7 @@ def profit(
     threshold: Threshold = None,
     pos_label: Label | None = None,
     lower_is_positive: bool = False,
+    **_: Unpack[IntervalOptions],
 ) -> Call:
     """The total of what each row's outcome is worth. Null for an empty group.
 
@@ -85,6 +86,7 @@ def detection_cost(
     threshold: Threshold = None,
     pos_label: Label | None = None,
     lower_is_positive: bool = False,
+    **_: Unpack[IntervalOptions],
 ) -> Call:
     """The total cost of the mistakes: fp × FP + fn × FN. Null for an empty group.
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Unpack
 
 import polars as pl
 
@@ -13,7 +14,7 @@ from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.labels import Label, positive
 from plmetrics.core.plan import bound, ratio
-from plmetrics.core.registry import NON_NEGATIVE, UNIT, Call, Family, declared
+from plmetrics.core.registry import NON_NEGATIVE, UNIT, Call, Family, IntervalOptions, declared
 from plmetrics.core.sample import NOT_LOGITS, Sample, outside_unit_interval
 from plmetrics.metrics.base.class_counts import ClassCounts
 from plmetrics.metrics.base.class_scores import ClassScores, Scoring
@@ -79,6 +80,7 @@ def _probability(
     where: IntoColumn | None = None,
     pos_label: Label | None = None,
     labels: Iterable[Label] | None = None,
+    **_: Unpack[IntervalOptions],
 ) -> Call:
     """Parameters
     ----------

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Unpack, get_args
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.labels import Label, positive
-from plmetrics.core.registry import NON_NEGATIVE, SIGNED_UNIT, UNIT, Call, Family, declared, rowwise
+from plmetrics.core.registry import NON_NEGATIVE, SIGNED_UNIT, UNIT, Call, Family, IntervalOptions, declared, rowwise
 from plmetrics.core.sample import Sample
 from plmetrics.kernels.classes import Scheme
 from plmetrics.kernels.ranking import Steps
@@ -36,6 +36,7 @@ def _ranking(
     average: Literal["macro", "micro", "weighted"] = "macro",
     multi_class: Literal["ovr", "ovo"] = "ovr",
     kernel: Route = "auto",
+    **_: Unpack[IntervalOptions],
 ) -> Call:
     """Parameters
     ----------

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Unpack
 
 import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.labels import Label
-from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, alias, declared
+from plmetrics.core.registry import REGISTRY, SIGNED_UNIT, UNIT, Call, Family, IntervalOptions, alias, declared
 from plmetrics.metrics.base.averages import Average, Rate, averaged, check_average
 from plmetrics.metrics.base.class_counts import Counts
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
@@ -29,6 +30,7 @@ def _rate(
     average: Average = "binary",
     zero_division: float | None = None,
     lower_is_positive: bool = False,
+    **_: Unpack[IntervalOptions],
 ) -> Call:
     """Parameters
     ----------
@@ -182,3 +184,41 @@ def fbeta(c: Counts, *, beta: float) -> pl.Expr:
 
 tpr = alias(recall, "tpr")
 tnr = alias(specificity, "tnr")
+
+
+@rate(None, UNIT)
+def selection_rate(c: Counts) -> pl.Expr:
+    """(TP + FP) / N: the share of rows that are predicted positive.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 0, 0, 0], "p": [1, 1, 0, 0]})
+    >>> df.select(pm.selection_rate("y", "p")).item()
+    0.5
+    """
+    return (c.tp + c.fp) / (c.tp + c.fp + c.fn + c.tn)
+
+
+def _of_labels_alone(metric: Callable[..., pl.Expr]) -> Callable[..., pl.Expr]:
+    """The same metric, whose labels stand in for predictions that are not given."""
+    paired = REGISTRY[metric.__name__]
+
+    def build(y_true: object, y_pred: object = None, **options: object) -> Call:
+        return paired.build(y_true, y_true if y_pred is None else y_pred, **options)
+
+    parameters = [p.replace(default=None) if p.name == "y_pred" else p for p in paired.signature.parameters.values()]
+    return declared(build=build, signature=paired.signature.replace(parameters=parameters))(metric)
+
+
+@_of_labels_alone
+@rate(None, UNIT)
+def prevalence(c: Counts) -> pl.Expr:
+    """(TP + FN) / N: the share of positives. With `y_pred`, it is among the rows that have a prediction.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 0, 0, 0], "p": [1, 1, 0, 0]})
+    >>> df.select(pm.prevalence("y")).item()
+    0.25
+    """
+    return (c.tp + c.fn) / (c.tp + c.fp + c.fn + c.tn)

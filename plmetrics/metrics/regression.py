@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Unpack
 
 import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.plan import ratio, undefined_as_null
-from plmetrics.core.registry import ANY, NON_NEGATIVE, SIGNED_UNIT, Call, Family, declared, rowwise
+from plmetrics.core.registry import ANY, NON_NEGATIVE, SIGNED_UNIT, Call, Family, IntervalOptions, declared, rowwise
 from plmetrics.kernels.order_statistics import median, rank_correlation
 from plmetrics.metrics.base.ranked import score_to_rank
 from plmetrics.metrics.base.residuals import Errors
@@ -24,6 +25,7 @@ def _regression(
     *,
     weight: IntoColumn | None = None,
     where: IntoColumn | None = None,
+    **_: Unpack[IntervalOptions],
 ) -> Call:
     """Parameters
     ----------

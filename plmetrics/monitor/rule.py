@@ -12,6 +12,7 @@ import polars as pl
 
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.plan import collect
+from plmetrics.core.registry import IDEAL, Direction
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model
 from plmetrics.monitor.charts import SLICE, Chart, Recent, in_segment
@@ -36,12 +37,13 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
-    def worse_upwards(self, direction: str | None) -> Estimate:
+    def worse_upwards(self, direction: Direction) -> Estimate:
         """On a scale on which more is worse."""
         if direction == "higher":
             return Estimate(-self.value, -self.high, -self.low)
-        if direction == "zero":
-            return Estimate(abs(self.value), max(self.low, -self.high, 0), max(-self.low, self.high))
+        if direction in IDEAL:
+            value, low, high = (end - IDEAL[direction] for end in self)
+            return Estimate(abs(value), max(low, -high, 0), max(-low, high))
         return self
 
     @property

@@ -156,7 +156,7 @@ def _model(data: Section) -> Model:
         "y_pred": data.get("pred", str),
         "weight": data.get("weight", str),
         "weight_kind": data.choice("weight_kind", ("sampling", "frequency")),
-        "cluster": data.get("cluster", str),
+        "cluster": list(data.names("cluster")) or None,
         "pos_label": data.get("pos_label", str, int, bool),
         "threshold": data.get("threshold", float, str),
         "lower_is_positive": data.get("lower_is_positive", bool),

@@ -8,9 +8,10 @@ from numbers import Real
 
 import polars as pl
 
+from plmetrics.core.columns import named
 from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.plan import collect
-from plmetrics.core.registry import REGISTRY
+from plmetrics.core.registry import IDEAL, REGISTRY, Direction, badness
 from plmetrics.plot import figure, inputs, text
 from plmetrics.plot.figure import COLOURS, Chart, Look, draw, guide, layer, number, tips
 from plmetrics.plot.inputs import MAX_POINTS, Source, Table, choose, finite
@@ -25,7 +26,7 @@ class _Measure:
 
     source: Source
     label: str
-    direction: str | None
+    direction: Direction
     difference: bool
 
     @property
@@ -34,8 +35,7 @@ class _Measure:
 
     @property
     def badness(self) -> pl.Expr:
-        y = pl.col("y")
-        return y if self.direction == "lower" else y.abs() if self.direction == "zero" else -y
+        return badness(pl.col("y"), self.direction)
 
     @property
     def worst(self) -> str:
@@ -52,11 +52,25 @@ def _keys(rows: pl.DataFrame, metric: str) -> list[str]:
     return inputs.before(rows, metric, *values)
 
 
+def _overall_as_segment(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows that `overall=True` adds have no segment, so they get a name in its place."""
+    if rows.schema.get("overall") != pl.Boolean or not (marked := rows.filter("overall")).height:
+        return rows
+    blank = [name for name in inputs.before(rows, "overall") if not marked[name].count()]
+    if not blank:
+        return rows
+    names = [
+        pl.when("overall").then(pl.lit("overall")).otherwise(named(key).cast(pl.String)).alias(key) for key in blank
+    ]
+    return rows.with_columns(names).drop("overall")
+
+
 def _measure(chart: str, table: Table, metric: str) -> _Measure:
     columns = inputs.columns_of(chart, table, _METHODS)
     if (kind := inputs.kind_of(columns)) and not ("reason" in columns or kind == "stability"):
         raise WrongValue(f"plot.{chart} takes the table of {_METHODS}. This one is from eval.{kind}.")
-    rows = collect(table.lazy())
+    rows = _overall_as_segment(collect(table.lazy()))
+    columns = rows.columns
     difference = {"metric", "delta", "low", "high"} <= set(columns)
     if difference:
         if rows.height:
@@ -75,7 +89,7 @@ def _measure(chart: str, table: Table, metric: str) -> _Measure:
     label = text.name(metric)
     if difference:
         label += ", difference from the " + ("rest" if "rest" in columns else "baseline")
-        direction = None if direction == "zero" else direction
+        direction = None if direction in IDEAL else direction
     return _Measure(replace(source, rows=source.rows.with_columns(map(finite, own))), label, direction, difference)
 
 

@@ -10,10 +10,11 @@ from sqlglot import exp
 
 from plmetrics.core.errors import opt
 from plmetrics.core.limits import LIFT, lifted
+from plmetrics.core.registry import BOUNDS
 from plmetrics.drift.reference import Reference
-from plmetrics.query.clauses import MAX_GROUPING_SETS, count_sets, is_all, resolve_names
+from plmetrics.query.clauses import MAX_GROUPING_SETS, count_sets, is_all, output_name, resolve_names
 from plmetrics.query.engine import Engine
-from plmetrics.query.functions import in_aggregate, is_ours
+from plmetrics.query.functions import has_interval, in_aggregate, is_ours
 from plmetrics.query.names import Scope, UnknownName, exactly, is_bare, match, resolve_star
 from plmetrics.query.params import Params
 from plmetrics.query.stages import Stages
@@ -103,6 +104,7 @@ class Compiler:
         """Point the SELECT's sources at registered frames, and spell its names exactly."""
         self._count(1)
         before = self.copies
+        select.set("expressions", [part for one in select.expressions for part in _with_bounds(one)])
         if select.args.get("laterals"):
             raise SQLError("LATERAL is not supported.")
         if select.args.get("sample"):
@@ -183,6 +185,15 @@ class Compiler:
         else:
             frame = self.query(node, tables)
         return node.alias or name, _renamed(frame, node)
+
+
+def _with_bounds(projection: Node) -> list[Node]:
+    """A metric with an interval as three outputs, which the later clauses can then name."""
+    if not has_interval(call := projection.unalias()):
+        return [projection]
+    name = output_name(projection)
+    fields = {end: exp.Dot(this=exp.Paren(this=call.copy()), expression=exp.Var(this=end)) for end in BOUNDS}
+    return [exp.Alias(this=field, alias=quoted(name + BOUNDS[end])) for end, field in fields.items()]
 
 
 def _refuse_others(node: Node, *handled: str) -> None:

@@ -55,6 +55,16 @@ def called(node: Node) -> Node:
     return node
 
 
+def has_interval(node: Node) -> bool:
+    """Whether it is a metric's whole call with a `ci`, which gives a struct."""
+    node = node.unnest()
+    call = called(node.this if isinstance(node, exp.Window) else node)
+    if not (name := metric_name(call)) or "ci" in REGISTRY[name].options:
+        return False
+    options = [one for one in call.expressions if isinstance(one, exp.Kwarg) and one.this.name.lower() == "ci"]
+    return any(not isinstance(one.expression, exp.Null) for one in options)
+
+
 def is_aggregate(node: Node) -> bool:
     """A whole call that reduces a group. One with OVER does not."""
     if isinstance(node.parent, (exp.Window, *WRAPPERS)) and node.arg_key == "this":
@@ -130,12 +140,14 @@ class Calls:
             conditions.append(self.evaluate(node.expression.this))
             node = node.this
         definition = REGISTRY[metric_name(node) or ""]
-        given = self._arguments(node, definition.name, definition.signature)
+        given = self._arguments(node, definition.name, definition.full_signature)
         if conditions:
             conditions += [given["where"]] if given.get("where") is not None else []
             given["where"] = pl.all_horizontal(conditions) if len(conditions) > 1 else conditions[0]
-        call = definition.call(**given)
-        for role, source in call.given().items():
+        call = definition.call(
+            **{name: value for name, value in given.items() if name in definition.signature.parameters}
+        )
+        for role, source in {**call.given(), "cluster": given.get("cluster")}.items():
             if role.startswith("matrix") and isinstance(source, str | pl.Expr):
                 raise SQLError(f"{definition.name}: a column in {arg(role)} is not supported.", "Use a number.")
             if isinstance(source, str):
@@ -143,7 +155,7 @@ class Calls:
                     f"{definition.name}: {arg(role)} is the text {source!r}.",
                     "For a column, leave out the single quotes.",
                 )
-        return call.expression()
+        return definition.expression(**given)
 
     def _arguments(self, node: Node, name: str, signature: inspect.Signature) -> dict[str, Any]:
         parameters = signature.parameters
@@ -187,7 +199,7 @@ class Calls:
         per_row = is_input or (option in ("weight", "where") and isinstance(node, exp.Null))
         if constant is not _NOT_CONSTANT and not per_row:
             return constant
-        if isinstance(node, exp.Array) and option == "y_score":
+        if isinstance(node, exp.Array) and option in ("y_score", "cluster"):
             return [self.evaluate(item) for item in node.expressions]
         return self.evaluate(node)
 

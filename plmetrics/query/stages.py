@@ -46,6 +46,11 @@ def _rewrite(root: Node, replacement: Callable[[Node], Node | None]) -> Node:
     return result
 
 
+def _is_bound(node: Node) -> bool:
+    """Whether it is a field of a metric's interval. No query's own text has a keyword after a dot."""
+    return isinstance(node, exp.Dot) and isinstance(node.expression, exp.Var)
+
+
 def _refuse_correlation(query: Node) -> None:
     own = {table.alias for table in query.find_all(exp.Table)}
     for node in query.find_all(exp.Column):
@@ -176,13 +181,18 @@ class Stages:
         if (key := meaning(node)) not in self._known:
             name = self._fresh(text_of(node).replace('"', "")[:60])
             function = row_wise_name(node)
-            self.rows.add(name, self.calls.row_wise(node, function) if function else self._plain(node))
+            if _is_bound(node):
+                self.rows.add(name, named(self._column(node.this)).struct.field(node.expression.name))
+            else:
+                self.rows.add(name, self.calls.row_wise(node, function) if function else self._plain(node))
             self._known[key] = name
         return self._known[key]
 
     def _plain(self, node: Node) -> Node:
         """The expression with our row-wise functions as columns, so that Polars SQL can read it."""
-        return _rewrite(node, lambda inner: column(self._column(inner)) if row_wise_name(inner) else None)
+        return _rewrite(
+            node, lambda inner: column(self._column(inner)) if row_wise_name(inner) or _is_bound(inner) else None
+        )
 
     def _filter(self, select: exp.Select, clause: str) -> None:
         if condition := select.args.get(clause):

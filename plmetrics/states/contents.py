@@ -184,6 +184,16 @@ def conformed(state: Contents) -> Contents:
     return replace(state, parts=[_part(one, tuple(plan.data.keys), rows) for one, rows in _found(state, plan)])
 
 
+def overlapping(state: Contents) -> Contents:
+    """The conformed state in the groups that its table shows. If those overlap, it is fit only to be finished."""
+    state, data = conformed(state), state.specification.plan(pl.LazyFrame(schema=state.inputs)).data
+    if data.windows is None:
+        return state
+    groups, exact = state.parts[0].rows.lazy(), state.specification.exact
+    spread = (replace(part, rows=collect(data.windows.spread(part.rows.lazy(), groups))) for part in state.parts)
+    return replace(state, parts=[part.compacted(exact=exact) for part in spread])
+
+
 def _found(state: Contents, plan: Plan) -> list[tuple[Wanted, pl.DataFrame]]:
     """Each part that the plan wants, with its rows."""
     each, parts, groups = wanted(plan), state.parts, plan.data.keys
@@ -223,5 +233,6 @@ def _found(state: Contents, plan: Plan) -> list[tuple[Wanted, pl.DataFrame]]:
 def finish(state: Contents, values: Sequence[pl.DataFrame] | None = None) -> pl.DataFrame:
     """The table. `values` are those of each ranking, if they were computed exactly elsewhere."""
     plan, known = state.specification.plan(pl.LazyFrame(schema=state.inputs)), iter(values or ())
+    state = overlapping(state) if plan.data.windows else state
     parts = [next(known) if values and one.ranking else rows for one, rows in _found(state, plan)]
     return collect(plan.finish(gathered(plan, parts, approximate=values is None and not state.specification.exact)))

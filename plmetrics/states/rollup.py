@@ -11,7 +11,7 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.columns import Column
 from plmetrics.core.errors import WrongValue, naming, opt
-from plmetrics.core.time import check_duration, slice_start
+from plmetrics.core.time import check_duration, common_slice, slice_start
 from plmetrics.states.contents import Contents, conformed, needed
 
 
@@ -29,12 +29,14 @@ def rollup(state: Contents, by: str | Sequence[str] | None, every: str | timedel
         if not options.switch("time", time) or data.time is None:
             if every is not None:
                 raise WrongValue(f"{opt('every')} needs a state that has a time, and keeps it.")
-            given["time"] = given["every"] = None
+            given["time"] = given["every"] = given["period"] = None
         elif every is None:
             keys.append(pl.col(data.time))
         else:
             given["every"] = check_duration("every", every)
-            keys.append(_coarser(parts[0].rows[data.time], data.every, given["every"]))
+            kept_in = common_slice(given["every"], given["period"]) if "period" in given else given["every"]
+            keys.append(_coarser(parts[0].rows[data.time], data.every, kept_in))
+        keys += [pl.col(data.overall)] if data.overall else []
     specification = replace(
         state.specification, options={k: v for k, v in sorted(given.items()) if v not in (None, [])}
     )

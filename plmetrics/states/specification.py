@@ -54,8 +54,10 @@ class Specification:
             if isinstance(scores := arguments.get("y_score"), pl.Expr) and scores.meta.has_multiple_outputs():
                 found = [source for _, source in data.expand("y_score", scores)]
                 arguments["y_score"] = found[0] if len(found) == 1 else found
-            if "every" in arguments:
-                arguments["every"] = check_duration("every", arguments["every"])
+            if isinstance(cluster := arguments.get("cluster"), list | tuple) and len(cluster) < 2:
+                arguments["cluster"] = next(iter(cluster), None)
+            for name in arguments.keys() & ("every", "period"):
+                arguments[name] = check_duration(name, arguments[name])
             if (chosen := arguments.get("metrics")) is not None and not isinstance(chosen, Mapping):
                 listed = [chosen] if isinstance(chosen, str | Metric) else options.listed("metrics", chosen)
                 arguments["metrics"] = [one if isinstance(one, Metric) else metric(one) for one in listed]

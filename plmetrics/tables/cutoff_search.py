@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from plmetrics.core.registry import Bounds, Direction
+from plmetrics.core.registry import Bounds, Direction, badness
 from plmetrics.kernels.choosing import first, highest, leading, reaching, resolution
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.metrics.base.cutoff_counts import THRESHOLD
@@ -99,7 +99,7 @@ class Search:
             for group in lost(among):
                 reasons[group] = _unmet(limit, self.limits[:i], float(nearest[group]))
         values, slack = cutoffs.read(self.goal)
-        merit = values if self.direction == "higher" else -np.abs(values) if self.direction == "zero" else -values
+        merit = -badness(values, self.direction)
         among = leading(groups, merit, slack, among)
         for group in lost(among):
             reasons[group] = f"{self.goal.name} is undefined at every threshold{_given(' with', self.limits)}"

@@ -21,13 +21,20 @@ from plmetrics.metrics.base.averages import check_average
 from plmetrics.metrics.base.predictions import Threshold
 
 TASKS: Sequence[Task] = ("classification", "ranking", "probability", "regression", "clustering")
+_WINDOWS = ("period", "overall")
 
 
 class Evaluation(Grouped):
     """It takes the shared options out of `given`. Those that a table does not have are None."""
 
     def __init__(self, table: str, rows: pl.LazyFrame, given: dict[str, Any], *, eager: bool) -> None:
-        super().__init__(table, rows, *(given.pop(key) for key in ("by", "time", "every") if "every" in given))
+        # Among named expressions, one may have the name of an option.
+        named = given.get("named", {})
+        given |= {n: named.pop(n) for n in _WINDOWS if n in named and not isinstance(named[n], pl.Expr)}
+        windows = {name: given.pop(name) for name in _WINDOWS if name in given}
+        super().__init__(
+            table, rows, *(given.pop(key) for key in ("by", "time", "every") if "every" in given), **windows
+        )
         self.eager = eager
         """Whether the table is wanted now, so that it may read the rows to learn its own columns."""
         self.y_true, self.weight, self.metrics = (given.pop(name, None) for name in ("y_true", "weight", "metrics"))

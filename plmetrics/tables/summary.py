@@ -9,16 +9,18 @@ import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import IntoColumn
+from plmetrics.core.columns import named as by_name
 from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt, tab
 from plmetrics.core.groups import Grouped
 from plmetrics.core.labels import Default, Label, positive
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
-from plmetrics.core.registry import Call, Task
+from plmetrics.core.registry import BOUNDS, Call, Task
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Rows, Sum
 from plmetrics.inference.choice import bound_columns, measure
+from plmetrics.inference.expression import has_interval
 from plmetrics.metrics.base.class_scores import Scoring
 from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.evaluation import Evaluation
@@ -41,10 +43,14 @@ def expressions(data: Grouped, exprs: Iterable[Any], named: Mapping[str, pl.Expr
         )
     values = [*listed, *(value.alias(name) for name, value in named.items())]
     with naming("metrics"):
-        names = [name for value in values for name in _aggregates(data, value)]
-    data.check_names(names)
-    rows = data.own_columns()
+        names = {name: has_interval(value) for value in values for name in _aggregates(data, value)}
+        outputs = [name for value in values for name in data.outputs("input", value)]
+    data.check_names(name + end for name in outputs for end in (BOUNDS.values() if names[name] else [""]))
+    rows = data.spread(data.own_columns())
     frame = data.ordered(rows.group_by(data.keys).agg(values)) if data.keys else rows.select(values)
+    for name in filter(names.get, outputs):
+        frame = frame.with_columns(by_name(name).struct.rename_fields([name + end for end in BOUNDS.values()]))
+        frame = frame.unnest(pl.selectors.by_name(name))
     return frame.rename(data.names)
 
 
@@ -126,6 +132,8 @@ def multiclass(data: Evaluation, y_pred: ClassModels | None, y_score: ClassModel
     listed = None if data.metrics is None else data.specs((), *tasks)
 
     def call(metric: Metric, y_pred: object, y_score: object) -> Call:
+        if metric.definition.task not in tasks:
+            raise WrongValue(f"multiclass: {metric.name} is for two classes or amounts.", f"Use {tab('binary')}.")
         scored = metric.definition.arguments[1] == "y_score"
         if scored and y_score is None:
             raise WrongValue(f"multiclass: {metric.name} needs a score for each class.", f"Pass {opt('y_score')}.")

@@ -15,6 +15,7 @@ from plmetrics.core.errors import WrongType, WrongValue, naming, opt
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.limits import require_time
 from plmetrics.core.plan import raise_if
+from plmetrics.core.registry import IDEAL, Direction, badness
 from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Extreme, Rows, Sum
 from plmetrics.inference import bounds
@@ -149,7 +150,7 @@ def worst_segments(
     return data.finish(table, [(name, pl.col(name)) for name in COLUMNS])
 
 
-def _test(given: dict[str, Array], direction: str | None, level: float) -> Sequence[Array]:
+def _test(given: dict[str, Array], direction: Direction, level: float) -> Sequence[Array]:
     """A segment's standard error is the largest of three, since a small one can look certain by luck."""
     value, rest, size, others = given["value"], given["rest"], given["size"], given["total"] - given["size"]
     per_row = given["overall"] * np.sqrt(given["total"])
@@ -160,10 +161,10 @@ def _test(given: dict[str, Array], direction: str | None, level: float) -> Seque
     own = np.maximum(own, per_row / np.sqrt(size))
     se = np.hypot(own, np.fmax(per_row / np.sqrt(others), np.sqrt(given["elsewhere"]) / others))
     gap = value - rest
-    shortfall = np.abs(value) - np.abs(rest) if direction == "zero" else -gap if direction == "higher" else gap
+    shortfall = badness(value, direction) - badness(rest, direction)
     evidence = np.where(shortfall == 0, 0.0 * se, shortfall / se)
     p = bounds.upper_tail(evidence, given["df"])
     half = bounds.critical(level, given["df"]) * se
     # Ranking by the p-value allows for few degrees of freedom, until it underflows.
     rank = np.where(p > 0, -np.log(p), 1000 + evidence)
-    return gap - half, gap + half, np.minimum(2 * p, 1.0) if direction == "zero" else p, rank
+    return gap - half, gap + half, np.minimum(2 * p, 1.0) if direction in IDEAL else p, rank

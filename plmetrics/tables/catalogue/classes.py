@@ -41,7 +41,7 @@ class Classes(Rows[Frame]):
         resamples: int = 1000,
         seed: int = 0,
         weight_kind: WeightKind = "sampling",
-        cluster: IntoColumn | None = None,
+        cluster: By = None,
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,

@@ -43,11 +43,13 @@ class Summaries(Rows[Frame]):
         resamples: int = 1000,
         seed: int = 0,
         weight_kind: WeightKind = "sampling",
-        cluster: IntoColumn | None = None,
+        cluster: By = None,
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
         weight: IntoColumn | None = None,
+        period: Every = None,
+        overall: bool = False,
     ) -> Frame:
         """Precision, recall, AUC and more for two classes.
 
@@ -95,11 +97,13 @@ class Summaries(Rows[Frame]):
         resamples: int = 1000,
         seed: int = 0,
         weight_kind: WeightKind = "sampling",
-        cluster: IntoColumn | None = None,
+        cluster: By = None,
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
         weight: IntoColumn | None = None,
+        period: Every = None,
+        overall: bool = False,
     ) -> Frame:
         """Accuracy, F1, kappa and more for any number of classes.
 
@@ -140,11 +144,13 @@ class Summaries(Rows[Frame]):
         resamples: int = 1000,
         seed: int = 0,
         weight_kind: WeightKind = "sampling",
-        cluster: IntoColumn | None = None,
+        cluster: By = None,
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
         weight: IntoColumn | None = None,
+        period: Every = None,
+        overall: bool = False,
     ) -> Frame:
         """RMSE, MAE, R2 and more for numeric predictions.
 
@@ -173,9 +179,12 @@ class Summaries(Rows[Frame]):
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
-        **named: pl.Expr,
+        **named: pl.Expr | Every | bool,
     ) -> Frame:
         """Any aggregate expressions, per group and time slice.
+
+        A metric with `ci` gives three columns. `period` and `overall` are taken as by the other summaries, unless
+        they are expressions, which they then name.
 
         Examples
         --------
