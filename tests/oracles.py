@@ -273,6 +273,11 @@ def _r2(y, p, w):
     return 1 - _mse(y, p, w) / variance if variance else None
 
 
+def _observed_expected(y, p, w):
+    share = _over(_mean(y, w), _mean(p, w))
+    return share if share is None or share >= 0 else None
+
+
 def _standard_error(y, p, w, ddof=2):
     return math.sqrt(_mse(y, p, w) * sum(w) / (sum(w) - ddof)) if sum(w) > ddof else None
 
@@ -315,6 +320,8 @@ EXACT = {
     "f1": _rate(lambda **counts: _fbeta(**counts, beta=1)),
     "fbeta": _rate(_fbeta),
     "youden_j": _rate(lambda tp, fp, fn, tn: tp / (tp + fn) + tn / (tn + fp) - 1),
+    "selection_rate": _rate(lambda tp, fp, fn, tn: (tp + fp) / (tp + fp + fn + tn)),
+    "prevalence": _rate(lambda tp, fp, fn, tn: (tp + fn) / (tp + fp + fn + tn)),
     "accuracy": _accuracy,
     "error_rate": lambda *data, **options: 1 - _accuracy(*data),
     "balanced_accuracy": _balanced_accuracy,
@@ -349,6 +356,7 @@ EXACT = {
     "median_squared_error": lambda y, p, w: _median([(a - b) ** 2 for a, b in _rows(y, p)], w),
     "max_error": lambda y, p, w: max(abs(a - b) for a, b in _rows(y, p)),
     "bias": lambda y, p, w: _mean(p, w) - _mean(y, w),
+    "observed_expected": _observed_expected,
     "mape": _loss(lambda y, p: 0 if y == p else abs(1 - p / y) if y else math.inf),
     "smape": _loss(lambda y, p: 0 if y == p else 2 * abs(y - p) / (abs(y) + abs(p))),
     "wape": lambda y, p, w: _over(_mae(y, p, w), _mean(map(abs, y), w)),

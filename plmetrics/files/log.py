@@ -21,7 +21,6 @@ from plmetrics.files.options import ReadOptions, folded
 from plmetrics.files.scan import Opened
 from plmetrics.files.scratch import STDIN, title
 from plmetrics.query import sql
-from plmetrics.query.keys import keys_of_condition
 
 T = TypeVar("T")
 
@@ -54,7 +53,7 @@ class Log:
     ) -> Log:
         """The same log, for a job that also reads these columns."""
         values = {*map(folded, filter(None, (*self.reading.numbers, *numbers, time))), *map(folded, dict(inputs))}
-        matched = [name for name in keys_of_condition(self.where) if name not in {*values, *self.classes}]
+        matched = [name for name in _matched(self.where) if name not in {*values, *self.classes}]
         reading = replace(
             self.reading,
             numbers=(*self.reading.numbers, *filter(None, numbers)),
@@ -141,6 +140,15 @@ class Log:
                 times = from_epoch(frame, name, self.reading.epoch)
                 frame = frame.with_columns(shown_in(times, self.reading.time_zone or "UTC"))
         return as_typed(frame, self.columns, place)
+
+
+def _matched(condition: str | None) -> list[str]:
+    if not condition:
+        # The parser is slow to import.
+        return []
+    from plmetrics.query.keys import keys_of_condition
+
+    return keys_of_condition(condition)
 
 
 def flagged(frame: pl.LazyFrame, condition: str, name: str, option: str = "where") -> pl.LazyFrame:

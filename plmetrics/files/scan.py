@@ -94,6 +94,8 @@ class Opened:
             except (Exception, pl.exceptions.PanicException) as error:
                 if not _may_blame_guess(error):
                     raise
+                # The plan that failed may still be running, and must not report to the next.
+                self._checks = Checks()
             else:
                 self.notes += self._type_notes
                 return result
@@ -117,7 +119,6 @@ class Opened:
         return [note for name, (one, cells) in found.items() if cells for note in doubts(name, one, distinct(cells))]
 
     def _combined(self, readings: list[dict[str, Reading]], *, settled: bool) -> pl.LazyFrame:
-        # A plan that failed may still be running, and must not report to the next.
         self._used, self._checks = readings, Checks()
         return combine(self._parts, readings, self._options, self._checks, settled)
 

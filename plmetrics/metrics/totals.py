@@ -13,10 +13,8 @@ from plmetrics.core.registry import NON_NEGATIVE, Call, IntervalOptions, declare
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Events
 
-_AMOUNTS = dict.fromkeys(("y_true", "y_pred"), "[0, inf)")
 
-
-@declared(also=("probability",), family_domain=_AMOUNTS)
+@declared(also=("probability",))
 @define("regression", "one", NON_NEGATIVE)
 def observed_expected(
     y_true: IntoColumn,
@@ -29,12 +27,12 @@ def observed_expected(
 ) -> Call:
     """Σ outcome / Σ prediction, for probabilities or amounts. It is above 1 for a model that predicts too little.
 
-    Null if nothing is predicted.
+    Null if nothing is predicted, or if the two totals have opposite signs.
 
     Parameters
     ----------
     y_true, y_pred
-        Labels and the probability of the positive class, or observed and predicted amounts. None may be negative.
+        Labels and the probability of the positive class, or observed and predicted amounts.
     weight, where
         Each row's weight, and a condition that picks the rows.
     pos_label
@@ -51,12 +49,11 @@ def observed_expected(
     def value(sample: Sample) -> pl.Expr:
         dtype = sample.columns["y_true"].dtype
         if pos_label is None and (dtype.is_numeric() or dtype == pl.Null):
-            observed, model = map(sample.finite, _AMOUNTS)
-            for role, span in _AMOUNTS.items():
-                sample.confine(role, span)
+            observed, model = map(sample.finite, ("y_true", "y_pred"))
         else:
             observed, model = positive(sample, "y_true", pos_label).cast(pl.Float64), sample.probability("y_pred")
         predicted = sample.prediction(model, lambda rows: rows.mean("observed", observed))
-        return ratio(sample.read(Events(sample.rows, observed, name="observed")), sample.sum("expected", predicted))
+        share = ratio(sample.read(Events(sample.rows, observed, name="observed")), sample.sum("expected", predicted))
+        return pl.when(share >= 0).then(share)
 
     return Call({"y_true": y_true, "y_pred": y_pred, "weight": weight, "where": where}, value)

@@ -21,10 +21,10 @@ def keys_of(query: str) -> list[str]:
     return sorted(names - numbers)
 
 
-def keys_of_condition(condition: str | None) -> list[str]:
+def keys_of_condition(condition: str) -> list[str]:
     """Wrong SQL is reported as it is used."""
     try:
-        return keys_of(f"SELECT ({condition}\n)") if condition else []
+        return keys_of(f"SELECT ({condition}\n)")
     except SQLError:
         return []
 

@@ -234,7 +234,7 @@ def test_every_rank_metric_is_exact_one_range_at_a_time(options, small_ranges):
 @pytest.mark.parametrize("score", [pl.col("s"), pl.col("s") ** 200, pl.col("s").clip(0.7), pl.lit(0.5)])
 def test_skewed_and_tied_scores_fill_no_range_and_keep_their_interval(score, small_ranges, monkeypatch):
     sizes, assemble = [], exact._assemble
-    monkeypatch.setattr(exact, "_assemble", lambda *given: sizes.append(sum(map(len, given[1:]))) or assemble(*given))
+    monkeypatch.setattr(exact, "_assemble", lambda *given: sizes.append(sum(map(len, given[3:]))) or assemble(*given))
     rows = day(0).with_columns(s=score)
     rows.write_parquet("a.parquet")
     found = pm.evaluate_files("a.parquet", "binary", "y", "s", metrics=["roc_auc", "gini"], ci=0.9).table
@@ -245,7 +245,7 @@ def test_skewed_and_tied_scores_fill_no_range_and_keep_their_interval(score, sma
 
 def test_the_command_ranks_a_long_log_in_ranges_unless_a_metric_cannot(small_ranges, monkeypatch):
     monkeypatch.setattr(evaluation, "LONG_ROWS", 100)
-    for options, ranged in [({}, True), ({"ci": 0.9, "resamples": 10}, False)]:
+    for options, ranged in [({}, True), ({"ci": 0.9}, True), ({"ci": 0.9, "metrics": "ks", "resamples": 10}, False)]:
         said = []
         found = evaluation.evaluate(
             Log(("logs",)),

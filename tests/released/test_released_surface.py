@@ -53,7 +53,9 @@ def test_only_growth_of_a_signature_passes(now, allowed):
 
 def test_every_command_keeps_its_arguments_and_flags():
     now, then = surface.commands(), expected("commands")
-    assert {name: now.get(name) for name in then} == then
+    # A flag may come to take several values.
+    kept = {name: {**now[name], "many": now[name]["many"] and was["many"]} for name, was in then.items()}
+    assert kept == then
     old = {name.split()[0] for name in then}
     assert [name for name in now.keys() - then.keys() if name.split()[0] in old and now[name]["required"]] == []
 

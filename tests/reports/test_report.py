@@ -84,7 +84,7 @@ def test_every_task_has_a_history(tmp_path, drawn, task, rule, columns):
 def test_long_logs_get_bands_only_from_closed_forms(tmp_path, drawn, monkeypatch):
     monkeypatch.setattr(charts, "BOOTSTRAP_ROWS", 10)
     monkeypatch.setattr(charts, "HISTORY_SLICES", 4)
-    names = ("roc_auc", "recall", "average_precision")
+    names = ("roc_auc", "recall", "ks")
     _, text = checked(tmp_path, make_log(), *(f'metric = "{name}"\nmin = 0.1\nby_segment = false' for name in names))
     assert [f"{name}_low" in drawn[f"{name} overall"].columns for name in names] == [True, True, False]
     assert drawn["recall overall"].height == 4
