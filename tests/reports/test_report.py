@@ -35,7 +35,7 @@ def drawn(monkeypatch):
         tables[chart.title] = chart.table
         return saving.figure(chart)
 
-    for name in ("check", "task_charts", "one_off"):
+    for name in ("verdict_page", "task_charts", "one_off"):
         monkeypatch.setattr(f"plmetrics.reports.{name}.figure", figure)
     monkeypatch.setattr("plmetrics.plot.saving.svg", lambda chart: '<svg width="300"/>')
     return tables
