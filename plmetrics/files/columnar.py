@@ -21,6 +21,7 @@ from plmetrics.files.parts import PATH, Part, column, sampled
 from plmetrics.files.problems import FileError, damaged, gist
 
 READ_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+FRAME = "the frame"
 _TITLES = {"parquet": "Parquet", "ipc": "Arrow IPC"}
 
 
@@ -129,6 +130,11 @@ def typed(frame: pl.LazyFrame, file: str, options: ReadOptions) -> tuple[pl.Lazy
         elif options.time_zone and getattr(dtype, "time_zone", None):
             frame = frame.with_columns(shown_in(column(name), options.time_zone))
     return frame, sampled(frame, loose)
+
+
+def read_frame(frame: pl.LazyFrame, options: ReadOptions) -> Part:
+    """Rows in memory, read as the same rows in a Parquet file would be."""
+    return Part(FRAME, *typed(frame, FRAME, options), lambda row: f"{FRAME}, row {row + 1}")
 
 
 def read_url(url: str, options: ReadOptions) -> Part:

@@ -1,19 +1,22 @@
-"""The files of a log, and how to make its rows from them."""
+"""The files or the frame of a log, and how to make its rows from them."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 
 from plmetrics.core.columns import named
-from plmetrics.core.errors import Problem, WrongValue, marked, opt
+from plmetrics.core.errors import Problem, WrongType, WrongValue, arg, marked, opt
 from plmetrics.core.instants import from_epoch, shown_in
 from plmetrics.core.labels import Label
+from plmetrics.core.sources import as_frame
 from plmetrics.files.agreeing import Labels
+from plmetrics.files.columnar import FRAME
 from plmetrics.files.finding import Source, find, watching
 from plmetrics.files.late_labels import LabelTable, LateLabels
 from plmetrics.files.names import as_typed
@@ -41,6 +44,21 @@ class Log:
     """Whether the job slices time by the calendar or the clock, so that numbers there must count from 1970."""
     query: str = ""
     """The SQL that reads the log, if that is the job."""
+    frame: pl.LazyFrame | None = field(default=None, compare=False, repr=False)
+    """The rows of a log whose `source` names no file."""
+
+    def of(self, data: Any) -> Log:
+        """The same log, with its rows from a frame, a path or a list of paths."""
+        places: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
+        if places and all(isinstance(place, str | os.PathLike) for place in places):
+            return replace(self, source=tuple(map(os.fspath, places)), frame=None)
+        try:
+            return replace(self, source=(), frame=as_frame(data).lazy())
+        except WrongType:
+            raise WrongType(
+                f"{arg('data')} must be a frame, a path or a list of paths, not {type(data).__name__}.",
+                "Make one frame of it, with pl.DataFrame or pl.concat.",
+            ) from None
 
     def reads(
         self,
@@ -70,7 +88,7 @@ class Log:
 
     @property
     def place(self) -> str:
-        return ", ".join(STDIN if path == "-" else title(path) for path in self.source)
+        return ", ".join(STDIN if path == "-" else title(path) for path in self.source) or FRAME
 
     def filters_by(self, name: str) -> bool:
         """Whether `where` may read this column of a file."""
@@ -104,14 +122,15 @@ class Log:
 
     def run(self, job: Callable[[pl.LazyFrame], T], notes: list[str], found: Sequence[Source] = ()) -> T:
         """`job` of all the rows. What the user should know of the files is added to `notes`."""
-        sources, labels = found or find(self.source), self.label_table()
+        held = None if self.source else self.frame
+        sources, labels = found or (find(self.source) if held is None else []), self.label_table()
         notes += labels.notes if labels else []
 
         def on_rows(frame: pl.LazyFrame) -> tuple[T, list[str]]:
             return job(self.rows(frame, labels, self.place)), labels.unmatched(frame, self.place) if labels else []
 
         with watching(sources):
-            opened = Opened(sources, self.reading, self.classes)
+            opened = Opened(sources if held is None else held, self.reading, self.classes)
             result, unmatched = opened.run(on_rows)
             notes += [*opened.notes, *self.doubts(opened), *unmatched]
         return result

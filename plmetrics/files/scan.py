@@ -16,7 +16,7 @@ from plmetrics.core.errors import Message, WrongValue, col
 from plmetrics.files import scratch
 from plmetrics.files.agreeing import Evidence, Labels, Reading, agree, condensed, evidence_of
 from plmetrics.files.column_types import ColumnType, Number, Refused, Text, marks_of, may_be_truth, present
-from plmetrics.files.columnar import READ_FAILURES, Stored, inspect, read_stored, read_url
+from plmetrics.files.columnar import READ_FAILURES, Stored, inspect, read_frame, read_stored, read_url
 from plmetrics.files.combining import Checks, combine, refusal
 from plmetrics.files.delimited import read_delimited
 from plmetrics.files.doubts import Marks, doubts
@@ -36,7 +36,9 @@ _MOST_NEWS = 100
 class Opened:
     """Files whose layout has been checked. `notes` grow as the files are read."""
 
-    def __init__(self, sources: Sequence[Source], options: ReadOptions, labels: Labels | None = None) -> None:
+    def __init__(
+        self, sources: Sequence[Source] | pl.LazyFrame, options: ReadOptions, labels: Labels | None = None
+    ) -> None:
         self.notes: list[str] = []
         self._options, self._labels, self._checks = options, labels or {}, Checks()
         self._parts = _open_parts(sources, options, self.notes)
@@ -201,8 +203,10 @@ def _may_blame_guess(error: BaseException) -> bool:
     return error.message.first("column") is not None or error.cause.first("option") is None
 
 
-def _open_parts(sources: Sequence[Source], options: ReadOptions, notes: list[str]) -> list[Part]:
+def _open_parts(sources: Sequence[Source] | pl.LazyFrame, options: ReadOptions, notes: list[str]) -> list[Part]:
     """A part for each file, or for each run of files that store the same schema."""
+    if isinstance(sources, pl.LazyFrame):
+        return [read_frame(sources, options)]
     opened = [(_open(source, options, notes), dict(source.partitions)) for source in sources]
     parts = []
     for _, run in itertools.groupby(

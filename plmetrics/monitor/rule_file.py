@@ -7,9 +7,9 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar, TypeAlias, get_args
 
-from plmetrics.core.errors import Spelling, WrongValue, marked
+from plmetrics.core.errors import Spelling, WrongType, WrongValue, marked
 from plmetrics.core.registry import REGISTRY, suggestion
 from plmetrics.files.finding import is_url, saved_reference
 from plmetrics.files.log import Log
@@ -17,12 +17,14 @@ from plmetrics.files.model import Model
 from plmetrics.files.options import ReadOptions
 from plmetrics.monitor.rule import KINDS, Rule
 from plmetrics.monitor.scope import Monitor, Period
-from plmetrics.monitor.sections import Section
+from plmetrics.monitor.sections import Section, as_document
 from plmetrics.monitor.wording import toml
 from plmetrics.tables.catalogue import Task
 
 from plmetrics.monitor import performance, drift  # isort: skip  # noqa: F401  (their kinds, in the report's order)
 from dataclasses import replace
+
+Rules: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 VERSION = 1
 MAX_BYTES = 1 << 20
@@ -64,18 +66,27 @@ class Keys(Spelling):
 KEYS = Keys()
 
 
-def load(path: str | os.PathLike[str]) -> tuple[Monitor, list[Rule]]:
+def load(rules: Rules, data: object = None) -> tuple[Monitor, list[Rule]]:
+    """`data` is a frame, a path or a list of paths, in place of the path in [data]."""
+    if not isinstance(rules, str | os.PathLike | Mapping):
+        raise WrongType(
+            f"The rules must be the path of a rule file, or a mapping of the same shape, not {type(rules).__name__}.",
+            "A frame goes in data=.",
+        )
+    given = None if data is None else Log(()).of(data)
+    # A mapping counts as a file of this name in the working folder.
+    path = "rules" if isinstance(rules, Mapping) else rules
     file = Path(path).expanduser()
-    with file.open("rb") as opened:
-        content = opened.read(MAX_BYTES + 1)
     try:
-        return _monitor(_parsed(content), file)
+        return _monitor(as_document(rules) if isinstance(rules, Mapping) else _parsed(file), file, given)
     except (ValueError, TypeError) as error:
         cause, cure = getattr(error, "cause", error), getattr(error, "cure", "")
         raise WrongValue(f"{path}: {marked(cause)}", marked(cure)).spell(KEYS) from None
 
 
-def _parsed(content: bytes) -> dict[str, Any]:
+def _parsed(file: Path) -> dict[str, Any]:
+    with file.open("rb") as opened:
+        content = opened.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise WrongValue(f"a rule file may have up to {MAX_BYTES >> 20} MB.", "Is this the log?")
     try:
@@ -100,12 +111,12 @@ def _section(home: str, values: object, title: str | None = None) -> Section:
     return Section(title or home, values, keys[home], {key: one for one in reversed(keys) for key in keys[one]})
 
 
-def _monitor(document: dict[str, Any], file: Path) -> tuple[Monitor, list[Rule]]:
+def _monitor(document: dict[str, Any], file: Path, given: Log | None) -> tuple[Monitor, list[Rule]]:
     if type(version := document.get("version", VERSION)) is not int or not 1 <= version <= VERSION:
         raise WrongValue(f"it has version {version!r}, and this release reads version {VERSION}.", "Upgrade plmetrics.")
     top = _section("the top of the file", document)
     data = _section("[data]", document.get("data", {}))
-    if not (paths := _paths(data, "path", file)):
+    if not (paths := _paths(data, "path", file)) and given is None:
         raise WrongValue('[data] needs the log: add path = "log.parquet".')
     model, listed = _model(data), document.get("rule", [])
     if not isinstance(listed, list):
@@ -114,7 +125,7 @@ def _monitor(document: dict[str, Any], file: Path) -> tuple[Monitor, list[Rule]]
         raise WrongValue(
             f"it has {len(listed) or 'no'} rules, and needs 1 to {MAX_RULES:,}.", "Start each with [[rule]]."
         )
-    log = _log(data, paths, model, file)
+    log = _log(data, given or Log(paths), model, file)
     if log.labels is None and model.request().predicts_itself():
         raise WrongValue("[data]: the truth is the model's own column, which is never wrong.", "Name another.")
     model = replace(model, options=model.request().beside(log.labels).options)
@@ -166,7 +177,7 @@ def _model(data: Section) -> Model:
     return Model.of(data.choice("task", get_args(Task), "binary"), options)
 
 
-def _log(data: Section, paths: tuple[str, ...], model: Model, file: Path) -> Log:
+def _log(data: Section, log: Log, model: Model, file: Path) -> Log:
     labels = None
     if "labels" in data:
         if "y_true" not in model.options:
@@ -180,7 +191,7 @@ def _log(data: Section, paths: tuple[str, ...], model: Model, file: Path) -> Log
         for key in _READING
     }
     where, nan = data.get("where", str), data.get("nan_as_missing", bool, default=False)
-    return Log(paths, ReadOptions(**reading), where=where, labels=labels, nan_as_missing=nan)
+    return replace(log, reading=ReadOptions(**reading), where=where, labels=labels, nan_as_missing=nan)
 
 
 def _period(section: Section, file: Path) -> Period:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Collection, Mapping
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
+
+import numpy as np
+import polars as pl
 
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.options import nearest
 from plmetrics.core.time import check_duration
 
+_MAX_DEPTH = 16
 _KINDS = {str: "text in quotes", bool: "true or false", int: "a whole number", float: "a number", dict: "a table"}
 
 
@@ -78,6 +83,27 @@ class Section:
             return None if key not in self else as_moment(self.values[key])
         except ValueError:
             raise self.wrong(key, "a date such as 2026-02-02") from None
+
+
+def as_document(value: Any, key: str = "", depth: int = 0) -> Any:
+    """A copy of Python's values in the types that TOML gives. A key whose value is None is absent."""
+    if depth > _MAX_DEPTH:
+        raise WrongValue("its lists and tables are nested too deeply.", "Does one hold itself?")
+    if isinstance(value, Mapping):
+        return {str(k): as_document(one, str(k), depth + 1) for k, one in value.items() if one is not None}
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
+    if isinstance(value, list | tuple | range | np.ndarray | pl.Series):
+        return [as_document(one, key, depth + 1) for one in value]
+    if isinstance(value, np.datetime64 | np.timedelta64) and np.datetime_data(value.dtype)[0] == "ns":
+        # Nanoseconds would become a plain number.
+        value = value.astype(f"{value.dtype.kind}8[us]")
+    if isinstance(value, np.generic):
+        # A float32 of 0.7 means 0.7.
+        value = float(str(value)) if isinstance(value, np.floating) else value.item()
+    if isinstance(value, timedelta):
+        return check_duration(key, value)
+    return str.__str__(os.fspath(value)) if isinstance(value, str | os.PathLike) else value
 
 
 def as_moment(value: object) -> date | int:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
+from typing import Any
 
 from plmetrics.batch.plugins import load, located
 from plmetrics.core.errors import WrongValue, opt
@@ -12,7 +13,7 @@ from plmetrics.files.writing import refuse_overwriting
 from plmetrics.monitor import rule_file
 from plmetrics.monitor.judging import judge, on_log
 from plmetrics.monitor.rule import Finding
-from plmetrics.monitor.scope import Scope
+from plmetrics.monitor.scope import Monitor, Scope
 from plmetrics.monitor.sections import as_moment
 from plmetrics.monitor.verdict import Verdict
 from plmetrics.present.page import Section
@@ -21,19 +22,22 @@ from plmetrics.reports.saving import paths_of, prepare, save
 
 
 def check(
-    rules: str | os.PathLike[str],
+    rules: str | os.PathLike[str] | Mapping[str, Any],
     /,
     *,
+    data: Any = None,
     report: str | os.PathLike[str] | None = None,
     as_of: date | int | str | None = None,
     plugins: Iterable[str] = (),
 ) -> Verdict:
-    """Judge the latest slice of a log by the rules in a TOML file. A fault in the rules or the data raises.
+    """Judge the latest slice of a log by its rules. A fault in the rules or the data raises.
 
     Parameters
     ----------
     rules
-        The rule file.
+        The TOML rule file, or a mapping of the same shape, whose paths start from the working folder.
+    data
+        The log, in place of `path` in `[data]`: a frame, a path or a list of paths.
     report
         Where to write the verdict and its charts, as one HTML file. This needs the `plot` extra.
     as_of
@@ -41,15 +45,22 @@ def check(
     plugins
         Modules or `.py` files that define your own metrics. A rule file never imports any.
     """
-    return checked(rules, report, as_of, plugins)
+    return checked(rules, report, as_of, plugins, data=data)
+
+
+def inputs_of(given: rule_file.Rules, monitor: Monitor) -> list[str]:
+    """The files that a check reads."""
+    own = [] if isinstance(given, Mapping) else [os.fspath(given)]
+    return [*own, *paths_of(monitor.log), *(monitor.reference.files if monitor.reference else ())]
 
 
 def checked(
-    path: str | os.PathLike[str],
+    given: rule_file.Rules,
     report: str | os.PathLike[str] | None,
     as_of: object,
     plugins: Iterable[str],
     output: str | None = None,
+    data: object = None,
 ) -> Verdict:
     """`output` is a file that the caller will write, which must not be an input."""
     load(located(plugins))
@@ -59,8 +70,8 @@ def checked(
         raise WrongValue(
             f"{opt('as_of')} takes a date or time such as 2026-03-02 or 2026-03-02T08:00, not {as_of!r}."
         ) from None
-    monitor, rules = rule_file.load(path)
-    inputs = [os.fspath(path), *paths_of(monitor.log), *(monitor.reference.files if monitor.reference else ())]
+    monitor, rules = rule_file.load(given, data)
+    inputs = inputs_of(given, monitor)
     if output is not None:
         refuse_overwriting(output, inputs)
     if report is not None:
