@@ -78,6 +78,15 @@ def common_slice(every: str, period: str) -> str:
     return f"{math.gcd(int(step), int(span))}i" if kind == "integers" else "1mo" if kind == other == "months" else "1d"
 
 
+def look_back(every: str, period: str) -> int:
+    """How many microseconds before a slice of hours or less the other slices of its period may start.
+
+    A change of the clocks stretches or shrinks a slice, so this reaches nearly half a slice further.
+    """
+    step, span = int(_length(every)[1]), int(_length(period)[1])
+    return span - step + (step - 1) // 2 if span > step else 0
+
+
 def check_axis(time: Column, option: str, duration: str) -> None:
     """Refuse a duration that cannot measure this column."""
     if duration.endswith("i"):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from plmetrics.core.columns import Column
-from plmetrics.core.time import is_on_the_clock, slice_start
+from plmetrics.core.time import is_on_the_clock, look_back, slice_start
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ class Windows:
             return self._with_overall(parts)
         keys = [*self.segments, *filter(None, [self.overall]), self.time]
         groups = self._with_overall((parts if groups is None else groups).select(keys).unique()).unique()
-        start = slice_start(Column(pl.col(self.time), groups.collect_schema()[self.time], "time"), str(self.every))
+        time, every = Column(pl.col(self.time), groups.collect_schema()[self.time], "time"), str(self.every)
+        start = time.expr if is_on_the_clock(every) else slice_start(time, every)
         # A segment has a row for the slices in which it has data, as it does without a period.
         shown = groups.select(*keys[:-1], __covering=start)
         covers = groups.join(self._covers(groups.select(self.time).unique(), start), on=self.time, nulls_equal=True)
@@ -46,19 +47,18 @@ class Windows:
     def _covers(self, times: pl.LazyFrame, start: pl.Expr) -> pl.LazyFrame:
         """Each distinct time, with the start of every slice whose period covers it. A null covers only itself."""
         every, period, time = str(self.every), str(self.period), pl.col(str(self.time))
-
-        def plain(value: pl.Expr) -> pl.Expr:
-            """Without the gaps and repeats that a zone's clocks have."""
-            if every.endswith("i"):
-                return value
-            return value.dt.epoch("us").cast(pl.Datetime("us")) if is_on_the_clock(every) else value.dt.date()
-
-        end = plain(start) + int(every[:-1]) if every.endswith("i") else plain(start).dt.offset_by(every)
-        first = end - int(period[:-1]) if every.endswith("i") else end.dt.offset_by(f"-{period}")
+        if every.endswith("i"):
+            plain, end = time, start + int(every[:-1])
+            first = end - int(period[:-1])
+        elif is_on_the_clock(every):
+            plain = time.dt.epoch("us")
+            first, end = plain - look_back(every, period), plain + 1
+        else:
+            # Dates are without the gaps and repeats that a zone's clocks have.
+            plain, end = time.dt.date(), start.dt.date().dt.offset_by(every)
+            first = end.dt.offset_by(f"-{period}")
         known = times.drop_nulls().sort(time)
-        spans = known.select(
-            __covering=start, __first=plain(time).search_sorted(first), __end=plain(time).search_sorted(end)
-        )
+        spans = known.select(__covering=start, __first=plain.search_sorted(first), __end=plain.search_sorted(end))
         places = spans.unique().select("__covering", __place=pl.int_ranges("__first", "__end", dtype=pl.Int64))
         numbered = known.with_columns(__place=pl.int_range(pl.len(), dtype=pl.Int64))
         found = places.explode("__place").join(numbered, on="__place").select(time, "__covering")

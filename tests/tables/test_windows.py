@@ -104,6 +104,16 @@ def test_periods_on_every_kind_of_time(times, every, period, counts):
     assert rows.eval.regression("y", "y", metrics="mae", time="t", every=every, period=period)["n"].to_list() == counts
 
 
+@pytest.mark.parametrize("eve", [datetime(2024, 3, 30), datetime(2024, 10, 26)], ids=["spring", "autumn"])
+@pytest.mark.parametrize(("hours", "slices"), [(1, 3), (2, 1), (2, 2), (6, 1), (6, 4), (24, 2)])
+def test_a_period_is_whole_slices_where_the_clocks_change(eve, hours, slices):
+    times = pl.datetime_range(eve, eve + timedelta(3), "1h", eager=True, time_zone="Europe/Berlin")
+    table = pl.DataFrame({"t": times}).eval.metrics
+    options = {"time": "t", "every": f"{hours}h"}
+    added = table(pl.len(), **options)["len"].rolling_sum(slices, min_samples=1)
+    assert table(pl.len(), **options, period=f"{hours * slices}h")["len"].to_list() == added.to_list()
+
+
 def test_trailing_counts_add_up_sums_and_copy_no_rows():
     plan = LOG.lazy().eval.binary("y", "s", metrics="recall", **SLICES, period="28d").explain(optimized=False)
     assert all("AGGREGATE" in above.rpartition("JOIN")[2] for above in plan.split("DF [")[:-1])
