@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 from sqlglot import exp
 
-from plmetrics.core.errors import opt
+from plmetrics.core.errors import arg, opt
 from plmetrics.core.limits import LIFT, lifted
 from plmetrics.core.registry import BOUNDS
 from plmetrics.drift.reference import Reference
@@ -105,6 +105,7 @@ class Compiler:
         self._count(1)
         before = self.copies
         select.set("expressions", [part for one in select.expressions for part in _with_bounds(one)])
+        _refuse_intervals_as_numbers(select)
         if select.args.get("laterals"):
             raise SQLError("LATERAL is not supported.")
         if select.args.get("sample"):
@@ -194,6 +195,16 @@ def _with_bounds(projection: Node) -> list[Node]:
     name = output_name(projection)
     fields = {end: exp.Dot(this=exp.Paren(this=call.copy()), expression=exp.Var(this=end)) for end in BOUNDS}
     return [exp.Alias(this=field, alias=quoted(name + BOUNDS[end])) for end, field in fields.items()]
+
+
+def _refuse_intervals_as_numbers(select: exp.Select) -> None:
+    for node in select.find_all(exp.Func, exp.Binary, exp.Between, exp.In, exp.Neg):
+        operands = [] if isinstance(node, exp.Dot) else node.iter_expressions()
+        if any(has_interval(operand) for operand in operands):
+            raise SQLError(
+                f"a metric with {arg('ci')} is three columns, so it cannot be part of an expression.",
+                "Select it on its own AS m, and use m, m_low and m_high in HAVING, ORDER BY or an outer query.",
+            )
 
 
 def _refuse_others(node: Node, *handled: str) -> None:

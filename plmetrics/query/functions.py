@@ -147,7 +147,9 @@ class Calls:
         call = definition.call(
             **{name: value for name, value in given.items() if name in definition.signature.parameters}
         )
-        for role, source in {**call.given(), "cluster": given.get("cluster")}.items():
+        cluster = given.get("cluster")
+        clusters = [("cluster", key) for key in (cluster if isinstance(cluster, list) else [cluster])]
+        for role, source in [*call.given().items(), *clusters]:
             if role.startswith("matrix") and isinstance(source, str | pl.Expr):
                 raise SQLError(f"{definition.name}: a column in {arg(role)} is not supported.", "Use a number.")
             if isinstance(source, str):
@@ -199,7 +201,7 @@ class Calls:
         per_row = is_input or (option in ("weight", "where") and isinstance(node, exp.Null))
         if constant is not _NOT_CONSTANT and not per_row:
             return constant
-        if isinstance(node, exp.Array) and option in ("y_score", "cluster"):
+        if isinstance(node, exp.Array | exp.Tuple) and option in ("y_score", "cluster"):
             return [self.evaluate(item) for item in node.expressions]
         return self.evaluate(node)
 
