@@ -16,7 +16,7 @@ from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import aliased, collect
 from plmetrics.core.registry import Call
 from plmetrics.core.sample import Sample
-from plmetrics.core.terms import Term, add_up, identity
+from plmetrics.core.terms import Piece, Term, add_up, identity
 from plmetrics.core.time import check_duration, common_slice, slice_start
 from plmetrics.core.windows import Windows
 
@@ -206,8 +206,16 @@ class Grouped:
             return self.reduce(rows, {name: term.aggregate() for name, term in terms.items()})
         # Summing the rows that share the terms' keys first lets the scan stream.
         keys = {f"__{name}": key for name, key in cell.items()}
-        pieces = {name: {f"{name} {i}": p for i, p in enumerate(term.pieces())} for name, term in terms.items()}
-        every = {name: piece for own in pieces.values() for name, piece in own.items()}
+        # Metrics have many pieces in common, and each is a column with a row for every cluster.
+        distinct: dict[Hashable, tuple[str, Piece]] = {}
+        pieces = {
+            name: [
+                distinct.setdefault((identity(piece.value), piece.adding), (f"{name} {i}", piece))[0]
+                for i, piece in enumerate(term.pieces())
+            ]
+            for name, term in terms.items()
+        }
+        every = dict(distinct.values())
         summed = self.reduce(rows, {name: piece.value for name, piece in every.items()}, **keys)
         summed = windows.spread(summed) if windows else summed
         if windows and keys:

@@ -152,7 +152,8 @@ class ClusterProducts(Term):
     def merge(self, pieces: Sequence[pl.Expr], keys: Sequence[pl.Expr]) -> pl.Expr:
         units, support, *sums = pieces
         products = {str(i): (a * b).sum() for i, (a, b) in enumerate(combinations_with_replacement(sums, 2))}
-        largest = {f"largest {i}": _unsigned(amount).max() for i, amount in enumerate(sums)}
+        amounts = [i for i, term in enumerate(self.sums.values()) if term.value is not None]
+        largest = {f"largest {i}": _unsigned(sums[i]).max() for i in amounts}
         return record({"units": units.sum(), "support": support.sum(), **products, **largest})
 
 

@@ -17,6 +17,7 @@ from plmetrics.core.ledger import Ledger
 from plmetrics.inference.estimand import STANDARD_ERROR, Estimand
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.influence import SIZES, Influence, on_area, on_precision, variances
+from plmetrics.kernels.ordering import ordinal
 from plmetrics.kernels.ranking import Steps
 from plmetrics.kernels.threads import in_batches
 from plmetrics.metrics.base.ranked import Ranked, RankFormula, read_ranked
@@ -161,7 +162,8 @@ class Influences(Computed):
         repeats = columns["repeats"].to_numpy() if "repeats" in columns else None
         cluster = None
         if "cluster" in columns:
-            cluster = columns["cluster"].rank("dense").fill_null(0).to_numpy().astype(np.uint64)
+            key = columns["cluster"]
+            cluster = ordinal(sortable((key if key.dtype.is_integer() else key.rank("dense")).fill_null(0)))
         scores = [sortable(columns[str(i)]) for i in range(len(self.scores))]
         positive = as_array(columns["positive"].fill_null(False))
         run = partial(variances, descending=self.descending, influences=self.influences)

@@ -78,6 +78,33 @@ def test_sql_can_name_the_bounds_in_later_clauses():
     assert_frame_equal(pm.sql(query, t=LOG).lazy().collect(), table)
 
 
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("SELECT round(roc_auc(y, s, ci => 0.9), 2) FROM t", "m_low and m_high"),
+        ("SELECT 1 - (roc_auc(y, s, ci => 0.9) OVER (PARTITION BY g)) FROM t", "m_low and m_high"),
+        ("SELECT g FROM t GROUP BY g HAVING roc_auc(y, s, ci => 0.9) FILTER (WHERE w > 1) > 0.5", "m_low and m_high"),
+        ("SELECT roc_auc(y, s, ci => 0.9, cluster => ['shop', 'till']) FROM t", "single quotes"),
+    ],
+)
+def test_sql_says_how_to_use_an_interval(query, words):
+    with pytest.raises(ValueError, match=words):
+        pm.sql(query, t=LOG)
+
+
+@pytest.mark.parametrize("key", ["[shop, till]", "(shop, till)"])
+def test_sql_takes_several_columns_as_a_cluster(key):
+    found = pm.sql(f"SELECT roc_auc(y, s, ci => 0.9, cluster => {key}) FROM t", t=LOG).lazy().collect()
+    assert_frame_equal(found, LOG.eval.metrics(pm.roc_auc("y", "s", ci=0.9, cluster=["shop", "till"])))
+
+
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.Int64, pl.Int128])
+def test_whole_numbers_cluster_as_their_text_does(dtype):
+    key = (pl.col("till").cast(pl.Int64) - 3).cast(dtype)
+    of_numbers, of_text = (LOG.eval.binary("y", "s", ci=0.9, cluster=one) for one in (key, key.cast(pl.String)))
+    assert_frame_equal(of_numbers, of_text)
+
+
 def test_a_users_own_struct_stays_whole():
     own = pl.struct(value=pm.roc_auc("y", "s"), low=pl.lit(0.0), high=pl.lit(1.0))
     assert LOG.eval.metrics(own=own).columns == ["own"]
