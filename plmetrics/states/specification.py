@@ -54,8 +54,10 @@ class Specification:
             if isinstance(scores := arguments.get("y_score"), pl.Expr) and scores.meta.has_multiple_outputs():
                 found = [source for _, source in data.expand("y_score", scores)]
                 arguments["y_score"] = found[0] if len(found) == 1 else found
-            if isinstance(cluster := arguments.get("cluster"), list | tuple) and len(cluster) < 2:
-                arguments["cluster"] = next(iter(cluster), None)
+            found = [source for _, source in data.expand("cluster", arguments.get("cluster"))]
+            # One expression stays as it was given, since saved states know it by its text.
+            if len(found) > 1 or isinstance(arguments.get("cluster"), list | tuple):
+                arguments["cluster"] = found if len(found) > 1 else next(iter(found), None)
             for name in arguments.keys() & ("every", "period"):
                 arguments[name] = check_duration(name, arguments[name])
             if (chosen := arguments.get("metrics")) is not None and not isinstance(chosen, Mapping):

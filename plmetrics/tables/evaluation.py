@@ -45,6 +45,10 @@ class Evaluation(Grouped):
             self.lower_is_positive = options.switch("lower_is_positive", given.pop("lower_is_positive", False))
             self.zero_division = given.pop("zero_division", None)
             check_average("binary", self.zero_division)
+            if (cluster := given.get("cluster")) is not None:
+                given["cluster"] = [source for _, source in self.expand("cluster", cluster)]
+                if not given["cluster"] and isinstance(cluster, pl.Expr):
+                    raise WrongValue(f"{arg('cluster')} is a selector that matches no column.", "Name its columns.")
             self.uncertainty = Uncertainty.asked(given) if "ci_method" in given else None
 
     @property

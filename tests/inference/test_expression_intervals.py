@@ -136,6 +136,15 @@ def test_several_columns_are_one_cluster(metric):
         assert_frame_equal(table(["shop", "till"]), table(key), rel_tol=1e-9)
 
 
+def test_a_selector_picks_the_columns_of_a_cluster():
+    options = {"metrics": "recall", "ci": 0.9}
+    listed, both = LOG.eval.binary("y", "s", cluster=["shop", "till"], **options), pl.col("shop", "till")
+    assert_frame_equal(LOG.eval.binary("y", "s", cluster=both, **options), listed)
+    assert_frame_equal(LOG.eval.state("binary", "y", "s", cluster=both, **options).finish(), listed)
+    with pytest.raises(ValueError, match="matches no column"):
+        LOG.eval.binary("y", "s", cluster=pl.selectors.starts_with("?"), **options)
+
+
 def test_the_bootstrap_says_how_far_it_is(monkeypatch):
     stages = []
     monkeypatch.setattr(progress, "LISTENERS", [stages.append])
