@@ -12,6 +12,8 @@ from plmetrics.kernels.groups import Array
 
 Shape: TypeAlias = Literal["natural", "logit", "symmetric", "own"]
 
+_ALLOWED_AT = 0.95
+
 
 def critical(level: float, df: Array | float) -> Array:
     """Student's two-sided critical value. An infinite `df` gives the normal one."""
@@ -62,7 +64,10 @@ def interval(
     The `"natural"` shape is Wilson's in a range with two ends, log-normal in one with one end, and otherwise
     symmetric. With `never_empty`, a value that shows no variation gets a score-type bound.
     """
-    se, reach = error["se"], critical(level, np.stack([error["df_low"], error["df_high"]]))
+    # Fewer degrees of freedom on one side are an allowance. Far out in Student's tail it would swamp any change.
+    se, usual = error["se"], min(level, _ALLOWED_AT)
+    more = critical(usual, np.stack([error["df_low"], error["df_high"]])) - critical(usual, error["df"])
+    reach = critical(level, error["df"]) + more
     least, most = bounds
     span = most - least
     share = (value - least) / span

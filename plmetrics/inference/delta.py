@@ -256,7 +256,7 @@ class Linear:
             share = most**2 / squares * np.minimum(part, part**-0.5)
             open_side = np.stack([slope < 0, slope > 0]) & np.isfinite(most)
             ends = np.fmin(ends, np.where(open_side, _TAIL / (unevenness(even, total, squares) * share), np.inf))
-        return se, df, *np.maximum(ends, 1), support, low, high
+        return se, df, *np.maximum(ends, np.minimum(df, 2)), support, low, high
 
     def _padding(self, values: Mapping[str, Array], products: Mapping[Pair, Array], typical: Array) -> Array:
         """The variance of part of a row more in each cell, in the manner of Agresti and Min."""
