@@ -59,6 +59,17 @@ def _length(duration: str) -> tuple[str, float]:
     return kind, round(sum(int(count) * _SECONDS[unit] for count, unit in parts) * 1e6)
 
 
+def slices_in(option: str, span: str, every: str) -> int:
+    """The most slices that can end within a span."""
+    (kind, step), (other, length) = _length(every), _length(span)
+    both = f"{arg(option)} = {span!r} with {opt('every', every)}"
+    if (kind == "integers") != (other == "integers"):
+        raise WrongValue(f"{both} mixes units that do not fit each other.", "Write both in the same unit.")
+    if length < step:
+        raise WrongValue(f"{both} is shorter than a slice.", "Give a span of at least one slice.")
+    return math.ceil(length / step)
+
+
 def common_slice(every: str, period: str) -> str:
     """A slice of which both `every` and the `period` that ends with it are made up."""
     (kind, step), (other, span) = _length(every), _length(period)

@@ -14,7 +14,7 @@ from plmetrics.core.plan import collect
 from plmetrics.core.spec import Metric
 from plmetrics.files.model import Model
 from plmetrics.inference.bootstrap import Resampled
-from plmetrics.monitor.scope import Clock
+from plmetrics.monitor.clock import Clock
 from plmetrics.monitor.wording import short
 from plmetrics.namespace import Eval
 from plmetrics.tables.catalogue import TABLES

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 import polars as pl
@@ -16,9 +17,11 @@ from plmetrics.core.plan import collect
 from plmetrics.drift.reference import Reference
 from plmetrics.files.log import Log
 from plmetrics.monitor.charts import SLICE, Chart, Recent, in_segment
+from plmetrics.monitor.monitor import Monitor
 from plmetrics.monitor.rule import Charts, Estimate, Finding, Rule, groupings, worst_columns
-from plmetrics.monitor.scope import Monitor, Scope, Slice, by_segment, private
+from plmetrics.monitor.scope import Scope, by_segment
 from plmetrics.monitor.sections import Section
+from plmetrics.monitor.timeline import AT, Window, private
 from plmetrics.monitor.wording import Segment, bin_name, short
 from plmetrics.namespace import Eval
 from plmetrics.tables.catalogue import TABLES
@@ -34,7 +37,7 @@ class StabilityIndex(Rule):
     """A column has moved from the reference."""
 
     measure, key, keys = "stability_index", "max", ("columns", "predicted_class")
-    needs_reference, bounds = True, (0, math.inf)
+    needs_reference, adds_up, bounds = True, True, (0, math.inf)
 
     def read(self, section: Section) -> None:
         if self.model.task == "regression":
@@ -70,27 +73,36 @@ class StabilityIndex(Rule):
         return log.reads(*(name for name in self.columns if name != PREDICTED))
 
     @staticmethod
-    def findings(scope: Scope, rules: Sequence[StabilityIndex], judged: Slice | None) -> Iterator[Finding]:
+    def findings(scope: Scope, rules: Sequence[StabilityIndex], judged: Sequence[Window]) -> Iterator[Finding]:
         monitor, period = scope.monitor, scope.monitor.reference
         assert period is not None
         if (saved := period.saved) and monitor.by:
             groups = f"for each {' and '.join(saved.by)}" if saved.by else "for all rows together"
             scope.notes.append(f"The saved reference has bins {groups}, so stability is judged only so.")
-        if judged is None:
+        if not judged:
             return
         columns = list(dict.fromkeys(name for rule in rules for name in rule.columns))
-        _check_bin_options(period.bins, columns)
-        rows = _watched(monitor, scope.timeline.rows_of(judged), columns)
-        earlier = None if saved or scope.reference is None else _watched(monitor, scope.reference, columns)
+        scope.once("bins", lambda: _check_bin_options(period.bins, columns))
+        rows = _watched(monitor, scope.timeline.rows_in(judged), columns)
+        weight = monitor.model.only("weight").values()
+
+        @lru_cache(1)
+        def earlier(*some: str) -> pl.DataFrame:
+            assert scope.reference is not None
+            return scope.held(_watched(monitor, scope.reference, some), [*some, *weight])
+
+        def fitted(some: Sequence[str], by: Sequence[str]) -> Reference:
+            return _fitted(monitor, earlier(*some), some, by)
+
         for start in range(0, len(columns), COLUMNS_A_PASS):
             some = columns[start : start + COLUMNS_A_PASS]
-            now = scope.held(rows, [*some, *monitor.model.only("weight").values()])
-            then = None if earlier is None else scope.held(earlier, now.columns)
-            for by in [tuple(saved.by)] if saved else groupings(scope, rules):
-                indices, bins = _tables(now, some, saved or _fitted(monitor, then, some, by), by, monitor)
+            now = scope.held(rows, [*some, *weight])
+            for by in [tuple(saved.by)] if saved else groupings(scope, rules, judged):
+                frozen = saved or scope.once(("bins", by, *some), partial(fitted, some, by))
+                indices, bins = _tables(now, some, frozen, by, monitor)
                 for rule, column in [(one, name) for one in rules for name in one.columns if name in some]:
-                    for blank in rule.blanks(scope, by, judged, column):
-                        key = (*blank.key, column)
+                    for (at, *segment), blank in rule.blanks(scope, by, judged, column):
+                        key = (*segment, at, column)
                         yield rule.test(blank, indices.get(key, {}), bins.get(key, ()), scope.level)
 
     def test(self, blank: Finding, row: Mapping[str, Any], bins: Sequence[Mapping[str, Any]], level: float) -> Finding:
@@ -104,7 +116,8 @@ class StabilityIndex(Rule):
         # In thin bins the index has a heavier tail than that, so the test of any change at all must agree.
         low = low if (row["p_value"] or 0) < (1 - level) / 2 else 0.0
         moved = sorted((one for one in bins if one["contribution"]), key=lambda one: -one["contribution"])[:BINS_SHOWN]
-        return replace(found, interval=(low, high), bins=moved).judged(Estimate(index, low, high), level)
+        lean = _index_lean(index, row["expected_index"], len(bins) - 1, self.limit)
+        return replace(found, interval=(low, high), bins=moved, leans=[lean]).judged(Estimate(index, low, high), level)
 
     def title(self) -> str:
         return f"{self.metric}{' of the predicted classes' * (self.columns == (PREDICTED,))} is at most {self.limit:g}"
@@ -113,7 +126,7 @@ class StabilityIndex(Rule):
         moved = "; ".join(
             f"{bin_name(one['bin'])}, from {one['share_reference']:.1%} to {one['share']:.1%}" for one in found.bins
         )
-        more = f" The bins that moved most: {moved}." if moved and found.failed else ""
+        more = f" The bins that moved most: {moved}." if moved and found.broken else ""
         return super().sentence(found, value, tested) + more
 
     @staticmethod
@@ -148,8 +161,8 @@ class MissingShare(Rule):
     measure, key, keys = "missing_share", "max", ("columns",)
     heading, bounds = "Missing values", (0, 1)
 
-    def aggregate(self, column: str, schema: pl.Schema) -> pl.Expr:
-        return (nan_as_null(column, schema).null_count() / pl.len()).fill_nan(None)
+    def aggregate(self, column: str, scope: Scope) -> pl.Expr:
+        return (nan_as_null(column, scope.schema).null_count() / pl.len()).fill_nan(None)
 
     def estimate(self, value: float, n: int, level: float) -> Estimate:
         """Clopper and Pearson's bounds, since a normal tail is far too thin for a few missing values."""
@@ -188,17 +201,26 @@ def _fitted(monitor: Monitor, rows: Any, columns: Sequence[str], by: Sequence[st
 def _tables(
     rows: pl.DataFrame, columns: Sequence[str], frozen: Reference, by: Sequence[str], monitor: Monitor
 ) -> tuple[Mapping[Segment, Any], Mapping[Segment, Any]]:
-    """The index, and the bins, by segment and column."""
+    """The index, and the bins, by segment, window and column."""
     groups = [named(name).alias(own) for name, own in zip(by, frozen.by, strict=True)]
-    shared = {"columns": columns, "reference": frozen, "by": groups, **monitor.model.only("weight")}
+    shared = {"columns": columns, "reference": frozen, "by": groups, "time": AT, **monitor.model.only("weight")}
     index = TABLES["stability"].plan(rows.lazy(), shared | monitor.model.only("weight_kind"))
     # Both tables are finished from the same bin counts.
     counts = [Gathered(collect(need.plan).lazy()) for need in index.needs.values() if isinstance(need, Sums)]
     table = TABLES["stability_bins"].plan(rows.lazy(), shared).finish(counts)
     table = table.filter((pl.col("n") > 0) | (pl.col("n_reference") > 0))
     bins = pl.struct("bin", "share_reference", "share", "contribution")
-    listed = collect(table.group_by(*map(named, frozen.by), "column").agg(__bins=bins))
-    return by_segment(collect(index.finish(counts)), len(by) + 1), {row[:-1]: row[-1] for row in listed.iter_rows()}
+    listed = collect(table.group_by(*map(named, frozen.by), AT, "column").agg(__bins=bins))
+    return by_segment(collect(index.finish(counts)), len(by) + 2), {row[:-1]: row[-1] for row in listed.iter_rows()}
+
+
+def _index_lean(index: float, expected: float | None, df: int, limit: float) -> float:
+    """As `Estimate.lean`, from the root of the index, which is nearly normal."""
+    if not df or not expected:
+        return 0.0
+    unit = expected / df
+    variance = (expected + 2 * limit) / (expected + limit) / 2
+    return (math.sqrt(index / unit) - math.sqrt(df + limit / unit - variance)) / math.sqrt(variance)
 
 
 def _index_bounds(index: float, expected: float | None, df: int, level: float) -> tuple[float, float]:

@@ -1,129 +1,206 @@
-"""A monitor's rules, judged on its log."""
+"""A monitor's rules, judged on its log: now, and as they were at the end of each earlier slice."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import TypeVar, get_args
+from typing import TypeAlias, get_args
 
-import polars as pl
-
-from plmetrics.core.columns import named
-from plmetrics.core.errors import Problem, WrongValue, col, spelled
-from plmetrics.core.labels import is_text
-from plmetrics.core.plan import collect
-from plmetrics.files.finding import find, is_url
-from plmetrics.files.log import Log
+from plmetrics.monitor import labels
+from plmetrics.monitor.evidence import WINDOWS, level_of, suspect
+from plmetrics.monitor.opening import overlap
 from plmetrics.monitor.rule import Finding, Rule, Status, grouped
-from plmetrics.monitor.rule_file import KEYS
-from plmetrics.monitor.scope import Clock, Moment, Monitor, Scope, Timeline, sizes
+from plmetrics.monitor.scope import Scope
+from plmetrics.monitor.timeline import Slice, Timeline, Window
+from plmetrics.monitor.verdict import Judgement
+from plmetrics.monitor.wording import Segment
 
-T = TypeVar("T")
+Check: TypeAlias = tuple[Rule, str | None, Segment]
+Findings: TypeAlias = dict[Check, Finding]
+Asked: TypeAlias = tuple[Slice, float]
+"""A slice, and the level to judge it at."""
 
-
-def on_log(
-    monitor: Monitor, rules: Sequence[Rule], as_of: Moment | None, job: Callable[[Scope], T]
-) -> tuple[T, list[str]]:
-    """`job` of the log's rows and the reference's, and the notes on their files."""
-    period, notes = monitor.reference, list[str]()
-
-    def reading(log: Log, rules: Sequence[Rule], time: str | None) -> Log:
-        for rule in rules:
-            log = rule.reading(log)
-        log = monitor.model.request(y_true=None, cluster=None, by=monitor.by).reading(log)
-        return log.reads(time=time, every=monitor.every)
-
-    def with_log(rows: pl.LazyFrame) -> T:
-        if period is None or not period.files:
-            return job(_scope(monitor, rules, rows, None, as_of))
-        # The reference's own files need only what is compared.
-        compared, own = [rule for rule in rules if rule.needs_reference], replace(monitor.log, labels=None)
-        own = reading(replace(own, source=period.files), compared, monitor.time if period.dated else None)
-        return own.run(lambda other: job(_scope(monitor, rules, rows, other, as_of)), notes)
-
-    try:
-        return reading(monitor.log, rules, monitor.time).run(with_log, notes), [spelled(note, KEYS) for note in notes]
-    except Problem as error:
-        # The caller gives as_of, so its own words hold for that.
-        error.spell(error.spelling if error.option == "as_of" else KEYS)
-        raise
+ROWS_A_PASS = 4_000_000
+_ORDER = get_args(Status)
 
 
-def _scope(
-    monitor: Monitor, rules: Sequence[Rule], rows: pl.LazyFrame, other: pl.LazyFrame | None, as_of: Moment | None
-) -> Scope:
-    schema = rows.collect_schema()
-    if nested := [name for name in monitor.by if schema[name].is_nested()]:
-        cause = f"by names {col(nested[0])}, which holds {schema[nested[0]]}."
-        raise WrongValue(cause, "A segment needs one value a row.")
-    reference = _reference_rows(monitor, rows, other)
-    segments = [] if reference is None else list(sizes(reference, monitor.by))
-    if reference is not None and not segments:
-        raise WrongValue("The reference is empty.", "Check its until, from or path, and any where, against the log.")
-    timeline = Timeline(monitor, rows, as_of)
-    tests = 0
-    for rule in (rule for rule in rules if not rule.point):
-        judged = rule.slice_in(timeline) if monitor.by and rule.by_segment else None
-        large = sum(n >= rule.min_rows for n in judged.sizes.values()) if judged else 0
-        tests += (1 + large) * (len(rule.columns) or 1)
-    if monitor.time and not monitor.every and timeline.latest and all(timeline.latest.n < r.min_rows for r in rules):
-        timeline.notes.append(f"Each distinct {monitor.time} is a slice. For longer ones, add every to [data].")
-    # Bonferroni's correction holds however the tests overlap, and gives each an interval that matches its verdict.
-    level = 1 - monitor.false_alarms / max(tests, 1)
-    return Scope(monitor, timeline, reference, timeline.expected(segments), level, timeline.notes)
+class Family:
+    """Rules that are judged together. Each slice is judged once, and many slices in one pass over the log."""
+
+    def __init__(self, scope: Scope, rules: Sequence[Rule]) -> None:
+        self.scope, self.rules = scope, rules
+        self.adds_up = scope.monitor.false_alarms_per is not None and any(rule.adds_up for rule in rules)
+        self._places = {one: i for i, one in enumerate(scope.timeline.begun)}
+        self._alone: dict[Asked, Findings] = {}
+        self._added: dict[Asked, Findings] = {}
+
+    def at(self, moments: Sequence[Scope]) -> list[Findings]:
+        """Its findings at each moment, which are none if it had no slice to judge."""
+        slices = [self.rules[0].slice_in(scope.timeline) for scope in moments]
+        asked = [(one, scope.level) if one else None for one, scope in zip(slices, moments, strict=True)]
+        fresh = [key for key in dict.fromkeys(asked) if key and key not in self._added]
+        for own in grouped(fresh, lambda key: key[1]):
+            self._judge([one for one, _ in own], own[0][1])
+        if not self._added:
+            # With no rows, a wrong rule is still an error.
+            list(self.rules[0].findings(self.scope, self.rules, []))
+        return [self._added[key] if key else {} for key in asked]
+
+    def _judge(self, slices: Sequence[Slice], level: float) -> None:
+        needed = {one: None for last in slices for one in self._latest(last) if (one, level) not in self._alone}
+        self._alone.update({(one, level): {} for one in needed})
+        for found in self._findings(self.rules, [Window([one]) for one in needed], level):
+            assert found.window is not None
+            self._alone[found.window.slices[0], level][found.check] = found
+        self._added.update({(one, level): dict(self._alone[one, level]) for one in slices})
+        if self.adds_up:
+            self._add_up(slices, level)
+
+    def _latest(self, last: Slice, count: int = WINDOWS[-1]) -> Sequence[Slice]:
+        if not self.adds_up:
+            return [last]
+        end = self._places[last] + 1
+        return self.scope.timeline.begun[max(end - count, 0) : end]
+
+    def _add_up(self, slices: Sequence[Slice], level: float) -> None:
+        """A check that passes on its slice takes the finding of the shortest window in which it is broken."""
+        open_: list[tuple[Slice, Finding, set[int]]] = []
+        for last in slices:
+            history = [self._alone[one, level] for one in reversed(self._latest(last))]
+            for check, found in history[0].items():
+                if found.rule.adds_up and found.status == "pass":
+                    leans = [one[check].leans if check in one else () for one in history]
+                    sides = ([one[side] if one else 0.0 for one in leans] for side in range(len(found.leans)))
+                    if counts := set[int]().union(*(suspect(side, level) for side in sides)):
+                        open_.append((last, found, counts))
+        for count in WINDOWS[1:]:
+            due = [(last, one) for last, one, counts in open_ if count in counts]
+            due = [(last, one) for last, one in due if not self._added[last, level][one.check].broken]
+            for own in grouped(due, lambda pair: (pair[1].rule, pair[1].column, pair[1].segment is None)):
+                rule, column, _ = own[0][1].check
+                narrow = copy.copy(rule) if column else rule
+                narrow.columns = (column,) if column else rule.columns
+                windows = [Window(self._latest(last, count), one.segment or {}) for last, one in own]
+                for found in self._findings([narrow], windows, level):
+                    if found.broken and found.window:
+                        self._added[found.window.slices[-1], level][rule, column, found.key] = replace(found, rule=rule)
+
+    def _findings(self, rules: Sequence[Rule], windows: Sequence[Window], level: float) -> Iterator[Finding]:
+        scope = replace(self.scope, level=level)
+        for some in _passes(windows):
+            yield from rules[0].findings(scope, rules, some)
 
 
-def _reference_rows(monitor: Monitor, rows: pl.LazyFrame, other: pl.LazyFrame | None) -> pl.LazyFrame | None:
-    if (period := monitor.reference) is None or (other is None and period.until is None):
-        return None
-    if other is not None:
-        # Each file is typed on its own, so a key may be a number in one and text in the other.
-        types = {name: pl.String if is_text(dtype) else dtype for name, dtype in rows.collect_schema().items()}
-        rows = other.with_columns(named(name).cast(types[name], strict=False) for name in monitor.by)
-    if monitor.time is None or not period.dated:
-        return rows
-    return rows.filter(Clock(monitor.time, rows.collect_schema()).within(period.start, period.until))
+def _passes(windows: Iterable[Window]) -> Iterator[list[Window]]:
+    """A few windows at a time, so that memory does not grow with the log."""
+    some, rows = list[Window](), 0
+    for window in windows:
+        key = tuple((window.group or {}).values())
+        size = sum(one.sizes.get(key) or one.n for one in window.slices)
+        if some and rows + size > ROWS_A_PASS:
+            yield some
+            some, rows = [], 0
+        some.append(window)
+        rows += size
+    yield from [some] if some else []
 
 
-def judge(scope: Scope, rules: Sequence[Rule]) -> tuple[list[Finding], str | None]:
-    """The findings, worst first, and any doubt of the log that keeps them from being a pass."""
-    timeline, found = scope.timeline, list[Finding]()
-    for family in grouped(rules, lambda rule: (rule.findings, rule.needs_labels)):
-        judged = family[0].slice_in(timeline)
-        found += family[0].findings(scope, family, judged)
-        if judged is None:
-            reason = "the log has no rows to judge after the reference"
-            if timeline.latest:
-                reason = f"no slice is older than the label delay of {scope.monitor.label_delay}"
-            found += [Finding(rule, column=name, reason=reason) for rule in family for name in rule.columns or [None]]
-    place, order = {rule: i for i, rule in enumerate(rules)}, get_args(Status)
-    found.sort(key=lambda one: (order.index(one.status), not one.blocks, place[one.rule], -one.excess))
-    return found, " ".join(filter(None, [timeline.stale, _overlap(scope, rules)])) or None
+class Judge:
+    """The findings of a monitor at any moment up to that of its `scope`."""
+
+    def __init__(self, scope: Scope, rules: Sequence[Rule]) -> None:
+        labels.refuse_backwards(scope, rules)
+        self.scope, self.rules = scope, rules
+        kinds = grouped(rules, lambda rule: (rule.findings, rule.needs_labels, type(rule).slice_in))
+        self.families = [Family(scope, family) for family in kinds]
+        self._past: dict[int, Scope] = {}
+
+    def at(self, timeline: Timeline) -> Scope:
+        return replace(self.scope, timeline=timeline, level=level_of(timeline, self.rules))
+
+    def then(self, place: int) -> Scope:
+        """The moment at which a slice ended."""
+        if place not in self._past:
+            self._past[place] = self.at(self.scope.timeline.then(place))
+        return self._past[place]
+
+    def judge(self, moments: Sequence[Scope]) -> Iterator[Judgement]:
+        """The findings, worst first, at the moments of slices that follow each other."""
+        place = {rule: i for i, rule in enumerate(self.rules)}
+        dated = [self._dated(family, moments) for family in self.families]
+        for scope, *own in zip(moments, *dated, strict=True):
+            found = [
+                one for family, some in zip(self.families, own, strict=True) for one in some or _idle(scope, family)
+            ]
+            found, stopped = _with_labels(scope, found)
+            found.sort(key=lambda one: (_ORDER.index(one.status), not one.blocks, place[one.rule], -one.excess))
+            doubt = " ".join(filter(None, [scope.timeline.stale, overlap(scope, self.rules)]))
+            yield Judgement(found, [doubt] * bool(doubt), stopped, scope.level)
+
+    def remarks(self, found: Sequence[Finding]) -> list[str]:
+        """Notes on the findings of the present."""
+        own = ((family.rules, [one for one in found if one.rule in family.rules]) for family in self.families)
+        return [note for rules, some in own for note in rules[0].remarks(self.scope, some)]
+
+    def _dated(self, family: Family, moments: Sequence[Scope]) -> Iterator[list[Finding]]:
+        """Its findings, each with the first slice of its run. A slice that could not be judged does not end a run."""
+        history, since = family.at(moments), dict[Check, str | None]()
+        if history:
+            broken, first = (
+                {check for found in history for check, one in found.items() if one.broken},
+                moments[0].timeline,
+            )
+            open_ = {check for check in broken if check not in history[0] or _goes_on(history[0][check])}
+            since = self._runs(family, open_, len(first.slices) - (not first.silent))
+        for found in history:
+            since = {check: start for check, start in since.items() if check not in found or _goes_on(found[check])}
+            since = {check: one.slice for check, one in found.items() if one.broken} | since
+            yield [replace(one, since=since[check]) if one.broken else one for check, one in found.items()]
+
+    def _runs(self, family: Family, open_: set[Check], end: int) -> dict[Check, str | None]:
+        """Look back from the slice at `end`, ever further, for where the runs of these checks began."""
+        since, step = dict[Check, str | None](), 1
+        while open_ and end > 0:
+            start = max(end - step, 0)
+            for found in reversed(family.at([self.then(place) for place in range(start, end)])):
+                open_ = {check for check in open_ if check not in found or _goes_on(found[check])}
+                since |= {check: found[check].slice for check in open_ if check in found and found[check].broken}
+            end, step = start, 4 * step
+        return since
 
 
-def _overlap(scope: Scope, rules: Sequence[Rule]) -> str | None:
-    """A slice that is compared with itself would pass whatever it held."""
-    monitor, timeline, period = scope.monitor, scope.timeline, scope.monitor.reference
-    if period is None or not period.files:
-        return None
-    judged = [one for rule in rules if rule.needs_reference and (one := rule.slice_in(timeline))]
-    if not judged or not (shared := sorted(_files(period.files) & _files(monitor.log.source))):
-        return None
-
-    def holds_judged(rows: pl.LazyFrame) -> bool:
-        if monitor.time is None:
-            return True
-        clock = Clock(monitor.time, rows.collect_schema())
-        inside = pl.any_horizontal(clock.spans(one) for one in judged) & clock.within(period.start, period.until)
-        return bool(collect(rows.select(inside.any())).item())
-
-    log = replace(monitor.log, source=tuple(shared), labels=None, where=None)
-    if not log.reads(time=monitor.time, every=monitor.every).run(holds_judged, []):
-        return None
-    return "The reference holds rows of the slice that is judged. End it earlier with until, or name other files."
+def _goes_on(found: Finding) -> bool:
+    return found.broken or found.status == "not judged"
 
 
-def _files(paths: Sequence[str]) -> set[str]:
-    local = [path for path in paths if path != "-" and not is_url(path)]
-    return {*filter(is_url, paths), *(str(Path(found.path).resolve()) for found in (find(local) if local else ()))}
+def _idle(scope: Scope, family: Family) -> list[Finding]:
+    """The findings of rules that have no slice to judge."""
+    timeline = scope.timeline
+    if family.rules[0].slice_in(timeline):
+        return []
+    reason = f"the log has no {'complete slice' if timeline.begun else 'rows'} to judge after the reference"
+    if timeline.latest:
+        reason = f"no slice is older than the label delay of {scope.monitor.label_delay}"
+    return [Finding(rule, column=name, reason=reason) for rule in family.rules for name in rule.columns or [None]]
+
+
+def _with_labels(scope: Scope, found: list[Finding]) -> tuple[list[Finding], list[str]]:
+    """The findings that still hold if labels have stopped, and where they have."""
+    judged, own = scope.timeline.mature, [one for one in found if one.rule.needs_labels and not one.rule.warn]
+    assumed = labels.assumes_negatives(scope)
+    if not (judged and own and scope.timeline.clock):
+        return found, []
+    if not assumed and any(one.n == judged.n and one.slices == 1 for one in own):
+        return found, []
+    stopped = labels.stopped(scope, judged, by_segment=any(one.segment for one in own))
+    if assumed:
+        # Positives that are missing would be taken for negatives.
+        spoiled = {one.check for one in own if () in stopped or one.key in stopped}
+        found = [
+            Finding(one.rule, one.segment, one.window, one.column, one.n).unjudged("its labels have stopped")
+            if one.check in spoiled
+            else one
+            for one in found
+        ]
+    return found, list(stopped.values())

@@ -6,7 +6,8 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from functools import cache, partial
+from typing import Any, ClassVar, TypeAlias
 
 import polars as pl
 
@@ -19,11 +20,15 @@ from plmetrics.files.log import Log
 from plmetrics.files.model import Model
 from plmetrics.monitor import charts as drawing
 from plmetrics.monitor.charts import RESAMPLES, SEGMENTS, SLICE, Chart, Recent
+from plmetrics.monitor.monitor import Monitor
 from plmetrics.monitor.rule import Charts, Estimate, Finding, Rule, Status, grouped, groupings
-from plmetrics.monitor.scope import Monitor, Scope, Slice, by_segment, private
+from plmetrics.monitor.scope import Scope, by_segment
 from plmetrics.monitor.sections import Section
+from plmetrics.monitor.timeline import AT, Window, private
 from plmetrics.monitor.wording import Segment, counted, number, short
 from plmetrics.namespace import Eval
+
+Blanks: TypeAlias = Iterable[tuple[Segment, Finding]]
 
 RULES_DRAWN = 4
 WORST_SEGMENTS = 2
@@ -58,38 +63,48 @@ class Performance(Rule):
         low, high = self.spec.definition.bounds
         self.bounds, self.direction = (0, high - low) if self.tests_gap else (low, high), self.spec.definition.direction
         self.min_per_class = section.count("min_per_class", 10)
+        self.adds_up = self.of_champion and not self.spec.grows
 
     def reading(self, log: Log) -> Log:
         return self.model.request(metrics=[self.spec]).reading(log)
 
     @staticmethod
-    def findings(scope: Scope, rules: Sequence[Performance], judged: Slice | None) -> Iterator[Finding]:
+    def findings(scope: Scope, rules: Sequence[Performance], judged: Sequence[Window]) -> Iterator[Finding]:
         columns = [name for rule in rules for name in rule.reading(Log(())).columns]
-        compared, found = [rule for rule in rules if rule.needs_reference], list[Finding]()
-        # With no slice to judge, the tables still run on no rows, so that a wrong rule is an error.
-        rows = scope.held(scope.timeline.rows_of(judged), columns)
-        earlier = scope.held(scope.reference, columns) if compared and scope.reference is not None else None
-        for by in groupings(scope, rules):
+        compared = [rule for rule in rules if rule.needs_reference]
+        rows, earlier = (
+            scope.held(scope.timeline.rows_in(judged), columns),
+            cache(partial(scope.held_reference, columns)),
+        )
+
+        @cache
+        def made(by: tuple[str, ...]) -> Side:
+            return Side(scope, earlier(), by, compared)
+
+        for by in groupings(scope, rules, judged):
             now = Side(scope, rows, by, [rule for rule in rules if rule.of_champion])
-            then = None if earlier is None else Side(scope, earlier, by, compared)
             for rule in rules:
-                found += rule.test(rule.blanks(scope, by, judged, None), now, then)
+                then = scope.once((rule, by, scope.level), partial(made, by)) if rule.needs_reference else None
+                yield from rule.test(rule.blanks(scope, by, judged, None), now, then)
+
+    @staticmethod
+    def remarks(scope: Scope, found: Sequence[Finding]) -> Iterator[str]:
+        if (judged := scope.timeline.mature) is None:
+            return
         # The labels that come first are seldom a fair sample.
-        if judged and 0 < (used := max(one.n for one in found)) < _MOSTLY_LABELLED * judged.n:
-            scope.notes.append(
+        if 0 < (used := max(one.n for one in found)) < _MOSTLY_LABELLED * judged.n:
+            yield (
                 f"Performance is judged on {used:,} of the slice's {judged.n:,} rows. The others lack a label or a "
                 "prediction. If their labels are yet to come, set label_delay."
             )
-        if judged and judged is not scope.timeline.latest:
-            delay = scope.monitor.label_delay
-            scope.notes.append(f"Labels take {delay}, so performance is judged as of {judged.label}.")
-        yield from found
+        if judged is not scope.timeline.latest:
+            yield f"Labels take {scope.monitor.label_delay}, so performance is judged as of {judged.label}."
 
-    def test(self, blanks: Iterable[Finding], now: Side, then: Side | None) -> Iterator[Finding]:
+    def test(self, blanks: Blanks, now: Side, then: Side | None) -> Iterator[Finding]:
         """Judge each group, from the slice and the reference."""
-        for blank in blanks:
-            found, value = now.filled(blank)
-            if (reason := self.lacks(found.n, now.classes.get(blank.key))) or value is None:
+        for key, blank in blanks:
+            found, value = now.filled(blank, key)
+            if (reason := self.lacks(found.n, now.classes.get(key))) or value is None:
                 yield found.unjudged(reason or _UNDEFINED)
             else:
                 yield found.judged(value, now.scope.level)
@@ -164,19 +179,19 @@ class Drop(Performance):
     def check(self, monitor: Monitor) -> None:
         super().check(monitor)
         if kind := self.spec.grows:
-            cause = f"{self.metric} is {kind}, which grows with the rows, so max_drop cannot apply."
+            cause = f"{self.metric} is {kind}, which grows with the rows, so {self.key} cannot apply."
             raise WrongValue(cause, "Use min or max.")
         if monitor.reference and monitor.reference.saved and monitor.reference.until is None:
             raise WrongValue(
                 f"the rule {self.name!r} needs reference rows, and a saved reference has only bins.", "Add until."
             )
 
-    def test(self, blanks: Iterable[Finding], now: Side, then: Side | None) -> Iterator[Finding]:
+    def test(self, blanks: Blanks, now: Side, then: Side | None) -> Iterator[Finding]:
         assert then is not None
-        for blank in blanks:
-            (found, value), (before, reference) = now.filled(blank), then.filled(blank)
+        for key, blank in blanks:
+            (found, value), (before, reference) = now.filled(blank, key), then.filled(blank, blank.key)
             found = replace(found, n_reference=before.n, reference=before.value)
-            own, earlier = now.classes.get(blank.key), then.classes.get(blank.key)
+            own, earlier = now.classes.get(key), then.classes.get(blank.key)
             # A class that only the reference has counts as none in the slice.
             own = own and Counter({**dict.fromkeys(earlier or (), 0), **own})
             reason = self.lacks(found.n, own) or self.lacks(before.n, earlier, where="the reference")
@@ -186,19 +201,24 @@ class Drop(Performance):
                 yield found.unjudged(f"it is {'infinite' if reference else 'undefined'} on the rows of the reference")
             else:
                 value = _widened(value, reference, before.n / found.n) if math.isfinite(value.value) else value
-                gap = value.worse_upwards(self.direction).minus(reference.worse_upwards(self.direction))
-                yield found.judged(gap, now.scope.level)
+                yield self.compared(found, value, reference, now.scope.level)
+
+    def compared(self, found: Finding, value: Estimate, reference: Estimate, level: float) -> Finding:
+        return found.judged(value.worse_upwards(self.direction).minus(reference.worse_upwards(self.direction)), level)
 
     def title(self) -> str:
         return f"{self.metric} worsens by at most {self.limit:g}"
 
     def sentence(self, found: Finding, value: str, tested: str) -> str:
         change = f"{self.metric} went from {number(found.reference or 0)} to {value}"
-        if found.failed:
-            return f"{change}: worse by {tested}, where {self.limit:g} is allowed."
-        seen = f" A drop of {number(found.detectable or 0)} would likely have shown."
+        if found.broken:
+            return f"{change}: {self.way(found)} by {tested}, where {self.limit:g} is allowed."
+        seen = f" A {self.key.removeprefix('max_')} of {number(found.detectable or 0)} would likely have shown."
         seen *= not self.point and found.detectable is not None
         return f"{change}, which is within the {'limit' if found.excess <= 0 else 'noise'}.{seen}"
+
+    def way(self, found: Finding) -> str:
+        return "worse"
 
     def caption(self) -> str:
         return ""
@@ -210,6 +230,26 @@ class Floor(Performance):
 
 class Ceiling(Performance):
     key = "max"
+
+
+class Change(Drop):
+    """The metric has moved from the reference, either way."""
+
+    key = "max_change"
+
+    @classmethod
+    def fits(cls, section: Section) -> bool:
+        return Performance.fits(section)
+
+    def compared(self, found: Finding, value: Estimate, reference: Estimate, level: float) -> Finding:
+        ways = value.minus(reference), reference.minus(value)
+        return replace(found, leans=[way.lean(self.limit, level) for way in ways]).judged(max(ways), level)
+
+    def title(self) -> str:
+        return f"{self.metric} changes by at most {self.limit:g}"
+
+    def way(self, found: Finding) -> str:
+        return "up" if (found.value or 0) > (found.reference or 0) else "down"
 
 
 class Challenger(Performance):
@@ -228,7 +268,7 @@ class Challenger(Performance):
     def reading(self, log: Log) -> Log:
         return super().reading(log).reads(*self.challenger)
 
-    def test(self, blanks: Iterable[Finding], now: Side, then: Side | None) -> Iterator[Finding]:
+    def test(self, blanks: Blanks, now: Side, then: Side | None) -> Iterator[Finding]:
         given, level = dict(now.model.options), now.scope.level
         score, pred = given.pop("y_score", None), given.pop("y_pred", None)
         if set(self.challenger) <= {*self.model.outputs, pred}:
@@ -241,11 +281,11 @@ class Challenger(Performance):
             **given, by=now.keys, metrics=self.spec, ci=level, resamples=RESAMPLES, p_adjust=None
         )
         pairs, classes = by_segment(table, len(now.keys)), _classes(now.model, now.rows, now.keys, self.challenger)
-        for blank in blanks:
-            row = pairs.get(blank.key, {})
+        for key, blank in blanks:
+            row = pairs.get(key, {})
             found = replace(blank, n=row.get("n", 0), value=row.get("value"), reference=row.get("baseline"))
             gain = _estimate(row, "delta", "low", "high")
-            reason = self.lacks(found.n, classes.get(blank.key), "labelled rows with both models' predictions")
+            reason = self.lacks(found.n, classes.get(key), "labelled rows with both models' predictions")
             if reason or gain is None:
                 yield found.unjudged(reason or _UNDEFINED)
             else:
@@ -262,8 +302,9 @@ class Challenger(Performance):
 
     def sentence(self, found: Finding, value: str, tested: str) -> str:
         ends = {"fail": "is worse than", "pass": "is no worse than", "inconclusive": "is not shown to be as good as"}
+        end = ends["inconclusive" if found.status == "warn" else found.status]
         return (
-            f"the challenger {ends[found.status]} the champion: {self.metric} is {value} against "
+            f"the challenger {end} the champion: {self.metric} is {value} against "
             f"{number(found.reference or 0)}, a shortfall of {tested} with a margin of {self.limit:g}."
         )
 
@@ -275,18 +316,19 @@ class Side:
     """The rules' metrics on the slice or on the reference, per group."""
 
     def __init__(self, scope: Scope, rows: pl.DataFrame, by: Sequence[str], rules: Sequence[Performance]) -> None:
-        self.scope, self.rows, self.keys = scope, rows, private(by, rows.schema)
+        self.scope, self.rows = scope, rows
+        self.keys = [pl.col(AT)] * (AT in rows.schema) + private(by, rows.schema)
         self.model, self.table = scope.monitor.model.fitted(rows.schema), {}
         self.names: dict[Rule, str] = {rule: f"m{i}" for i, rule in enumerate(rules)}
         if rules:
             metrics = [replace(rule.spec, alias=self.names[rule]) for rule in rules]
             table = drawing.summary(self.model, rows.lazy(), metrics, scope.level, 0, by=self.keys)
-            self.table = by_segment(table, len(by))
+            self.table = by_segment(table, len(self.keys))
         self.classes = _classes(self.model, rows, self.keys) if rules else {}
 
-    def filled(self, blank: Finding) -> tuple[Finding, Estimate | None]:
+    def filled(self, blank: Finding, key: Segment) -> tuple[Finding, Estimate | None]:
         """The finding with this side's rows and value, and that value."""
-        name, row = self.names[blank.rule], self.table.get(blank.key, {})
+        name, row = self.names[blank.rule], self.table.get(key, {})
         value = _estimate(row, name, f"{name}_low", f"{name}_high")
         return replace(blank, n=row.get("n", 0), value=row.get(name), interval=value[1:] if value else None), value
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from statistics import NormalDist
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
@@ -16,13 +17,15 @@ from plmetrics.core.registry import IDEAL, Direction
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model
 from plmetrics.monitor.charts import SLICE, Chart, Recent, in_segment
-from plmetrics.monitor.scope import Monitor, Scope, Slice, Timeline, by_segment, private
+from plmetrics.monitor.monitor import Monitor
+from plmetrics.monitor.scope import Scope, by_segment
 from plmetrics.monitor.sections import Section
+from plmetrics.monitor.timeline import AT, Slice, Timeline, Window, private
 from plmetrics.monitor.wording import Segment, counted, number, segment_name, short
 from plmetrics.namespace import Eval
 
 T = TypeVar("T")
-Status: TypeAlias = Literal["fail", "inconclusive", "not judged", "pass"]
+Status: TypeAlias = Literal["fail", "inconclusive", "warn", "not judged", "pass"]
 Charts: TypeAlias = tuple[str, list[Chart], str]
 """A section of the report: its title, its charts, and a word on what they leave out."""
 
@@ -30,6 +33,7 @@ KINDS: dict[tuple[str | None, str], type[Rule]] = {}
 POWER = 0.8
 COLUMNS_DRAWN = 3
 _ROUNDING = 1e-12
+_FURTHEST = 50.0
 
 
 class Estimate(NamedTuple):
@@ -51,6 +55,12 @@ class Estimate(NamedTuple):
         """Half the interval's width, without its skew."""
         return math.sqrt(max((self.value - self.low) * (self.high - self.value), 0))
 
+    def lean(self, limit: float, level: float) -> float:
+        """By about how many standard errors it is above the limit."""
+        gap = self.value - limit
+        noise = (self.value - self.low if gap > 0 else self.high - self.value) / critical(level)
+        return gap / noise if abs(gap) < _FURTHEST * noise else math.copysign(_FURTHEST, gap) * bool(gap)
+
     def minus(self, other: Estimate) -> Estimate:
         """Of independent samples. Adding each side's own reach in quadrature keeps their intervals' skew (MOVER)."""
         gap = self.value - other.value
@@ -66,7 +76,7 @@ class Finding:
 
     rule: Rule
     segment: Mapping[str, Any] | None = None
-    slice: str | None = None
+    window: Window | None = None
     column: str | None = None
     n: int = 0
     n_reference: int | None = None
@@ -78,21 +88,48 @@ class Finding:
     reason: str = ""
     detectable: float | None = None
     bins: Sequence[Mapping[str, Any]] = ()
+    leans: Sequence[float] = ()
+    """Its `Estimate.lean` beyond each side that the rule limits."""
+    since: str | None = None
+    """The first slice of the run in which it has been broken."""
+
+    @property
+    def slice(self) -> str | None:
+        return self.window.slices[-1].label if self.window else None
+
+    @property
+    def slices(self) -> int:
+        """How many slices its rows come from."""
+        return len(self.window.slices) if self.window else 0
+
+    @property
+    def new(self) -> bool | None:
+        return self.since == self.slice if self.broken else None
+
+    @property
+    def check(self) -> tuple[Rule, str | None, Segment]:
+        """What stays the same from slice to slice."""
+        return self.rule, self.column, self.key
 
     def unjudged(self, reason: str) -> Finding:
         return replace(self, status="not judged", reason=reason)
 
     def judged(self, tested: Estimate, level: float) -> Finding:
-        rule, normal = self.rule, NormalDist()
+        rule = self.rule
         bad = tested.worse_upwards("higher" if rule.sign < 0 else None)
         bad = Estimate(bad.value, bad.value, bad.value) if rule.point else bad
         if math.isnan(bad.low) or math.isnan(bad.high):
             return self.unjudged("its noise cannot be measured on these rows")
         size = max(abs(rule.limit), abs(self.value or 0) if math.isfinite(self.value or 0) else 0)
         status = rule.status(bad, rule.sign * rule.limit + _ROUNDING * size)
-        margin = rule.reach(bad) * (1 + normal.inv_cdf(POWER) / normal.inv_cdf((1 + level) / 2))
-        detectable = rule.limit + rule.sign * margin
-        return replace(self, tested=tested, status=status, detectable=detectable if math.isfinite(detectable) else None)
+        detectable = rule.limit + rule.sign * rule.reach(bad) * (1 + critical(2 * POWER - 1) / critical(level))
+        return replace(
+            self,
+            tested=tested,
+            status="warn" if rule.warn and status != "pass" else status,
+            detectable=detectable if math.isfinite(detectable) else None,
+            leans=self.leans or (bad.lean(rule.sign * rule.limit, level),),
+        )
 
     @property
     def key(self) -> Segment:
@@ -107,7 +144,7 @@ class Finding:
     def blocks(self) -> bool:
         """Whether this keeps the verdict from being a pass, short of failing it."""
         needed = self.segment is None or self.rule.require_segments
-        return self.status == "inconclusive" or (self.status == "not judged" and needed)
+        return self.status == "inconclusive" or (self.status == "not judged" and needed and not self.rule.warn)
 
     @property
     def place(self) -> str | None:
@@ -122,10 +159,17 @@ class Finding:
         return self.status == "fail"
 
     @property
+    def broken(self) -> bool:
+        """Whether it fails, or would if its rule did not only warn."""
+        return self.status in ("fail", "warn")
+
+    @property
     def message(self) -> str:
         rule, place = self.rule, f"In {self.place}" if self.place else "Overall"
         if self.tested is None or self.value is None:
             return f"{place}, {rule.subject(self.column)} is not judged: {self.reason}."
+        if self.window and self.slices > 1:
+            place += f", over the {self.slices} slices from {self.window.slices[0].label}"
         value, low, high = self.tested
         span = f" ({number(low)} to {number(high)})" * (not rule.point and math.isfinite(value))
         return f"{place}, {rule.sentence(self, number(self.value), number(value) + span)}"
@@ -156,6 +200,10 @@ class Rule:
     """Where its limit may lie."""
     point: bool = False
     """Whether it allows for no noise, unless the file says otherwise."""
+    adds_up: bool = False
+    """Whether the rows of several slices can be judged together, where the budget is for a span of time."""
+    of_nothing: ClassVar[float | None] = None
+    """Its value in a group without rows, if it has one. It then needs no `min_rows`."""
 
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "key") and vars(cls).keys() & {"measure", "key"}:
@@ -168,7 +216,9 @@ class Rule:
         self.limit = section.number(self.key, *self.bounds)
         self.name: str = section.get("name", str, default=self.title())
         self.point = section.get("point", bool, default=self.point)
-        self.min_rows = max(section.count("min_rows", 100), 1)
+        self.adds_up = self.adds_up and not self.point
+        self.warn: bool = section.get("warn", bool, default=False)
+        self.min_rows = max(section.count("min_rows", 100), 1) if self.of_nothing is None else 0
         self.by_segment: bool = section.get("by_segment", bool, default=True)
         self.require_segments: bool = section.get("require_segments", bool, default=False)
 
@@ -199,7 +249,7 @@ class Rule:
     def slice_in(self, timeline: Timeline) -> Slice | None:
         return timeline.mature if self.needs_labels else timeline.latest
 
-    def aggregate(self, column: Any, schema: pl.Schema) -> pl.Expr:
+    def aggregate(self, column: Any, scope: Scope) -> pl.Expr:
         """Its value in a group of rows."""
         raise NotImplementedError
 
@@ -208,32 +258,41 @@ class Rule:
         return Estimate(value, value, value)
 
     @staticmethod
-    def findings(scope: Scope, rules: Sequence[Any], judged: Slice | None) -> Iterator[Finding]:
-        """One for each rule, column and group. With no slice there are none."""
-        rows, checks = scope.timeline.rows_of(judged), [(one, name) for one in rules for name in one.columns or [None]]
-        schema = rows.collect_schema()
-        values = {str(i): rule.aggregate(column, schema) for i, (rule, column) in enumerate(checks)}
-        for by in groupings(scope, rules):
-            sums = rows.group_by(private(by, schema)).agg if by else rows.select
-            table = by_segment(collect(sums(n=pl.len(), **values)), len(by))
+    def findings(scope: Scope, rules: Sequence[Any], judged: Sequence[Window]) -> Iterator[Finding]:
+        """One for each rule, column, window and group. With no window, a wrong rule should still be an error."""
+        rows, checks = scope.timeline.rows_in(judged), [(one, name) for one in rules for name in one.columns or [None]]
+        values = {str(i): rule.aggregate(column, scope) for i, (rule, column) in enumerate(checks)}
+        for by in groupings(scope, rules, judged):
+            sums = rows.group_by(AT, *private(by, scope.schema)).agg(n=pl.len(), **values)
+            table = by_segment(collect(sums), len(by) + 1)
             for i, (rule, column) in enumerate(checks):
-                for blank in rule.blanks(scope, by, judged, column):
-                    row = table.get(blank.key, {})
-                    found = replace(blank, n=row.get("n", 0), value=row.get(str(i)))
+                for key, blank in rule.blanks(scope, by, judged, column):
+                    row = table.get(key, {})
+                    found = replace(blank, n=row.get("n", 0), value=row.get(str(i), rule.of_nothing))
                     if (reason := rule.too_few(found.n)) or found.value is None:
                         yield found.unjudged(reason or "it is undefined on the rows of the slice")
                     else:
                         tested = rule.estimate(found.value, found.n, scope.level)
                         yield replace(found, interval=tested[1:]).judged(tested, scope.level)
 
-    def blanks(self, scope: Scope, by: Sequence[str], judged: Slice | None, column: str | None) -> Iterator[Finding]:
-        """A finding for each group, yet to be judged. Segments that have vanished have one too."""
-        if judged and not by:
-            yield Finding(self, None, judged.label, column)
-        elif judged and self.by_segment:
-            places = [scope.monitor.by.index(name) for name in by]
-            for segment in sorted({tuple(one[i] for i in places) for one in (*judged.sizes, *scope.known)}, key=repr):
-                yield Finding(self, dict(zip(by, segment, strict=True)), judged.label, column)
+    @staticmethod
+    def remarks(scope: Scope, found: Sequence[Finding]) -> Iterator[str]:
+        """Notes on the findings of the slice that is judged."""
+        yield from ()
+
+    def blanks(
+        self, scope: Scope, by: Sequence[str], judged: Sequence[Window], column: str | None
+    ) -> Iterator[tuple[Segment, Finding]]:
+        """A finding yet to be judged for each window and group, after its key. Vanished segments have one too."""
+        places = [scope.monitor.by.index(name) for name in by]
+        for at, window in enumerate(judged if self.by_segment or not by else ()):
+            last = window.slices[-1]
+            if window.group is None and by:
+                segments = {tuple(one[i] for i in places) for one in (*last.sizes, *last.before, *scope.timeline.known)}
+            else:
+                segments = {tuple((window.group or {}).values())}
+            for segment in sorted(segments, key=repr):
+                yield (at, *segment), Finding(self, dict(zip(by, segment, strict=True)) or None, window, column)
 
     def too_few(self, n: int, what: str = "rows", where: str = "the slice") -> str | None:
         """Why these rows are below its minimum, if they are."""
@@ -262,7 +321,7 @@ class Rule:
     def sentence(self, found: Finding, value: str, tested: str) -> str:
         """A finding that was judged. `tested` comes with its interval."""
         side, bound = ("below", "floor") if self.sign < 0 else ("above", "limit")
-        verdict = side if found.failed else "within" if found.excess <= 0 else "within noise of"
+        verdict = side if found.broken else "within" if found.excess <= 0 else "within noise of"
         return f"{self.subject(found.column)} is {tested}, {verdict} the {bound} of {self.limit:g}."
 
     @staticmethod
@@ -273,12 +332,17 @@ class Rule:
         for one in worst:
             if recent is not None:
                 rule, rows = one.rule, in_segment(recent.rows, one.segment)
-                value = rule.aggregate(one.column, rows.collect_schema()).alias(rule.metric)
+                value = rule.aggregate(one.column, scope).alias(rule.metric)
                 table = collect(Eval(rows).metrics(pl.len().alias("n"), value, time=recent.start))
                 what, caption = rule.measured(one.column), f"The rule's limit is {rule.limit:g}."
                 title = one.titled(what[0].upper() + what[1:])
                 charts.append(Chart(title, caption, "over_time", table, rule.metric, time=SLICE))
         yield found[0].rule.heading or found[0].rule.measured(None).capitalize(), charts, rest
+
+
+@cache
+def critical(level: float) -> float:
+    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 def grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
@@ -289,8 +353,10 @@ def grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
     return list(groups.values())
 
 
-def groupings(scope: Scope, rules: Sequence[Rule]) -> list[tuple[str, ...]]:
-    """Overall, and then per segment if any of the rules asks for it."""
+def groupings(scope: Scope, rules: Sequence[Rule], judged: Sequence[Window]) -> list[tuple[str, ...]]:
+    """Overall, and then per segment if any of the rules asks for it. Windows of one group have only its columns."""
+    if judged and judged[0].group is not None:
+        return [tuple(judged[0].group)]
     return [(), scope.monitor.by] if scope.monitor.by and any(rule.by_segment for rule in rules) else [()]
 
 

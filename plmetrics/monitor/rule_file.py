@@ -11,12 +11,13 @@ from typing import Any, ClassVar, TypeAlias, get_args
 
 from plmetrics.core.errors import Spelling, WrongType, WrongValue, marked
 from plmetrics.core.registry import REGISTRY, suggestion
+from plmetrics.core.time import slices_in
 from plmetrics.files.finding import is_url, saved_reference
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model
 from plmetrics.files.options import ReadOptions
+from plmetrics.monitor.monitor import Monitor, Period
 from plmetrics.monitor.rule import KINDS, Rule
-from plmetrics.monitor.scope import Monitor, Period
 from plmetrics.monitor.sections import Section, as_document
 from plmetrics.monitor.wording import toml
 from plmetrics.tables.catalogue import Task
@@ -32,7 +33,7 @@ MAX_RULES = 1000
 
 _READING = [field.name for field in fields(ReadOptions) if field.name not in ("numbers", "times", "keys")]
 _BINS = ("bins", "edges", "special", "max_levels")
-_OF_ANY_RULE = ("name", "metric", "point", "min_rows", "by_segment", "require_segments")
+_OF_ANY_RULE = ("name", "metric", "point", "warn", "min_rows", "by_segment", "require_segments")
 _DATA = (
     *("path", "task", "truth", "score", "pred", "weight", "weight_kind", "cluster", "by", "time", "every", "where"),
     *("label_delay", "max_age", "labels", "on", "unlabelled", "nan_as_missing"),
@@ -103,7 +104,7 @@ def _parsed(file: Path) -> dict[str, Any]:
 
 def _section(home: str, values: object, title: str | None = None) -> Section:
     keys = {
-        "the top of the file": ("version", "title", "false_alarms", "data", "reference", "rule"),
+        "the top of the file": ("version", "title", "false_alarms", "false_alarms_per", "data", "reference", "rule"),
         "[data]": _DATA,
         "[reference]": ("from", "until", "path", *_BINS),
         "[[rule]]": (*_OF_ANY_RULE, *(key for kind in KINDS.values() for key in (kind.key, *kind.keys))),
@@ -142,11 +143,16 @@ def _monitor(document: dict[str, Any], file: Path, given: Log | None) -> tuple[M
         data.duration("label_delay"),
         data.duration("max_age"),
         top.number("false_alarms", 1e-6, 0.5, 0.05),
+        top.duration("false_alarms_per"),
     )
     timed = [key for key in ("every", "label_delay", "max_age") if key in data]
     timed += [key for key in ("until", "from") if key in document.get("reference", ())]
     if timed and monitor.time is None:
         raise WrongValue(f"{timed[0]} needs the column of times.", 'Add time = "..." to [data].')
+    if monitor.false_alarms_per is not None:
+        if monitor.every is None:
+            raise WrongValue("false_alarms_per counts slices, and needs their length.", 'Add every = "1w" to [data].')
+        slices_in("false_alarms_per", monitor.false_alarms_per, monitor.every)
     for rule in rules:
         rule.check(monitor)
     return monitor, rules

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from plmetrics.core.errors import WrongValue
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.options import nearest
 from plmetrics.core.time import check_duration
 
@@ -104,6 +104,15 @@ def as_document(value: Any, key: str = "", depth: int = 0) -> Any:
     if isinstance(value, timedelta):
         return check_duration(key, value)
     return str.__str__(os.fspath(value)) if isinstance(value, str | os.PathLike) else value
+
+
+def given_moment(option: str, value: object) -> date | int | None:
+    try:
+        return None if value is None else as_moment(value)
+    except ValueError:
+        raise WrongValue(
+            f"{opt(option)} takes a date or time such as 2026-03-02 or 2026-03-02T08:00, not {value!r}."
+        ) from None
 
 
 def as_moment(value: object) -> date | int:

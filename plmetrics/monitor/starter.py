@@ -24,7 +24,7 @@ from plmetrics.files.log import Log
 from plmetrics.files.model import ONLY_IN, Model, guessing, task_of
 from plmetrics.files.names import spelled
 from plmetrics.files.scratch import title
-from plmetrics.monitor.scope import Clock
+from plmetrics.monitor.clock import Clock
 from plmetrics.monitor.wording import toml
 from plmetrics.tables.catalogue import Task
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import polars as pl
 
@@ -20,20 +20,34 @@ _SCHEMA: dict[str, Any] = {
     **dict.fromkeys(("n", "n_reference"), pl.Int64),
     "message": pl.String,
     "bins": pl.List(_BIN),
+    "since": pl.String,
+    "new": pl.Boolean,
+    "slices": pl.Int64,
 }
+
+
+class Judgement(NamedTuple):
+    """`doubts` of the log, and labels that have `stopped`, keep the findings from being a pass."""
+
+    found: list[Finding]
+    doubts: list[str]
+    stopped: list[str]
+    level: float
 
 
 class Verdict:
     """What `pm.check` returns. It has no truth value: read its `status` or `exit_code`."""
 
-    def __init__(self, found: Sequence[Finding], notes: Sequence[str], stale: str | None, level: float, /) -> None:
+    def __init__(self, judgement: Judgement, notes: Sequence[str], /) -> None:
+        found, doubts, stopped, level = judgement
         self._found, self._notes, self._level = found, list(dict.fromkeys(notes)), level
         self._failed = [one.message for one in found if one.failed]
         judged = {one.rule for one in found if one.status != "not judged" or one.blocks}
-        idle = {one.rule.name: None for one in found if one.rule not in judged}
+        idle = {one.rule.name: None for one in found if one.rule not in judged and not one.rule.warn}
         self._doubts = [
-            *filter(None, [stale]),
+            *doubts,
             *(one.message for one in found if one.blocks),
+            *stopped,
             *(f"The rule {name!r} could be judged in no segment." for name in idle),
         ]
 
@@ -51,7 +65,13 @@ class Verdict:
     def summary(self) -> str:
         """The verdict in a sentence."""
         counts = {status: sum(one.status == status for one in self._found) for status in get_args(Status)}
-        words = {"fail": "failed", "pass": "passed", "inconclusive": "inconclusive", "not judged": "not judged"}
+        words = {
+            "fail": "failed",
+            "warn": "warned",
+            "pass": "passed",
+            "inconclusive": "inconclusive",
+            "not judged": "not judged",
+        }
         tally = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
         slices = sorted({one.slice for one in self._found if one.slice is not None})
         when = f" on the slice{'s' * (len(slices) > 1)} from {' and '.join(slices)}" if slices else ""
@@ -61,6 +81,11 @@ class Verdict:
     def reasons(self) -> list[str]:
         """Why it is not a pass, with the failures first."""
         return [*self._failed, *self._doubts]
+
+    @property
+    def warnings(self) -> list[str]:
+        """What is broken among the rules that only warn."""
+        return [one.message for one in self._found if one.status == "warn"]
 
     @property
     def notes(self) -> list[str]:
@@ -76,6 +101,7 @@ class Verdict:
         """All of the above as strict JSON. There, a finding's `segment` maps each key to its value."""
         about = {name: getattr(self, name) for name in ("status", "exit_code", "summary", "reasons", "notes")}
         whole = {**about, "level": self._level, "findings": [_row(one) for one in self._found]}
+        whole["warnings"] = self.warnings
         return json.dumps(_strict(whole), indent=1, default=str, allow_nan=False) + "\n"
 
     def __bool__(self) -> bool:
@@ -100,6 +126,9 @@ def _row(one: Finding) -> dict[str, Any]:
         "n_reference": one.n_reference,
         "message": one.message,
         "bins": list(one.bins),
+        "since": one.since,
+        "new": one.new,
+        "slices": one.slices,
     }
 
 

@@ -8,14 +8,14 @@ from datetime import date
 from typing import Any
 
 from plmetrics.batch.plugins import load, located
-from plmetrics.core.errors import WrongValue, opt
 from plmetrics.files.writing import refuse_overwriting
 from plmetrics.monitor import rule_file
-from plmetrics.monitor.judging import judge, on_log
-from plmetrics.monitor.rule import Finding
-from plmetrics.monitor.scope import Monitor, Scope
-from plmetrics.monitor.sections import as_moment
-from plmetrics.monitor.verdict import Verdict
+from plmetrics.monitor.judging import Judge
+from plmetrics.monitor.monitor import Monitor
+from plmetrics.monitor.opening import on_log
+from plmetrics.monitor.scope import Scope
+from plmetrics.monitor.sections import given_moment
+from plmetrics.monitor.verdict import Judgement, Verdict
 from plmetrics.present.page import Section
 from plmetrics.reports import verdict_page
 from plmetrics.reports.saving import paths_of, prepare, save
@@ -64,12 +64,7 @@ def checked(
 ) -> Verdict:
     """`output` is a file that the caller will write, which must not be an input."""
     load(located(plugins))
-    try:
-        moment = None if as_of is None else as_moment(as_of)
-    except ValueError:
-        raise WrongValue(
-            f"{opt('as_of')} takes a date or time such as 2026-03-02 or 2026-03-02T08:00, not {as_of!r}."
-        ) from None
+    moment = given_moment("as_of", as_of)
     monitor, rules = rule_file.load(given, data)
     inputs = inputs_of(given, monitor)
     if output is not None:
@@ -77,12 +72,14 @@ def checked(
     if report is not None:
         prepare(report, inputs)
 
-    def job(scope: Scope) -> tuple[Scope, list[Finding], str | None, list[Section]]:
-        found, doubt = judge(scope, rules)
-        return scope, found, doubt, [] if report is None else verdict_page.history(scope, found)
+    def job(scope: Scope) -> tuple[Judgement, list[str], list[Section]]:
+        judge = Judge(scope, rules)
+        (judgement,) = judge.judge([scope])
+        charts = [] if report is None else verdict_page.history(scope, judgement.found)
+        return judgement, [*scope.notes, *judge.remarks(judgement.found)], charts
 
-    (scope, found, doubt, charts), notes = on_log(monitor, rules, moment, job)
-    verdict = Verdict(found, [*scope.notes, *notes], doubt, scope.level)
+    (judgement, remarks, charts), notes = on_log(monitor, rules, moment, job)
+    verdict = Verdict(judgement, [*remarks, *notes])
     if report is not None:
-        save(verdict_page.page(monitor, verdict, found, charts, inputs), report)
+        save(verdict_page.page(monitor, verdict, judgement.found, charts, inputs), report)
     return verdict

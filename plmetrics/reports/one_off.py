@@ -23,7 +23,8 @@ from plmetrics.files.request import Request
 from plmetrics.inference.settings import check_level
 from plmetrics.monitor import charts
 from plmetrics.monitor.charts import SEGMENTS, SLICE, Chart, Recent, one_metric
-from plmetrics.monitor.scope import Clock, private
+from plmetrics.monitor.clock import Clock
+from plmetrics.monitor.timeline import private
 from plmetrics.monitor.wording import number, short
 from plmetrics.present.page import Block, Lines, Page, Section, Table
 from plmetrics.present.rounding import intervals

@@ -9,8 +9,9 @@ from typing import Any
 import polars as pl
 
 from plmetrics.monitor.charts import Recent
+from plmetrics.monitor.monitor import Monitor
 from plmetrics.monitor.rule import KINDS, POWER, Finding, grouped
-from plmetrics.monitor.scope import Monitor, Scope
+from plmetrics.monitor.scope import Scope
 from plmetrics.monitor.verdict import Verdict
 from plmetrics.monitor.wording import bin_name, instant, number, short
 from plmetrics.present.page import Block, Lines, Page, Section, Table

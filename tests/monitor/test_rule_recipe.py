@@ -19,7 +19,7 @@ class Variety(Rule):
     measure, key, keys = "distinct_values", "at_least", ("columns",)
     sign, point = -1, True
 
-    def aggregate(self, column, schema):
+    def aggregate(self, column, scope):
         return pl.col(column).n_unique()
 """
 RULE = 'metric = "distinct_values"\ncolumns = ["x"]\nat_least = 50'
@@ -58,7 +58,7 @@ def test_it_reaches_the_terminal(plugin, tmp_path):
     ("rule", "words"),
     [
         (RULE.replace("at_least", "max"), "takes its limit as at_least, not max"),
-        ('metric = "roc_auc"\nat_least = 0.5', "takes its limit as max_drop or min or max, not at_least"),
+        ('metric = "roc_auc"\nat_least = 0.5', "takes its limit as max_drop or min or max or max_change, not at_least"),
         (RULE.replace("at_least", "at_lest"), "Did you mean 'at_least'"),
         (RULE + "\nmin_per_class = 5", "does not apply to distinct_values"),
         (RULE.replace('"x"', '"xx"'), "no column 'xx'"),
