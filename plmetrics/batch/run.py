@@ -205,6 +205,7 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
             table = finish(state)
     if not state.rows:
         log.refuse_as_empty()
+    dispatch.notes += job.log.lopsided([one for one in sources if one not in dispatch.bad], state.rows, state.missing)
     return FilesResult(
         table,
         [one.path for one in sources if one in dispatch.read and one not in dispatch.bad],

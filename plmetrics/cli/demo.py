@@ -106,7 +106,7 @@ def show_demo(folder: Path, rows: int, seed: int) -> None:
         print(f"Stability compares each week's scores with the segment's first {HEALTHY_WEEKS} weeks.\n")
         show(table, sys.stdout, keys=2)
         _say(f"Checked the latest week by the rules in {rules}.")
-        show_verdict(verdict.summary, verdict.reasons, verdict.notes, verdict.findings, sys.stdout)
+        show_verdict(verdict, sys.stdout)
         _say(f"No report. {lacking}" if lacking else f"Wrote {report}. Open it in a browser.")
 
 

@@ -130,14 +130,16 @@ class Batch:
 @dataclass(frozen=True)
 class Output:
     format: Annotated[
-        Literal["table", "csv", "json"] | None, flag("How to print; table by default.", "table|csv|json")
+        Literal["table", "csv", "json", "markdown"] | None, flag("table (the default), csv, json or markdown.", "NAME")
     ] = None
-    output: Annotated[str | None, destination("Write a .csv, .json, .parquet or .xlsx file.")] = None
+    output: Annotated[str | None, destination("Write a .csv, .json, .md, .parquet or .xlsx file.")] = None
 
     @property
     def kind(self) -> str | None:
-        """`csv` or `json`, or None for a table."""
-        return None if self.format == "table" else self.format
+        """`csv`, `json` or `markdown`, or None for a table, or for a file whose suffix the writer knows."""
+        if self.format not in (None, "table"):
+            return self.format
+        return "markdown" if (self.output or "").lower().endswith((".md", ".markdown")) else None
 
 
 Plot = Annotated[str | None, flag("Also draw the table, as a .png or .svg file.", "FILE")]

@@ -31,9 +31,8 @@ def check(
       plmetrics check monitor.toml --report report.html
     """
     from plmetrics.cli import printing
-    from plmetrics.core.saving import replacing
     from plmetrics.files import writing
-    from plmetrics.present.verdicts import show_verdict
+    from plmetrics.present.verdicts import as_markdown, show_verdict
     from plmetrics.reports.check import checked
 
     kind = output.kind
@@ -42,13 +41,16 @@ def check(
     with printing.progress():
         verdict = checked(rules, report, as_of, plugin or (), output.output)
     if output.output is not None and output.output.lower().endswith(".json"):
-        with replacing(output.output) as file:
-            file.write(verdict.to_json().encode())
+        writing.write_text(verdict.to_json(), output.output)
+    elif output.output is not None and kind == "markdown":
+        writing.write_text(as_markdown(verdict), output.output)
     elif output.output is not None:
         writing.write(verdict.findings, output.output, kind=kind)
     with printing.to_stdout():
         if kind is None or output.output is not None:
-            show_verdict(verdict.summary, verdict.reasons, verdict.notes, verdict.findings, sys.stdout)
+            show_verdict(verdict, sys.stdout)
+        elif kind == "markdown":
+            writing.dump_text(as_markdown(verdict), sys.stdout.buffer)
         elif kind == "json":
             sys.stdout.write(verdict.to_json())
         else:

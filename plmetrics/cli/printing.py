@@ -21,6 +21,7 @@ from plmetrics.core.progress import LISTENERS
 from plmetrics.core.saving import replacing
 from plmetrics.files import writing
 from plmetrics.plot import saving
+from plmetrics.present import markdown
 from plmetrics.present.terminal import show
 
 QUIET_SECONDS = 5
@@ -97,12 +98,16 @@ def deliver(
         drawn = b"" if plot is None else saving.picture(chart(answer), plot)
     answer = shaped(answer)
     notes = list(answer.notes)
-    if output.output is not None:
+    if output.output is not None and kind == "markdown":
+        writing.write_text(markdown.table(answer.table, answer.keys), output.output)
+    elif output.output is not None:
         writing.write(answer.table, output.output, kind=kind)
     if output.output is None or output.format == "table":
         with to_stdout():
-            if kind is None:
+            if output.format in (None, "table"):
                 notes += show(answer.table, sys.stdout, keys=answer.keys)
+            elif kind == "markdown":
+                writing.dump_text(markdown.table(answer.table, answer.keys), sys.stdout.buffer)
             else:
                 writing.dump(answer.table, sys.stdout.buffer, "csv" if kind == "csv" else "json")
     if plot is not None:

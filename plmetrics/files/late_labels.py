@@ -16,6 +16,7 @@ from plmetrics.files.names import label_in, required, spelled
 from plmetrics.files.scratch import title
 
 _LABEL, _LISTED = "__late_label", "__late_listed"
+_NEARLY_ALL = 0.9
 _EXACT_BITS = {pl.Float32: 24, pl.Float64: 53}
 
 
@@ -50,6 +51,46 @@ class LateLabels:
     @property
     def place(self) -> str:
         return ", ".join(map(title, self.source))
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether nobody has said what a row without a label is, though it may be of a class that is not listed."""
+        return self.unlabelled is None and self.task != "regression"
+
+    @property
+    def cure(self) -> str:
+        unknown = f"{opt('unlabelled', 'missing')} if their outcome is unknown."
+        if self.task != "binary":
+            return f"Label the other rows, or pass {unknown}"
+        return f"Pass {opt('unlabelled', 'negative')} if all other rows are negatives, or {unknown}"
+
+    def positive(self, dtype: pl.DataType) -> Label:
+        return True if self.pos_label is None else label_in(dtype, self.pos_label)
+
+    def lopsided(self, rows: pl.LazyFrame) -> list[str]:
+        """A note if few of the joined rows have a label, and nearly all of those are of one class.
+
+        Where that is the positive class, the file is likely a list of positives with a few reversals, and is refused.
+        """
+        truth = named(required(self.column, rows.collect_schema(), self.place))
+        counts = rows.group_by(truth.alias("label")).len().collect()
+        total, sizes = int(counts["len"].sum()), dict(counts.drop_nulls().iter_rows())
+        if not 0 < (labelled := sum(sizes.values())) < total / 2:
+            return []
+        commonest = max(sizes, key=sizes.__getitem__)
+        size, name, positive = sizes[commonest], repr(commonest), self.positive(counts.schema["label"])
+        flatters = self.task == "binary" and commonest == positive
+        if self.task == "binary" and self.pos_label is not None and not flatters and len(sizes) > 2:
+            size, name = labelled - sizes.get(positive, 0), f"not {positive!r}"
+        if size < _NEARLY_ALL * labelled:
+            return []
+        cause = (
+            f"With {self.place}, only {labelled:,} of {total:,} rows have a label, and {size:,} of those are of one "
+            f"class ({name})"
+        )
+        if flatters:
+            raise WrongValue(f"{cause}, which would make the labelled rows look nearly perfect.", self.cure)
+        return [Message(f"{cause}. The rows without one are left out. {self.cure}")]
 
 
 def no_negatives(task: str) -> WrongValue:
@@ -88,18 +129,16 @@ class LabelTable:
             )
 
     def _refuse_one_class(self) -> None:
-        if self.classes.len() == 1 and self.spec.unlabelled is None and self.spec.task != "regression":
+        if self.classes.len() == 1 and self.spec.unsettled:
             raise WrongValue(
                 f"{self.spec.place} lists one class only ({self.classes[0]!r}), which would make the labelled rows "
                 "look perfect.",
-                f"Pass {opt('unlabelled', 'negative')} if all other rows are negatives, or "
-                f"{opt('unlabelled', 'missing')} if their outcome is unknown.",
+                self.spec.cure,
             )
 
     def _check_positives(self) -> None:
-        place, given = self.spec.place, self.spec.pos_label
+        place, positive = self.spec.place, self.spec.positive(self.rows.schema[_LABEL])
         classes = self.classes.to_list() if self.spec.task == "binary" else []
-        positive = True if given is None else label_in(self.rows.schema[_LABEL], given)
         if not self.rows[_LABEL].count():
             self.notes.append(f"{place} has no labels.")
         elif classes and positive not in classes:
@@ -183,8 +222,7 @@ class LabelTable:
         return pl.coalesce(late, earlier), dtype if dtype == kind else pl.Float64()
 
     def _negative(self, dtype: pl.DataType) -> pl.Expr:
-        given = self.spec.pos_label
-        positive = True if given is None else label_in(dtype, given)
+        given, positive = self.spec.pos_label, self.spec.positive(dtype)
         if is_text(dtype):
             others = [label for label in self.classes if label != positive]
             if given is None and not others:
@@ -203,7 +241,7 @@ class LabelTable:
         self._refuse_respelled(listed.join(found, on=self.ids, how="anti"), ours, place, any_case=not found.height)
         notes = [f"{self.spec.place}: {listed.height - found.height:,} of {listed.height:,} ids are not in {place}."]
         classes = listed.join(found, on=self.ids, how="semi")[_LABEL].drop_nulls().n_unique()
-        if classes == 1 and self.spec.unlabelled is None and self.spec.task != "regression":
+        if classes == 1 and self.spec.unsettled:
             notes.append(f"{self.spec.place}: the labels that match are all of one class, which flatters the model.")
         return notes
 

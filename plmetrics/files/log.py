@@ -127,13 +127,32 @@ class Log:
         notes += labels.notes if labels else []
 
         def on_rows(frame: pl.LazyFrame) -> tuple[T, list[str]]:
-            return job(self.rows(frame, labels, self.place)), labels.unmatched(frame, self.place) if labels else []
+            result = job(self.rows(frame, labels, self.place))
+            return result, [*labels.unmatched(frame, self.place), *self._lopsided(frame, labels)] if labels else []
 
         with watching(sources):
             opened = Opened(sources if held is None else held, self.reading, self.classes)
             result, unmatched = opened.run(on_rows)
             notes += [*opened.notes, *self.doubts(opened), *unmatched]
         return result
+
+    def lopsided(self, sources: Sequence[Source], rows: int, missing: int) -> list[str]:
+        """What `run` says of labels that are few and of one class, for a job that has read the files one by one.
+
+        Of its `rows`, `missing` lacked an input. The ids are read again only if that leaves a doubt.
+        """
+        if not (self.labels and self.labels.unsettled and (missing > rows / 2 or self.filters_by(self.labels.column))):
+            return []
+        labels = self.label_table()
+        with watching(sources):
+            return Opened(sources, self.reading, self.classes).run(lambda frame: self._lopsided(frame, labels))
+
+    def _lopsided(self, frame: pl.LazyFrame, labels: LabelTable | None) -> list[str]:
+        if labels is None or not labels.spec.unsettled:
+            return []
+        # A condition on the truth would hide the rows that have none.
+        log = replace(self, where=None) if self.filters_by(labels.spec.column) else self
+        return labels.spec.lopsided(log.rows(frame, labels, self.place))
 
     def require_rows(self, rows: pl.LazyFrame) -> None:
         """Refuse a log with nothing in it, whose table would pass for a result."""

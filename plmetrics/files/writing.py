@@ -38,7 +38,7 @@ def check_destination(path: str | os.PathLike[str], *, kind: str | None = None) 
     target = Path(path).expanduser()
     refuse_folder(path, "result.csv")
     chosen = _kind(target, kind)
-    if chosen not in _WRITERS:
+    if chosen not in _WRITERS and kind != "markdown":
         suffixes = ", ".join(f".{name}" for name in _WRITERS)
         raise WrongValue(f"Cannot tell which format to write to {path}.", f"End its name with one of {suffixes}.")
     if (named := _kind(target, None)) in ("parquet", "arrow", "xlsx") and named != chosen:
@@ -62,17 +62,25 @@ def write(frame: pl.DataFrame, path: str | os.PathLike[str], *, kind: str | None
     a sheet raises `ValueError`.
     """
     check_destination(path, kind=kind)
+    _save(path, partial(_WRITERS[_kind(Path(path), kind)], frame))
+
+
+def write_text(text: str, path: str | os.PathLike[str]) -> None:
+    """Write `text` as UTF-8, with the same care as `write`."""
+    _save(path, partial(dump_text, text))
+
+
+def _save(path: str | os.PathLike[str], writer: Callable[[BinaryIO], None]) -> None:
     target = Path(path).expanduser()
-    writer = _WRITERS[_kind(target, kind)]
     if _is_stream(target):
         # Appending keeps what a shell's `>>` left behind /dev/stdout.
         with target.open("ab") as stream:
-            writer(frame, stream)
+            writer(stream)
         return
     with replacing(path) as file:
         if target.exists():
             Path(file.name).chmod(stat.S_IMODE(target.stat().st_mode))
-        writer(frame, file)
+        writer(file)
 
 
 def dump(frame: pl.DataFrame, stream: BinaryIO, kind: Literal["csv", "json"]) -> None:
@@ -88,6 +96,11 @@ def dump(frame: pl.DataFrame, stream: BinaryIO, kind: Literal["csv", "json"]) ->
     unless the text is just a number.
     """
     _WRITERS[kind](frame, stream)
+    stream.flush()
+
+
+def dump_text(text: str, stream: BinaryIO) -> None:
+    _send(stream, text.encode())
     stream.flush()
 
 

@@ -1,23 +1,24 @@
-"""A verdict for a terminal."""
+"""A verdict for a terminal, and as Markdown."""
 
 from __future__ import annotations
 
 import shutil
 import textwrap
-from collections.abc import Sequence
 from typing import TextIO
 
 import polars as pl
 
+from plmetrics.monitor.verdict import Verdict
+from plmetrics.present import markdown
 from plmetrics.present.escaping import encodable, plain
 from plmetrics.present.terminal import show
 
 LINES = 10
+# With these, Markdown stays under 40,000 characters, which a comment or a chat message can hold.
+_RULES, _LINE_LENGTH, _CELL_LENGTH = 25, 700, 150
 
 
-def show_verdict(
-    summary: str, reasons: Sequence[str], notes: Sequence[str], findings: pl.DataFrame, stream: TextIO
-) -> None:
+def show_verdict(verdict: Verdict, stream: TextIO) -> None:
     """The verdict and its reasons, then each rule's tally."""
     width = shutil.get_terminal_size().columns if stream.isatty() else 80
     encoding = getattr(stream, "encoding", None) or "utf-8"
@@ -28,18 +29,40 @@ def show_verdict(
         )
         print(encodable(lines, encoding), file=stream)
 
-    say(summary)
-    given = set(reasons)
-    unjudged = [text for text in findings.filter(status="not judged")["message"] if text not in given]
-    for title, lines in (("Why", reasons), ("Not judged", unjudged), ("Notes", notes)):
-        if lines:
-            print(f"\n{title}:", file=stream)
-            for line in lines[:LINES]:
-                say(line, "- ")
-            if lines[LINES:]:
-                say(f"{len(lines) - LINES:,} more, which --format json lists.", "- ")
+    say(verdict.summary)
+    for title, lines in _lists(verdict).items():
+        print(f"\n{title}:", file=stream)
+        for line in lines:
+            say(line, "- ")
     print(file=stream)
-    show(rule_tallies(findings), stream, keys=1)
+    show(rule_tallies(verdict.findings), stream, keys=1)
+
+
+def as_markdown(verdict: Verdict) -> str:
+    """The same for a pull request or a chat message."""
+    status, _, rest = verdict.summary.partition(". ")
+    blocks = [f"**{markdown.line(status)}.** {markdown.escaped(rest, _LINE_LENGTH)}"]
+    for title, lines in _lists(verdict).items():
+        blocks += [f"**{title}**", "\n".join(f"- {markdown.line(line, _LINE_LENGTH)}" for line in lines)]
+    tallies = rule_tallies(verdict.findings)
+    blocks.append(markdown.table(tallies.head(_RULES), 1, _CELL_LENGTH).rstrip())
+    return "\n\n".join([*blocks, *_more(tallies.height - _RULES)]) + "\n"
+
+
+def _lists(verdict: Verdict) -> dict[str, list[str]]:
+    """The first sentences under each title."""
+    given = set(verdict.reasons)
+    lists = {
+        "Why": verdict.reasons,
+        "Warnings": getattr(verdict, "warnings", []),
+        "Not judged": [text for text in verdict.findings.filter(status="not judged")["message"] if text not in given],
+        "Notes": verdict.notes,
+    }
+    return {title: [*lines[:LINES], *_more(len(lines) - LINES)] for title, lines in lists.items() if lines}
+
+
+def _more(count: int) -> list[str]:
+    return [f"{count:,} more, which --format json lists."] if count > 0 else []
 
 
 def rule_tallies(findings: pl.DataFrame) -> pl.DataFrame:
