@@ -54,7 +54,7 @@ def _lists(verdict: Verdict) -> dict[str, list[str]]:
     given = set(verdict.reasons)
     lists = {
         "Why": verdict.reasons,
-        "Warnings": getattr(verdict, "warnings", []),
+        "Warnings": verdict.warnings,
         "Not judged": [text for text in verdict.findings.filter(status="not judged")["message"] if text not in given],
         "Notes": verdict.notes,
     }
@@ -72,6 +72,7 @@ def rule_tallies(findings: pl.DataFrame) -> pl.DataFrame:
     return findings.group_by("rule", maintain_order=True).agg(
         passed=(status == "pass").sum(),
         failed=(status == "fail").sum(),
-        undecided=(~status.is_in(["pass", "fail"])).sum(),
+        **({"warned": (status == "warn").sum()} if "warn" in findings["status"] else {}),
+        undecided=(~status.is_in(["pass", "fail", "warn"])).sum(),
         detectable=drop.max(),
     )

@@ -75,6 +75,15 @@ def test_a_verdict_keeps_its_exit_code_and_its_segments_names(tmp_path):
     assert (tmp_path / "verdict.md").read_text(encoding="utf-8") == done.stdout
 
 
+def test_a_rule_that_only_warns_is_listed_and_counted(tmp_path):
+    log = make_log(size=100).with_columns(x=pl.lit(None, pl.Float64))
+    rules = write(tmp_path, log, 'metric = "missing_share"\nmax = 0.1\ncolumns = "x"\nwarn = true')
+    done = call("check", rules, "--format", "markdown")
+    texts = shown(done.stdout, ("strong_open", "strong_close"))
+    assert (done.returncode, texts[0][:5], texts[1]) == (0, "Pass.", "Warnings")
+    assert texts[texts.index("warned") + 6] == "4"
+
+
 def test_a_long_verdict_is_bounded(tmp_path):
     rules = [f'metric = "missing_share"\nmax = 0.1\ncolumns = "x"\nname = "{"&" * 900}{i}"' for i in range(30)]
     log = make_log(size=100, segments=("<" * 900, "b")).with_columns(x=pl.lit(None, pl.Float64))
