@@ -3,7 +3,20 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import batch, cliffs, command, coverage, hard_cases, intervals, memory, monitoring, peers, sql, workflow
+from benchmarks import (
+    batch,
+    cliffs,
+    command,
+    coverage,
+    hard_cases,
+    intervals,
+    memory,
+    monitoring,
+    peers,
+    sql,
+    workflow,
+    years,
+)
 from benchmarks.harness import machine
 
 PARTS = {
@@ -17,6 +30,8 @@ PARTS = {
     "batch": lambda given: batch.report(given.rows),
     "alarms": lambda given: monitoring.simulation(given.rows),
     "check": lambda given: monitoring.cost(given.rows),
+    "years": lambda given: years.report(given.rows),
+    "backtest": lambda given: years.cost(given.rows),
     "coverage": lambda given: coverage.report(given.rows),
     "hard_cases": lambda given: hard_cases.report(given.rows),
 }

@@ -71,6 +71,7 @@ from plmetrics.metrics.totals import observed_expected as observed_expected
 from plmetrics.monitor.verdict import Verdict as Verdict
 from plmetrics.namespace import Eval as Eval
 from plmetrics.query import sql as sql
+from plmetrics.reports.backtest import backtest as backtest
 from plmetrics.reports.check import check as check
 from plmetrics.reports.one_off import report as report
 from plmetrics.splits import cv as cv

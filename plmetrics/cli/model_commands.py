@@ -1,4 +1,4 @@
-"""The commands on one model in a log: `check`, `init` and `report`."""
+"""The commands on one model in a log: `check`, `backtest`, `init` and `report`."""
 
 import sys
 from pathlib import Path
@@ -57,6 +57,35 @@ def check(
             writing.dump(verdict.findings, sys.stdout.buffer, "csv")
             printing.tell([verdict.summary, *verdict.notes])
     raise typer.Exit(verdict.exit_code)
+
+
+@command
+def backtest(
+    rules: Annotated[str, f.argument("RULES.toml", "`plmetrics init` writes one.")],
+    *,
+    start: Annotated[str | None, f.flag("Leave out the slices that end before this.", "TIME")] = None,
+    end: Annotated[str | None, f.flag("And those that end after this.", "TIME")] = None,
+    plugin: f.Plugin = None,
+    plot: f.Plot = None,
+    output: f.Output,
+) -> None:
+    """Show what the rules would have said at the end of each past slice.
+
+    The exit code is 0 whatever they said.
+
+    Example:
+      plmetrics backtest monitor.toml --plot history.png
+    """
+    from plmetrics.cli import printing
+    from plmetrics.cli.evaluation import Answer
+    from plmetrics.plot import backtest as chart
+    from plmetrics.reports.backtest import backtested
+
+    def job(_: object) -> Answer:
+        table, notes = backtested(rules, start, end, plugin or (), [*filter(None, [output.output, plot])])
+        return Answer(table, 1, notes)
+
+    printing.deliver(job, output, plot=plot, chart=lambda answer: chart(answer.table))
 
 
 @command

@@ -160,13 +160,13 @@ class Judge:
 
     def _runs(self, family: Family, open_: set[Check], end: int) -> dict[Check, str | None]:
         """Look back from the slice at `end`, ever further, for where the runs of these checks began."""
-        since, step = dict[Check, str | None](), 1
+        since, step = dict[Check, str | None](), 2
         while open_ and end > 0:
             start = max(end - step, 0)
             for found in reversed(family.at([self.then(place) for place in range(start, end)])):
                 open_ = {check for check in open_ if check not in found or _goes_on(found[check])}
                 since |= {check: found[check].slice for check in open_ if check in found and found[check].broken}
-            end, step = start, 4 * step
+            end, step = start, 16 * step
         return since
 
 

@@ -49,8 +49,8 @@ def on_log(
     try:
         return reading(monitor.log, rules, monitor.time).run(with_log, notes), [spelled(note, KEYS) for note in notes]
     except Problem as error:
-        # The caller gives as_of, so its own words hold for that.
-        error.spell(error.spelling if error.option == "as_of" else KEYS)
+        # The caller gives the times, so its own words hold for those.
+        error.spell(error.spelling if error.option in ("as_of", "start", "end") else KEYS)
         raise
 
 

@@ -92,6 +92,7 @@ class Timeline:
         self.clock = None if monitor.time is None else Clock(monitor.time, rows.collect_schema())
         self.stale: str | None = None
         self.silent: Slice | None = None
+        self.partial = False
         if (clock := self.clock) is None:
             if as_of is not None:
                 raise WrongValue(f"{opt('as_of')} needs the column of times.", 'Add time = "..." to [data].')
@@ -105,24 +106,34 @@ class Timeline:
                 )
             self.begun = self._slices(clock)
             self._stand(clock, as_of)
-            if self.slices != self.begun:
+            if self.partial and monitor.false_alarms_per:
                 self.rows = self.rows.filter(clock.expr < clock.literal(self.begun[-1].first))
         if max((len(one.sizes) for one in self.begun), default=0) > MAX_SEGMENTS:
             raise WrongValue(f"by gives over {MAX_SEGMENTS:,} segments, too many to judge.", "Choose coarser ones.")
 
-    def then(self, place: int) -> Timeline:
-        """As it was when one of the slices that have `begun` ended."""
+    def then(self, place: int, as_of: Moment | None = None) -> Timeline:
+        """As it was after the last row of one of the slices that have `begun`: by default, when that slice ended."""
         assert self.clock is not None
         past = copy.copy(self)
         past.begun, past.notes, past.stale, past.silent = self.begun[: place + 1], [], None, None
-        past._stand(self.clock, self.end_of(self.begun[place]))
+        past._stand(self.clock, self._end_of(self.begun[place]) if as_of is None else as_of)
         return past
 
-    def end_of(self, one: Slice) -> Moment:
+    def ends(self) -> list[Moment]:
+        """The `as_of` of each slice that has `begun`. For one that is under way, it is the end of the log."""
+        ends: list[Any] = [self._end_of(one) for one in self.begun]
+        if self.partial:
+            so_far = self._end_of(self.begun[-1], so_far=True)
+            # Its last day would pass for all of the slice.
+            early = so_far == ends.pop() and self.slices != self.begun and isinstance(so_far, date)
+            ends += [] if early else [so_far]
+        return ends
+
+    def _end_of(self, one: Slice, *, so_far: bool = False) -> Moment:
         """The `as_of` that takes in all of a slice: its last day, if slices are whole days."""
         assert self.clock is not None
         every = self.monitor.every
-        last: Any = one.last if every is None else one.end - self.clock.least
+        last: Any = one.last if every is None or so_far else one.end - self.clock.least
         if isinstance(last, datetime) and (self.clock.tick or (every is not None and not is_on_the_clock(every))):
             return last.date()
         return cast(Moment, last)
@@ -169,9 +180,10 @@ class Timeline:
         self._judge_age(clock, last, now)
         if monitor.false_alarms_per is None:
             usual = median([one.covered for one in self.begun[-9:-1]] or [1 - _PARTIAL])
-            if partial := last.last + clock.tick < last.end and last.covered < usual - _PARTIAL:
+            self.partial = last.last + clock.tick < last.end and last.covered < usual - _PARTIAL
+            if self.partial:
                 self.notes.append(f"The slice from {last.label} is partial: its last row is of {instant(last.last)}.")
-            present = now if now is not None else last.last if partial else last.end
+            present = now if now is not None else last.last if self.partial else last.end
         else:
             self._leave_incomplete(clock, last, as_of)
             # Not the present itself, so that runs within one slice agree.
@@ -205,7 +217,8 @@ class Timeline:
         every = self.monitor.every
         assert every is not None
         over = None if as_of is None else clock.through(opt("as_of"), as_of) + clock.least
-        if not (self._looks_complete(clock, last) if over is None else last.end <= over):
+        self.partial = not (self._looks_complete(clock, last) if over is None else last.end <= over)
+        if self.partial:
             self.slices = self.begun[:-1]
             self.latest = self.mature = self.slices[-1] if self.slices else None
             judged = f", so the last complete one is judged, from {self.latest.label}" if self.latest else ""

@@ -11,8 +11,10 @@ from plmetrics.plot.drift import stability, stability_bins
 from plmetrics.plot.matrix import confusion
 from plmetrics.plot.saving import save
 from plmetrics.plot.summaries import over_time, segments
+from plmetrics.plot.verdicts import backtest
 
 __all__ = [
+    "backtest",
     "calibration",
     "confusion",
     "cutoffs",
