@@ -51,11 +51,15 @@ def as_markdown(verdict: Verdict) -> str:
 
 def _lists(verdict: Verdict) -> dict[str, list[str]]:
     """The first sentences under each title."""
-    given = set(verdict.reasons)
+    given, findings = set(verdict.reasons), verdict.findings
+    broken = findings.drop_nulls("since").select("message", "since", "new").iter_rows()
+    dated = {
+        text: f"{text} {'This is new.' if new else f'It has been so since {since}.'}" for text, since, new in broken
+    }
     lists = {
-        "Why": verdict.reasons,
-        "Warnings": verdict.warnings,
-        "Not judged": [text for text in verdict.findings.filter(status="not judged")["message"] if text not in given],
+        "Why": [dated.get(text, text) for text in verdict.reasons],
+        "Warnings": [dated.get(text, text) for text in verdict.warnings],
+        "Not judged": [text for text in findings.filter(status="not judged")["message"] if text not in given],
         "Notes": verdict.notes,
     }
     return {title: [*lines[:LINES], *_more(len(lines) - LINES)] for title, lines in lists.items() if lines}
