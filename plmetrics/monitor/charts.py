@@ -15,7 +15,7 @@ from plmetrics.core.spec import Metric
 from plmetrics.files.model import Model
 from plmetrics.inference.bootstrap import Resampled
 from plmetrics.monitor.clock import Clock
-from plmetrics.monitor.wording import short
+from plmetrics.monitor.wording import length, short
 from plmetrics.namespace import Eval
 from plmetrics.tables.catalogue import TABLES
 
@@ -26,6 +26,7 @@ SEGMENTS = 25
 SLICE = "slice"
 RESAMPLES = 400
 """At a corrected level the bootstrap serves for its standard error, which needs few."""
+_AVERAGES = {"macro": "each counted equally", "weighted": "each counted by its size", "micro": "all pooled"}
 
 
 class Chart:
@@ -34,18 +35,52 @@ class Chart:
     def __init__(self, title: str, caption: str, name: str, table: pl.DataFrame, *arguments: Any, **options: Any):
         self.title, self.caption, self.name, self.table, self.arguments = title, caption, name, table, arguments
         self.options = {"width": 290, "height": 200, **options}
+        self.axes: dict[str, str] = {}
+        """Other words for those that an axis title starts with."""
+
+    def worded(self, model: Model | None, recent: Recent | None = None) -> Chart:
+        """With the name of the time column, and saying so if the `model` has weights."""
+        self.axes |= {SLICE: recent.title} if recent else {}
+        if model and "weight" in model.options:
+            self.axes["Share of rows"] = "Share of weight"
+            self.caption = f"Weighted by {short(model.options['weight'])}. {self.caption}"
+        return self
 
 
-def segments_chart(table: pl.DataFrame, metric: str, caption: str) -> Chart:
-    """Narrower than the others, as names and values stand on either side."""
-    size = {"width": 250, "height": max(200, 16 * table.height)}
-    return Chart(f"{metric} by segment", caption, "segments", table, metric, **size)
+def segments_chart(
+    table: pl.DataFrame, metric: str, caption: str, by: Sequence[str] = ("segment",), **options: Any
+) -> Chart:
+    """In the table's order. It is narrower than the others, as names and values stand on either side."""
+    what = ", ".join(map(short, by))
+    chart = Chart(
+        f"{metric} by {what}", caption, "segments", table, metric, sort=False, width=230, height=None, **options
+    )
+    chart.axes["segment"] = what
+    return chart
 
 
 def segment_labels(segments: Sequence[Any]) -> pl.Series:
-    """Names that were shortened, or that spell null, may have become equal. A chart would merge them."""
-    names = [", ".join(map(short, values)) for values in segments]
-    return pl.Series([f"#{i + 1} {name}" if names.count(name) > 1 else name for i, name in enumerate(names)])
+    """Whole, since a chart shortens names so that they stay apart."""
+    return pl.Series(distinct([", ".join(short(None) if one is None else str(one) for one in key) for key in segments]))
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """A null and the text that spells it have the same name."""
+    return [f"#{i + 1} {name}" if names.count(name) > 1 else name for i, name in enumerate(names)]
+
+
+def average_of(model: Model, spec: Metric) -> str | None:
+    """How the metric is averaged over the classes, if it is."""
+    if model.task != "multiclass" or "average" not in spec.definition.options or "pos_label" in spec.options:
+        return None
+    return str(spec.options.get("average") or model.options.get("average", "macro"))
+
+
+def meaning(model: Model, spec: Metric) -> str:
+    """The first paragraph of the metric's docstring, and any average."""
+    words = " ".join(spec.definition.doc.split("\n\n")[0].split()).replace("`", "")
+    average = average_of(model, spec)
+    return f"The {average} average over the classes, {_AVERAGES[average]}. For one class: {words}" if average else words
 
 
 @dataclass(frozen=True)
@@ -56,6 +91,8 @@ class Recent:
     start: pl.Expr
     count: int
     total: int
+    title: str
+    """Of an axis of these slices."""
 
     @classmethod
     def of(cls, rows: pl.LazyFrame, clock: Clock, every: str | None) -> Recent:
@@ -64,7 +101,8 @@ class Recent:
         found = collect(counted).drop_nulls(SLICE).sort(SLICE, descending=True)
         count = min(max(int((found["n"].cum_sum() <= HISTORY_ROWS).sum()), 2), HISTORY_SLICES, found.height)
         kept = rows.filter(clock.expr >= clock.literal(found["first"][count - 1])) if count else rows.clear()
-        return cls(kept, start, count, found.height)
+        title = short(clock.name) + (f", slices of {length(every)}" if every else "")
+        return cls(kept, start, count, found.height, title)
 
     @property
     def note(self) -> str:
@@ -92,7 +130,7 @@ def _closed(model: Model, rows: pl.LazyFrame, spec: Metric) -> bool:
     """Whether the metric's interval has a closed form."""
     (ledger,) = TABLES[model.task].plan(rows, {**model.options, "metrics": [spec], "ci": 0.95}).needs.values()
     assert isinstance(ledger, Ledger)
-    return "cluster" not in model.options and Resampled not in map(type, ledger.terms.values())
+    return Resampled not in map(type, ledger.terms.values())
 
 
 def in_segment(rows: pl.LazyFrame, segment: Mapping[str, Any] | None) -> pl.LazyFrame:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import zlib
 from collections.abc import Collection, Sequence
 from datetime import datetime, time
 from typing import Any, TypeAlias
@@ -11,7 +12,17 @@ from typing import Any, TypeAlias
 Segment: TypeAlias = tuple[Any, ...]
 
 _LISTED = 10
-_LONGEST = 80
+_LONGEST = 120
+_UNITS = {
+    "s": "second",
+    "m": "minute",
+    "h": "hour",
+    "d": "day",
+    "w": "week",
+    "mo": "month",
+    "q": "quarter",
+    "y": "year",
+}
 _RANGE = re.compile(r"\(({0}), ({0})[])]".format(r"-?(?:inf|\d+(?:\.\d+)?(?:e[-+]?\d+)?)"))
 
 
@@ -30,9 +41,31 @@ def instant(value: Any) -> str:
     return value.date().isoformat() if value.time() == time() else value.isoformat(" ", "seconds")
 
 
+def share(value: float) -> str:
+    """Never 0% or 100% by rounding."""
+    return next((text for n in range(1, 9) if 0 < float((text := f"{value:.{n}%}")[:-1]) < 100), f"{value:.0%}")
+
+
+def length(duration: str) -> str:
+    """A duration in words, where it has one unit.
+
+    >>> length("1w"), length("3mo"), length("10i"), length("1d12h")
+    ('1 week', '3 months', '10', '1d12h')
+    """
+    count, unit = duration.rstrip("dhimoqswy"), duration.lstrip("0123456789")
+    return f"{count} {_UNITS[unit]}{'s' * (count != '1')}" if unit in _UNITS else duration.removesuffix("i")
+
+
 def short(value: object) -> str:
+    """Very long text keeps its ends, and a checksum that tells it from text that differs in between."""
     text = "(missing)" if value is None else str(value)
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
+    if len(text) <= _LONGEST:
+        return text
+    return f"{text[:50]}...{text[-50:]} #{zlib.crc32(text.encode(errors='replace')):08x}"
+
+
+def listing(names: Sequence[str], separator: str = ", ") -> str:
+    return separator.join([*names[:_LISTED], *([f"and {len(names) - _LISTED:,} more"] if names[_LISTED:] else [])])
 
 
 def toml(value: object) -> str:
@@ -58,5 +91,4 @@ def segment_name(by: Sequence[str], segment: Segment) -> str:
 
 
 def some(by: Sequence[str], segments: Collection[Segment]) -> str:
-    names = sorted(segment_name(by, segment) for segment in segments)
-    return "; ".join(names[:_LISTED]) + (f"; and {len(names) - _LISTED:,} more" if names[_LISTED:] else "")
+    return listing(sorted(segment_name(by, segment) for segment in segments), "; ")

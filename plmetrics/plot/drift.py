@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -19,20 +20,21 @@ _DECIMAL = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?")
 _BANDS = f"Yellow, from {MONITOR}: monitor. Red, above {ACT}: act."
 
 
-def _banded(channel: str, values: pl.Series) -> tuple[Spec, list[Layer]]:
-    """The index's axis, and the bands across it."""
-    top = 1.08 * max([ACT * 1.1, *values.drop_nulls()])
-    layers = []
-    for low, high, colour in ((MONITOR, ACT, "#f0c419"), (ACT, top, "#d55e00")):
+def _banded(channel: str, values: pl.Series, limits: Sequence[float]) -> tuple[Spec, list[Layer], str]:
+    """The index's axis, the limits or else the usual bands across it, and a note on them."""
+    layers, notes = figure.limit_lines(channel, limits)
+    top = 1.08 * max([1.1 * max(limits or [ACT]), *values.drop_nulls()]) or ACT
+    for low, high, colour in () if limits else ((MONITOR, ACT, "#f0c419"), (ACT, top, "#d55e00")):
         ends = {channel: {"datum": low, "type": "quantitative"}, f"{channel}2": {"datum": high}}
         layers += [Layer({"type": "rect", "color": colour, "opacity": 0.12}, ends, once=True), guide(**{channel: low})]
-    return number("y", "Stability index", domain=[0, top], nice=False), layers
+    return number("y", "Stability index", domain=[0, top], nice=False), layers, notes[0] if limits else _BANDS
 
 
 def stability(
     table: Table,
     *,
     time: str | None = None,
+    limits: Sequence[float] = (),
     title: str | None = None,
     width: int | None = None,
     height: int | None = None,
@@ -40,19 +42,20 @@ def stability(
     """The index of `eval.stability` over time, or as bars if there is no time, on the bands at 0.1 and 0.25.
 
     `time` names the key that holds time, by default the last one of dates. A key of numbers or text must be named.
+    `limits` are values to mark with red lines, in place of the bands.
     """
     look, source = Look(title, width, height), inputs.read("stability", table, "stability", keyed=1)
     source = replace(source, rows=source.rows.select(*source.keys, y=finite("stability_index")))
     if key := time_key("stability", source, time):
         line = timeline(source, key, pl.col("y"), "whose latest index is highest", look.size(*SIZE)[0])
-        y, bands = _banded("y", line.groups.rows["y"])
-        notes = [_BANDS, *line.groups.notes]
+        y, bands, note = _banded("y", line.groups.rows["y"], limits)
+        notes = [note, *line.groups.notes]
         return draw(line.groups.rows, [*bands, *line.lines(y)], "Stability over time", notes, look, SIZE)
     groups = choose(source, MAX_POINTS, pl.col("y").max(), "with the highest index", ranked=True)
-    (x, bands), y = _banded("x", groups.rows["y"]), figure.row_names(groups)
+    (x, bands, note), y = _banded("x", groups.rows["y"], limits), figure.row_names(groups)
     bars = {"x": {**x, "stack": None}, "y": y, "tooltip": tips(name="Group", y="Index")}
     layers = [*bands, layer("bar", bars, color=COLOURS[0], height={"band": 0.7})]
-    return figure.listed(groups, layers, y, "Stability", _BANDS, look)
+    return figure.listed(groups, layers, y, "Stability", note, look)
 
 
 def _bin_names(bins: list[str | None]) -> pl.Series:

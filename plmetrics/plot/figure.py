@@ -6,9 +6,12 @@ channel's own title and a list given as `sort` into expressions, so it never goe
 
 from __future__ import annotations
 
+import math
+import re
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
@@ -29,6 +32,8 @@ GREY = "#555555"
 MIN_PIXELS, MAX_PIXELS = 50, 4_000
 LABEL_PIXELS = 420
 ROW_PIXELS = 22
+LETTER_PIXELS = 6
+LINE_PIXELS = 13
 SQUARE = (340, 340)
 _FONTS: Spec = {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "titleLimit": LABEL_PIXELS}
 
@@ -104,8 +109,17 @@ def beside(y: Spec) -> Layer:
 def listed(groups: Groups, layers: Sequence[Layer], y: Spec, title: str, note: str, look: Look) -> Chart:
     """A row for each group, with its value written beside it."""
     rows = groups.rows.with_columns(label=written(groups.rows["y"]))
-    size = 400, ROW_PIXELS * max(2, len(groups.names))
-    return draw(rows, [*layers, beside(y)], title, [note, *groups.notes], look, size)
+    width, pitch, layers = look.width or 400, ROW_PIXELS, [*layers, beside(y)]
+    if max(map(len, groups.names), default=0) * LETTER_PIXELS > width / 2:
+        # Beside their rows, long names would push the values off a narrow screen. So they go above them.
+        folded = {name: textwrap.wrap(name, max(text.MAX_LENGTH, width // LETTER_PIXELS)) for name in groups.names}
+        tall = LINE_PIXELS * max(map(len, folded.values()))
+        rows = rows.with_columns(above=pl.Series(["\n".join(folded[name]) for name in rows["name"]], dtype=pl.String))
+        y["axis"] |= {"labels": False, "ticks": False, "titleAlign": "left", "titleX": 0, "titleY": -tall}
+        words = {"x": {"value": 4}, "y": y, "text": {"field": "above", "type": "nominal"}}
+        layers.append(layer("text", words, align="left", baseline="top", dy=-tall - 5, lineBreak="\n"))
+        pitch += tall
+    return draw(rows, layers, title, [note, *groups.notes], look, (width, pitch * max(2, len(groups.names))))
 
 
 def written(values: pl.Series) -> pl.Series:
@@ -134,6 +148,27 @@ def guide(**ends: float) -> Layer:
     """A dashed line at `x` or `y`, or from there to `x2` and `y2`."""
     places = {name: {"datum": at, **({} if "2" in name else {"type": "quantitative"})} for name, at in ends.items()}
     return Layer({"type": "rule", "color": GREY, "strokeDash": [4, 4]}, places, once=True)
+
+
+def limit_lines(channel: str, limits: Sequence[float]) -> tuple[list[Layer], list[str]]:
+    """A solid red line at each limit, and a note on them."""
+    if not all(isinstance(limit, Real) and math.isfinite(limit) for limit in limits):
+        raise WrongValue(f"limits must be finite numbers, not {limits!r}.")
+    mark = {"type": "rule", "color": COLOURS[2], "strokeWidth": 1.5}
+    layers = [replace(guide(**{channel: float(limit)}), mark=mark) for limit in limits]
+    lead = "The red lines are the limits" if len(limits) > 1 else "The red line is the limit"
+    return layers, [f"{lead}, {' and '.join(f'{float(limit):,.6g}' for limit in limits)}."] if limits else []
+
+
+def retitle_axes(chart: Chart, words: Mapping[str, str]) -> None:
+    """Replace the words that an axis title starts with."""
+    for part in getattr(chart, "spec", chart).layer:
+        for channel in ("x", "y"):
+            spec = part.encoding[channel]
+            title = spec.get("axis", {}).get("title") if isinstance(spec, dict) else None
+            if old := next((old for old in words if re.match(rf"{old}\b", title or "")), None):
+                new = text.name(words[old]) + str(title).removeprefix(old)
+                part.encoding[channel] = {**spec, "axis": {**spec["axis"], "title": new}}
 
 
 def lines(groups: Groups, x: Spec, y: Spec, tooltip: list[Spec], *, dots: bool = True) -> list[Layer]:

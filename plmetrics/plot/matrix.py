@@ -35,7 +35,9 @@ def confusion(table: Table, *, title: str | None = None, width: int | None = Non
     """A heat map of `eval.confusion_matrix`, with actual classes down and predicted ones across."""
     look, source = Look(title, width, height), inputs.read("confusion", table, "confusion_matrix")
     shares = _are_shares(source.rows, list(source.keys))
-    cells = source.rows.with_columns(finite("count"))
+    # Shaded by its counts, a rare class would be blank whether it is right or wrong.
+    shade = pl.col("count") if shares else pl.col("count") / pl.col("count").sum().over(*source.keys, "actual")
+    cells = source.rows.with_columns(finite("count")).with_columns(shade=shade.fill_nan(0).fill_null(0))
     wrong = pl.when(pl.col("actual").ne_missing(pl.col("predicted"))).then("count").otherwise(0).alias("wrong")
     sides = pl.concat(cells.select(wrong, value=side) for side in ("actual", "predicted"))
     every = sides.group_by("value", maintain_order=True).agg(pl.col("wrong").sum()).with_row_index()
@@ -46,7 +48,7 @@ def confusion(table: Table, *, title: str | None = None, width: int | None = Non
         cells = cells.join(named, on=side, nulls_equal=True, maintain_order="left")
     groups = choose(replace(source, rows=cells), MAX_PANELS, wrong.sum(), "with the most errors")
     written = [_written(count, shares) for count in groups.rows["count"]]
-    shade = (pl.col("count") / pl.col("count").max().over("name")).fill_nan(0).fill_null(0)
+    shade = (pl.col("shade") / (pl.col("shade").max().over("name") if shares else 1)).fill_nan(0)
     rows = groups.rows.select("name", "rank", "down", "across", shade=shade, label=pl.Series(written, dtype=pl.String))
     rows = rows.with_columns(ink=pl.when(pl.col("shade") > 0.6).then(pl.lit("white")).otherwise(pl.lit("black")))
 
@@ -65,7 +67,8 @@ def confusion(table: Table, *, title: str | None = None, width: int | None = Non
         layer("rect", {**place, "fill": blues, "tooltip": tips(name="Group", label="Value")}, stroke="white"),
         layer("text", {**place, "text": {"field": "label", "type": "nominal"}, "color": ink}, fontSize=11),
     ]
-    notes = [*(["Each panel is shaded on its own scale."] if len(groups.names) > 1 else []), *groups.notes]
+    scale = "Each panel is shaded on its own scale." * (len(groups.names) > 1)
+    notes = [scale if shares else "Shading is the share of each actual class.", *groups.notes]
     if classes.height < every.height:
         notes.append(f"Showing the {classes.height} of {every.height:,} classes with the most errors.")
     panels = Panels(groups.title, max(1, min(3, 900 // look.size(*size)[0]))) if groups.title else None

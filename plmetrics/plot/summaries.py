@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 
@@ -99,6 +100,7 @@ def over_time(
     *,
     time: str | None = None,
     reference: float | None = None,
+    limits: Sequence[float] = (),
     title: str | None = None,
     width: int | None = None,
     height: int | None = None,
@@ -106,7 +108,7 @@ def over_time(
     """One metric of a summary over time, in its interval if it has one. Of `eval.compare`, its difference.
 
     `time` names the key that holds time: by default the last one of dates, or else the last one of numbers.
-    `reference` is a value to mark with a line.
+    `reference` is a value to mark with a dashed line, and `limits` are values to mark with red ones.
     """
     look = Look(title, width, height)
     if reference is not None and not (isinstance(reference, Real) and math.isfinite(reference)):
@@ -131,23 +133,36 @@ def over_time(
         notes.append(f"The dashed line is the reference, {float(reference):,.4g}.")
     elif measure.difference:
         layers.append(guide(y=0))
-    notes, heading = [" ".join(notes), *line.groups.notes], f"{measure.label}{',' * measure.difference} over time"
-    return draw(line.groups.rows, [*layers, *line.lines(y)], heading, notes, look, SIZE)
+    red, said = figure.limit_lines("y", limits)
+    notes, heading = (
+        [" ".join([*notes, *said]), *line.groups.notes],
+        f"{measure.label}{',' * measure.difference} over time",
+    )
+    return draw(line.groups.rows, [*layers, *red, *line.lines(y)], heading, notes, look, SIZE)
 
 
 def segments(
-    table: Table, metric: str, *, title: str | None = None, width: int | None = None, height: int | None = None
+    table: Table,
+    metric: str,
+    *,
+    sort: bool = True,
+    limits: Sequence[float] = (),
+    title: str | None = None,
+    width: int | None = None,
+    height: int | None = None,
 ) -> Chart:
     """One metric of a summary in each segment or model, worst first, with its interval if it has one.
 
-    Of `eval.compare` and `eval.worst_segments`, it draws the metric's difference.
+    Of `eval.compare` and `eval.worst_segments`, it draws the metric's difference. `sort=False` keeps the table's order.
+    `limits` are values to mark with red lines.
     """
     look, measure = Look(title, width, height), _measure("segments", table, metric)
-    groups = choose(measure.source, MAX_POINTS, measure.badness.first(), f"that are {measure.worst}", ranked=True)
+    groups = choose(measure.source, MAX_POINTS, measure.badness.first(), f"that are {measure.worst}", ranked=sort)
     x, y = number("y", measure.label, padding=10), figure.row_names(groups)
     y["axis"] |= {"grid": True, "gridColor": "#f0f0f0"}
-    layers = [guide(x=0)] if measure.difference else []
-    notes = [f"{measure.worst.capitalize()} first."] if len(groups.names) > 1 else []
+    layers, notes = figure.limit_lines("x", limits)
+    layers += [guide(x=0)] if measure.difference else []
+    notes += [f"{measure.worst.capitalize()} first."] if sort and len(groups.names) > 1 else []
     tooltip = tips(name="Group", y="Value", **({"low": "From", "high": "To"} if measure.banded else {}))
     if measure.banded:
         ends = {"x": {**x, "field": "low"}, "x2": {"field": "high"}, "y": y}

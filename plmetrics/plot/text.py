@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime, time
+from os.path import commonprefix
 
 from plmetrics.present.escaping import plain
 
 MAX_LENGTH = 40
+_MAX_PLACES = 6
 JOINER = "\u2060"
 """Invisible. Altair writes a chart's JSON into a script element unescaped, so this breaks up what would end it."""
 
@@ -25,25 +27,46 @@ def safe(text: str) -> str:
 
 
 def spelled(value: object) -> str:
-    """A key's value. Long text keeps both its ends, as names often differ only in the last part."""
     if value is None:
         return "(missing)"
     if isinstance(value, datetime):
         value = value.date() if value.time() == time() else str(value.replace(tzinfo=None)).removesuffix(":00")
-    text = plain(str(value)) or "(empty)"
-    half = MAX_LENGTH // 2
-    return text if len(text) <= MAX_LENGTH else f"{text[: half - 1]}…{text[-half:]}"
+    return plain(str(value)) or "(empty)"
+
+
+def _cut(text: str, places: Sequence[int]) -> str:
+    """Both ends of long text, and what stands at these places."""
+    if len(text) <= MAX_LENGTH:
+        return text
+    size = max(4, MAX_LENGTH // (len(places) + 2) - 1)
+    starts = [0, *(place - size // 3 for place in places), len(text) - size]
+    kept = sorted({i for start in starts for i in range(max(start, 0), min(start + size, len(text)))})
+    return "".join("…" * (i - before > 1) + text[i] for before, i in zip([0, *kept], kept, strict=False))
+
+
+def shortened(texts: Iterable[str], places: Sequence[int] = ()) -> dict[str, str]:
+    """A short form of each text. Those that would look alike also keep the place where they first differ."""
+    alike: dict[str, list[str]] = {}
+    for text in dict.fromkeys(texts):
+        alike.setdefault(_cut(text, places), []).append(text)
+    found: dict[str, str] = {}
+    for form, group in alike.items():
+        settled = len(group) == 1 or len(places) == _MAX_PLACES
+        found |= dict.fromkeys(group, form) if settled else shortened(group, [*places, len(commonprefix(group))])
+    return found
 
 
 def name(*values: object) -> str:
-    return safe(" · ".join(map(spelled, values)))
+    return names([values])[0]
 
 
 def names(rows: Iterable[Sequence[object]]) -> list[str]:
     """A name for each row of keys. No two are alike, since a chart would merge them."""
+    whole = [[spelled(value) for value in row] for row in rows]
+    short = shortened(text for row in whole for text in row)
     found: dict[str, None] = {}
-    for row in rows:
-        text = first = name(*row)
+    for row in whole:
+        text = first = safe(" · ".join(short[part] for part in row))
         copy = 1
         while text in found:
             copy += 1

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import html
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 from xml.etree import ElementTree
 
@@ -17,7 +17,8 @@ MAX_BYTES = 1_400_000
 MAX_CHART_BYTES = 200_000
 MAX_LINES = 20
 MAX_ROWS = 30
-MAX_CHARACTERS = 500
+MAX_CHARACTERS = 1_500
+_FOOT = 240
 _BROAD = 440
 _BRIEF = 26
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
@@ -26,8 +27,6 @@ _SHAPES = frozenset(
 )
 # The per-mark labels repeat the data, and are most of a chart's size.
 _UNUSED = re.compile(r"aria-.*|role|class|pointer-events|version|on.*|.*href")
-_SMALLEST = 0.8
-"""A chart that would shrink further than this scrolls in its own box instead, to stay legible."""
 _LONG_DECIMALS = re.compile(r"(\.\d\d)\d+")
 
 
@@ -74,6 +73,8 @@ class Page:
     headline: str
     lead: Sequence[Block]
     sections: Sequence[Section]
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """What it rests on, which follows the lead."""
 
 
 def render(page: Page) -> bytes:
@@ -82,17 +83,25 @@ def render(page: Page) -> bytes:
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n<link rel="icon" href="data:,">\n'
-        f"<title>{_text(page.title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n<main>\n"
+        f"<title>{_text(page.title)}</title>\n<style>{_STYLE}{_foot(page.about)}</style>\n</head>\n<body>\n<main>\n"
         f'<header><h1>{_text(page.title)}</h1><p class="about">{_text(page.about)}</p></header>\n'
     )
     # The reserve is for the headings and the closing lines, which are short.
     body = _Body(MAX_BYTES - len(top.encode()) - 4_000 * (len(page.sections) + 2))
-    parts = [body.section(page.headline, page.lead, f"lead {page.tone}")]
+    parts = [body.section(page.headline, page.lead, f"lead {page.tone}"), body.facts(page.facts)]
     parts += [body.section(one.title, one.blocks, "part") for one in page.sections if any(map(_filled, one.blocks))]
     if body.dropped:
         parts.append(f"<p>Charts, tables and lists left out to keep this file small: {body.dropped:,}.</p>\n")
     end = "<footer>Made by plmetrics. This file holds no rows of the log.</footer>\n"
     return f"{top}{''.join(parts)}{end}</main>\n</body>\n</html>\n".encode()
+
+
+def _foot(text: str) -> str:
+    """The style that repeats `text` on each printed page. It is escaped, so it can end neither string nor element."""
+    brief = plain(text) if len(text) <= _FOOT else f"{plain(text[:_FOOT])}..."
+    escaped = re.sub(r"[^A-Za-z0-9]", lambda found: f"\\{ord(found[0]):x} ", brief)
+    font = "font:8pt sans-serif;color:#566072"
+    return f'@page{{@bottom-left{{content:"{escaped}";{font}}}@bottom-right{{content:counter(page);{font}}}}}\n'
 
 
 def _filled(block: Block) -> bool:
@@ -106,6 +115,10 @@ class _Body:
     def section(self, title: str, blocks: Sequence[Block], kind: str) -> str:
         inner = "".join(piece for block in blocks if _filled(block) for piece in self._pieces(block))
         return f'<section class="{kind}"><h2>{_text(title)}</h2>\n{inner}</section>\n'
+
+    def facts(self, facts: Mapping[str, str]) -> str:
+        items = "".join(f"<dt>{_text(name)}</dt><dd>{_text(value)}</dd>" for name, value in facts.items() if value)
+        return self._fitted(f"<dl>{items}</dl>\n") if items else ""
 
     def _fitted(self, piece: str, around: int = 0) -> str:
         size = len(piece.encode()) + around
@@ -134,7 +147,7 @@ class _Body:
             drawn = '<p class="about">This chart is left out: it has too many marks.</p>'
         kind = ' class="broad"' * (width > _BROAD)
         caption = f"<figcaption>{_text(figure.caption)} {_text(notes)}</figcaption>"
-        return f'<figure{kind}><h3>{_text(figure.title)}</h3><div class="chart">{drawn}</div>{caption}</figure>\n'
+        return f"<figure{kind}><h3>{_text(figure.title)}</h3>{drawn}{caption}</figure>\n"
 
 
 def _inline(svg: str, prefix: str, label: str) -> tuple[str, float]:
@@ -149,7 +162,7 @@ def _inline(svg: str, prefix: str, label: str) -> tuple[str, float]:
             if not _UNUSED.fullmatch(name)
         }
     width = float(root.attrib["width"])
-    root.attrib |= {"role": "img", "aria-label": label, "style": f"min-width:{width * _SMALLEST:.0f}px"}
+    root.attrib |= {"role": "img", "aria-label": label}
     return ElementTree.tostring(root, encoding="unicode"), width
 
 
@@ -198,7 +211,10 @@ h3{font-size:.95rem;line-height:1.3;margin:0 0 8px}
 p,ul{margin:6px 0}
 ul{padding-left:20px}
 li{margin:3px 0}
-.about,figcaption,footer{color:#566072;font-size:.875rem}
+dl{display:grid;grid-template-columns:auto 1fr;gap:2px 14px;margin:14px 0}
+dt{font-weight:600;white-space:nowrap}
+dd{margin:0}
+.about,dl,figcaption,footer{color:#566072;font-size:.875rem}
 footer{margin-top:32px;padding-top:12px;border-top:1px solid #dde1e8}
 .lead{margin-top:16px;padding:14px 18px;border-left:6px solid var(--ink);border-radius:6px;background:var(--wash)}
 .lead h2{margin:0;font-size:1.4rem;color:var(--ink)}
@@ -210,16 +226,15 @@ footer{margin-top:32px;padding-top:12px;border-top:1px solid #dde1e8}
 table{border-collapse:collapse;font-size:.925rem;font-variant-numeric:tabular-nums}
 th,td{padding:5px 24px 5px 0;border-bottom:1px solid #dde1e8;text-align:left;vertical-align:top}
 th{color:#566072;font-weight:600;overflow-wrap:normal}
-@media (min-width:641px){td.text{min-width:11em}td.brief{white-space:nowrap}}
+@media screen and (min-width:641px){td.text{min-width:11em}td.brief{white-space:nowrap}}
 .number{text-align:right}
 td.number{white-space:nowrap}
 .charts{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(350px,100%),1fr));gap:14px;margin:14px 0}
 figure{margin:0;padding:12px;min-width:0;border:1px solid #dde1e8;border-radius:6px;break-inside:avoid}
 figure svg{display:block;max-width:100%;height:auto}
-.chart{overflow-x:auto}
-@media (min-width:800px){.broad{grid-column:span 2}}
+@media print,(min-width:800px){.broad{grid-column:span 2}}
 figcaption{margin-top:6px;line-height:1.35}
-@media (max-width:640px){
+@media screen and (max-width:640px){
 main{padding:16px 10px}
 .lead{padding:12px}
 figure{padding:10px 6px}
@@ -231,5 +246,21 @@ th,td{padding-right:10px}
 .wide td::before{content:attr(data-name);color:#566072;flex:none}
 .wide td:first-child{font-weight:600}
 .wide td:first-child::before{content:none}
+td.number{white-space:normal}
+}
+@page{margin:14mm 12mm 18mm}
+@media print{
+html{font-size:13px;-webkit-print-color-adjust:exact;print-color-adjust:exact}
+body{font-size:1rem}
+main{max-width:none;padding:0}
+h2,h2+p{break-after:avoid}
+tr,li,dl{break-inside:avoid}
+th,td{padding:3px 10px 3px 0}
+td.brief{overflow-wrap:normal}
+.table{overflow:visible}
+.charts{display:block;margin:6px 0}
+figure{display:inline-block;width:49%;margin:0 1% 8px 0;vertical-align:top}
+.broad{width:99%}
+figure svg{max-height:210mm}
 }
 """

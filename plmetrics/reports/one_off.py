@@ -14,7 +14,7 @@ from plmetrics.core.labels import Label, is_text
 from plmetrics.core.options import one_of
 from plmetrics.core.plan import collect
 from plmetrics.core.sources import as_frame
-from plmetrics.core.spec import Metric, built_in
+from plmetrics.core.spec import built_in, metric
 from plmetrics.files.late_labels import no_negatives
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model, guessing, task_of
@@ -22,13 +22,14 @@ from plmetrics.files.names import as_typed
 from plmetrics.files.request import Request
 from plmetrics.inference.settings import check_level
 from plmetrics.monitor import charts
-from plmetrics.monitor.charts import SEGMENTS, SLICE, Chart, Recent, one_metric
+from plmetrics.monitor.charts import Recent
 from plmetrics.monitor.clock import Clock
-from plmetrics.monitor.timeline import private
-from plmetrics.monitor.wording import number, short
-from plmetrics.present.page import Block, Lines, Page, Section, Table
-from plmetrics.present.rounding import intervals
-from plmetrics.reports.saving import figure, paths_of, prepare, save, without_folders
+from plmetrics.monitor.wording import counted, instant, short
+from plmetrics.present.page import Lines, Page, Section
+from plmetrics.reports import facts
+from plmetrics.reports.breakdowns import Breakdowns
+from plmetrics.reports.headline import metrics_table, sentences
+from plmetrics.reports.saving import paths_of, prepare, save, without_folders
 from plmetrics.reports.task_charts import task_charts
 from plmetrics.tables import summary
 from plmetrics.tables.catalogue.entry import Task, names_in
@@ -115,7 +116,7 @@ def write_report(
                     raise no_negatives(taken)
                 notes.append("A row that the label file does not list counts as 0.")
             model = Model.of(taken, options | dict.fromkeys(("by", "time", "every"))).fitted(rows.collect_schema())
-            return _page(rows, model, list(dict.fromkeys(names_in(by))), time, every, ci), notes
+            return _page(rows, log, model, list(dict.fromkeys(names_in(by))), time, every, ci), notes
 
     with guessing(None if task else "binary", options, reading=True):
         if log:
@@ -142,12 +143,19 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _page(
-    rows: pl.LazyFrame, model: Model, by: Sequence[str], time: str | None, every: str | None, level: float | None
+    rows: pl.LazyFrame,
+    log: Log | None,
+    model: Model,
+    by: Sequence[str],
+    time: str | None,
+    every: str | None,
+    level: float | None,
 ) -> Page:
     given, schema = model.options, rows.collect_schema()
     if not (count := collect(rows.select(pl.len())).item()):
         raise WrongValue("There are no rows to report on.", "Check the filter that made the frame.")
-    recent = None if time is None else Recent.of(rows, Clock(time, schema), every)
+    clock = None if time is None else Clock(time, schema)
+    recent = Recent.of(rows, clock, every) if clock else None
     if recent and every is None and recent.total > _UNSLICED:
         raise WrongValue(
             f"Column {col(str(time))} has {recent.total:,} different times.",
@@ -158,22 +166,30 @@ def _page(
     specs = [built_in(name) for name in _metrics(model, schema, decided)]
     whole = charts.summary(model, rows, specs, level, count).row(0, named=True)
     title = f"Evaluation of {short(', '.join(model.outputs))}"
-    about = f"{model.task.capitalize()} model · actual values in {short(given['y_true'])}"
-    about += f" · weighted by {short(given['weight'])}" if "weight" in given else ""
+    settings = {"threshold": None if "y_pred" in given else cut, "by": by, "every": every, "ci": level}
+    about, basis = facts.about(log, model), facts.facts(log, model, _period(rows, clock), settings)
     if not whole["n"]:
         words = f"All {count:,} rows lack an actual value or a prediction, so there is nothing to measure."
-        return Page(title, about, "unsure", "Not enough data", [words], [])
-    lines, sections = _words(model, whole, decided), [Section("Metrics", _headline(whole, specs, level))]
-    if 0 != whole.get("n_positive") != whole["n"]:
-        blocks = task_charts(rows, model, count, cut)
-        sections.append(Section("Classes" if model.task == "multiclass" else "Charts", blocks))
+        return Page(title, about, "unsure", "Not enough data", [words], [], basis)
+    if model.task == "binary" and "weight" in given:
+        # Any threshold serves, since the share of positives does not depend on it.
+        base = metric("prevalence", **({} if "y_pred" in given else {"threshold": 0.0}))
+        whole |= charts.summary(model, rows, [base], None, count).row(0, named=True)
+    lines, parts = sentences(model, whole, decided), Breakdowns(rows, model, level, count)
+    sections = [Section("Metrics", metrics_table(model, whole, specs, level))]
+    if model.task == "multiclass":
+        blocks, worst = parts.classes()
+        lines += worst
+        sections.append(Section("Classes", [*blocks, *task_charts(rows, model, count, cut)]))
+    elif 0 != whole.get("n_positive") != whole["n"]:
+        sections.append(Section("Charts", task_charts(rows, model, count, cut)))
     if by:
-        blocks, spread = _segments(rows, model, specs[0], by, level, count)
-        lines += spread
+        blocks, worst = parts.segments(specs[0], by)
+        lines += worst
         sections.append(Section("Segments", blocks))
     if recent and recent.count:
-        sections.append(Section("Over time", _over_time(recent, model, specs[0], level, count)))
-    return Page(title, about, "neutral", "Summary", [Lines(lines)], sections)
+        sections.append(Section("Over time", parts.over_time(specs[0], recent)))
+    return Page(title, about, "neutral", "Summary", [Lines(lines)], sections, basis)
 
 
 def _metrics(model: Model, schema: pl.Schema, decided: bool) -> list[str]:
@@ -188,106 +204,14 @@ def _metrics(model: Model, schema: pl.Schema, decided: bool) -> list[str]:
     return [*(summary.BINARY_RANKED if "y_score" in given else ()), *(counted if decided else ())]
 
 
-def _words(model: Model, whole: Mapping[str, Any], decided: bool) -> list[str]:
-    def has(*names: str) -> bool:
-        return all(whole.get(name) is not None for name in names)
-
-    def share(value: float) -> str:
-        """Never 0% or 100% by rounding."""
-        return next((text for n in range(1, 9) if 0 < float((text := f"{value:.{n}%}")[:-1]) < 100), f"{value:.0%}")
-
-    given, n = model.options, whole["n"]
-    size = f"{n:,} row{'s were' if n > 1 else ' was'} evaluated"
-    size += (
-        f", of which {whole['n_positive']:,} ({share(whole['n_positive'] / n)}) are positive"
-        if has("n_positive")
-        else ""
+def _period(rows: pl.LazyFrame, clock: Clock | None) -> str:
+    if clock is None:
+        return "all rows, since no time column is named"
+    times = clock.expr
+    first, last, untimed = collect(rows.select(first=times.min(), last=times.max(), untimed=times.null_count())).row(0)
+    span = f"{short(clock.name)} " + (
+        "is always missing" if first is None else f"from {instant(first)} to {instant(last)}"
     )
-    size += f" ({short(given['y_true'])} = {short(given['pos_label'])})" if "pos_label" in given else ""
-    lines = [f"{size}." + f" Rows left out for a missing value: {whole['n_missing']:,}." * bool(whole["n_missing"])]
-    if model.task == "regression":
-        if has("mae", "target_mean"):
-            mae, mean = number(whole["mae"]), number(whole["target_mean"])
-            lines.append(f"Predictions are off by {mae} on average (MAE). The actual values average {mean}.")
-        if has("r2"):
-            lines.append(f"R² is {number(whole['r2'])}, where 1 is perfect and 0 is always predicting the mean.")
-    elif model.task == "multiclass":
-        if has("accuracy", "balanced_accuracy"):
-            right, even = share(whole["accuracy"]), share(whole["balanced_accuracy"])
-            lines.append(f"The class is right for {right} of rows, or {even} with every class counted equally.")
-    else:
-        if whole["n_positive"] in (0, n):
-            lines.append("Only one class occurs, so most metrics are undefined and there are no curves.")
-        if has("roc_auc"):
-            lines.append(
-                f"The model ranks a positive above a negative {share(whole['roc_auc'])} of the time "
-                f"(AUC {number(whole['roc_auc'])}), where guessing gives 50%."
-            )
-        cut = given.get("threshold", 0.5)
-        at = f"At the threshold {f'in {short(cut)}' if isinstance(cut, str) else cut}"
-        at = f"By the labels in {short(given['y_pred'])}" if "y_pred" in given else at
-        if has("recall", "precision"):
-            found, right = share(whole["recall"]), share(whole["precision"])
-            lines.append(
-                f"{at}, it finds {found} of the positives, and {right} of the rows that it flags are positive."
-            )
-        elif has("recall"):
-            lines.append(f"{at}, it flags no row.")
-        if not decided:
-            lines.append(
-                "The scores are not probabilities of the positive class, so there is no calibration. Precision, "
-                "recall and the confusion matrix need a threshold."
-            )
-    return lines
-
-
-def _headline(whole: Mapping[str, Any], specs: Sequence[Metric], level: float | None) -> list[Block]:
-    rows = []
-    for spec in specs:
-        ends = [[whole.get(f"{spec.name}{end}")] for end in ("", "_low", "_high")]
-        value, _, span = intervals(*ends)[0].partition(" ")
-        meaning = " ".join(spec.definition.doc.split("\n\n")[0].split()).replace("`", "")
-        value = "undefined" if whole[spec.name] is None else value
-        rows.append((spec.name, value, span.strip("[]").replace(", ", " to ") or None, meaning))
-    name = f"{(level or 0) * 100:g}% interval"
-    table = pl.DataFrame(rows, dict.fromkeys(("metric", "value", name, "what it is"), pl.String), orient="row")
-    if level is None:
-        return [Table(table.drop(name))]
-    bare = ", ".join(spec.name for spec in specs if f"{spec.name}_low" not in whole)
-    why = f"Above {charts.BOOTSTRAP_ROWS:,} rows, intervals that need the bootstrap are left out: {bare}."
-    return [Table(table), why * bool(bare)]
-
-
-def _segments(
-    rows: pl.LazyFrame, model: Model, spec: Metric, by: Sequence[str], level: float | None, count: int
-) -> tuple[list[Block], list[str]]:
-    """The largest segments, worst first, and a sentence on their spread."""
-    own, name = [f"__by{i}" for i in range(len(by))], spec.name
-    keyed = rows.with_columns(private(by, rows.collect_schema()))
-    sizes = collect(keyed.group_by(own).len())
-    if sizes.height > SEGMENTS:
-        largest = sizes.sort("len", *own, descending=[True, *[False] * len(own)]).head(SEGMENTS).drop("len")
-        keyed = keyed.join(largest.lazy(), on=own, how="semi", nulls_equal=True)
-    table = charts.summary(model, keyed, [spec], level, count, by=own)
-    table = table.sort(name, descending=spec.definition.direction == "lower", nulls_last=True, maintain_order=True)
-    table = one_metric(table.with_columns(segment=charts.segment_labels(table[own].rows())), name, name, "segment")
-    known, what = table.drop_nulls(name), ", ".join(map(short, by))
-    among = f"the {SEGMENTS} largest of {sizes.height:,} segments" if sizes.height > SEGMENTS else "the segments"
-    blocks: list[Block] = [f"Split by {what}." + f" These are {among}." * (sizes.height > SEGMENTS)]
-    if known.height:
-        caption = f"At {level * 100:g}% confidence." if level and f"{name}_low" in table.columns else ""
-        blocks.append([figure(charts.segments_chart(known, name, caption))])
-    spread = []
-    if known.height > 1:
-        worst, best = (f"{number(known[name][i])} in {known['segment'][i]}" for i in (0, -1))
-        spread.append(f"Across {among}, {name} runs from {worst} to {best}.")
-    return [*blocks, Table(table.rename({"n": "rows"}))], spread
-
-
-def _over_time(recent: Recent, model: Model, spec: Metric, level: float | None, count: int) -> list[Block]:
-    name = spec.name
-    table = one_metric(charts.summary(model, recent.rows, [spec], level, count, time=recent.start), name, name, SLICE)
-    if not table[name].is_finite().any():
-        return [f"{name} is undefined in every slice."]
-    caption = f"Each slice, at {level * 100:g}% confidence." if level and f"{name}_low" in table.columns else ""
-    return [recent.note, [figure(Chart(f"{name} over time", caption, "over_time", table, name, time=SLICE))]]
+    return (
+        span + f" ({clock.zone})" * bool(clock.zone) + f", and {counted(untimed, 'rows')} with no time" * bool(untimed)
+    )

@@ -62,8 +62,10 @@ def figure(chart: Chart) -> Figure:
 
         from plmetrics import plot
         from plmetrics.plot import saving
+        from plmetrics.plot.figure import retitle_axes
 
         drawn = getattr(plot, chart.name)(chart.table, *chart.arguments, **chart.options)
+        retitle_axes(drawn, chart.axes)
         # The page sets the title and the notes as text, which wraps on a narrow screen.
         notes, drawn.title = drawn.title.subtitle, alt.Undefined
         drawn = drawn.configure_legend(orient="bottom", offset=6)

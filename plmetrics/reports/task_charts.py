@@ -50,13 +50,13 @@ def task_charts(rows: pl.LazyFrame, model: Model, count: int, threshold: float |
             start = {"threshold": -math.inf if given.get("lower_is_positive") else math.inf, **shown.start}
             table = pl.concat([pl.DataFrame([start]), table.select(*start).drop_nulls()], how="vertical_relaxed")
         if chart == "overview":
-            if shown.first_by and table.height > page.MAX_ROWS:
-                table = table.sort(shown.first_by, descending=True, maintain_order=True)
-            others.append(page.Table(table.rename({"label": "class"}, strict=False), caption))
+            others += [caption, page.Table(table)]
         else:
-            side = max(260, 36 * classes)
+            side = max(240, 32 * classes)
             size = {"width": side, "height": side} if shown.of_class_pairs and classes else {}
-            figures.append(figure(Chart(title, caption, chart, table, *shown.arguments, **size)))
+            if shown.of_class_pairs:
+                caption += f" Each cell is a {'sum of weights' if 'weight' in given else 'count of rows'}."
+            figures.append(figure(Chart(title, caption, chart, table, *shown.arguments, **size).worded(model)))
     return [figures, *others]
 
 

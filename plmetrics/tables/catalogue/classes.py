@@ -26,7 +26,7 @@ class Classes(Rows[Frame]):
         merges=True,
         chart="overview",
         index=["label"],
-        report=[Shown(6, caption="These are the commonest classes.", first_by="support")],
+        report=(),
     )
     def per_class(
         self,
@@ -76,7 +76,7 @@ class Classes(Rows[Frame]):
         chart="confusion",
         index=["actual", "predicted"],
         columns=["actual", "predicted", "count"],
-        report=[Shown(5, "Confusion matrix", "Rows by actual and predicted class.", of_class_pairs=True)],
+        report=[Shown(5, "Confusion matrix", "Actual against predicted class.", of_class_pairs=True)],
         example="--threshold 0.3",
     )
     def confusion_matrix(

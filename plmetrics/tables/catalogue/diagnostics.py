@@ -117,7 +117,12 @@ class Diagnostics(Rows[Frame]):
         columns=["n", "observed_mean", "predicted_mean", "residual_mean", "residual_std"],
         report=[
             Shown(1, "Predicted against observed", "Rows are binned by their prediction.", "predicted"),
-            Shown(2, "Residuals", "Rows are binned by their prediction."),
+            Shown(
+                2,
+                "Residuals",
+                "A residual is observed minus predicted, so above 0 the model predicts too little. Bias has the "
+                "opposite sign. Rows are binned by their prediction.",
+            ),
         ],
         report_options={"bins": 20},
     )

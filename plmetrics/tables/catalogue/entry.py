@@ -43,8 +43,6 @@ class Shown(NamedTuple):
     """What the chart takes after the table."""
     start: Mapping[str, float] = {}
     """A curve's point at the threshold that flags nothing."""
-    first_by: str | None = None
-    """The column whose largest rows are kept, if not all fit."""
     of_probabilities: bool = False
     of_class_pairs: bool = False
 
