@@ -94,7 +94,7 @@ def lift(table: Table, *, title: str | None = None, width: int | None = None, he
     groups = _largest(inputs.read("lift", table, "gains"), "cumulative_share", "cumulative_lift", size="rows")
     rows = groups.rows.select("name", x="cumulative_share", y="cumulative_lift")
     x = number("x", "Share of rows, best scores first", format="%", domain=[0, 1])
-    y = number("y", "Times as many positives as by chance", zero=True)
+    y = number("y", "Positives, as a multiple of chance", zero=True)
     layers = [guide(y=1), *lines(groups, x, y, tips(name="Group", x="Share of rows", y="Lift"), dots=_few(groups))]
     return draw(rows, layers, "Cumulative lift", ["The dashed line is chance.", *groups.notes], look, WIDE)
 

@@ -84,6 +84,7 @@ def layer(mark: str, encoding: Spec, **style: Any) -> Layer:
 def number(column: str, title: str | None, *, format: str | None = None, **scale: Any) -> Spec:
     # Left to choose the digits, Vega labels a lone value of 0.6 as 1.
     axis = {"title": title, "tickCount": 5, "grid": True, "gridColor": "#eee", "format": format or ",.12~g", **_FONTS}
+    axis["labelSeparation"] = 4
     return {"field": column, "type": "quantitative", "axis": axis, "scale": {"zero": False, **scale}}
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime, time
-from os.path import commonprefix
+from itertools import pairwise, starmap, zip_longest
 
 from plmetrics.present.escaping import plain
 
 MAX_LENGTH = 40
-_MAX_PLACES = 6
+_MAX_PLACES = 4
 JOINER = "\u2060"
 """Invisible. Altair writes a chart's JSON into a script element unescaped, so this breaks up what would end it."""
 
@@ -44,16 +44,22 @@ def _cut(text: str, places: Sequence[int]) -> str:
     return "".join("…" * (i - before > 1) + text[i] for before, i in zip([0, *kept], kept, strict=False))
 
 
-def shortened(texts: Iterable[str], places: Sequence[int] = ()) -> dict[str, str]:
-    """A short form of each text. Those that would look alike also keep the place where they first differ."""
-    alike: dict[str, list[str]] = {}
-    for text in dict.fromkeys(texts):
-        alike.setdefault(_cut(text, places), []).append(text)
-    found: dict[str, str] = {}
-    for form, group in alike.items():
-        settled = len(group) == 1 or len(places) == _MAX_PLACES
-        found |= dict.fromkeys(group, form) if settled else shortened(group, [*places, len(commonprefix(group))])
-    return found
+def _shared(one: str, other: str) -> int:
+    return next(i for i, (a, b) in enumerate(zip_longest(one, other)) if a != b)
+
+
+def shortened(texts: Iterable[str]) -> dict[str, str]:
+    """A short form of each text. Those that would look alike also keep where they differ from the most similar."""
+    places: dict[str, list[int]] = {text: [] for text in sorted(texts)}
+    for _ in range(_MAX_PLACES):
+        alike: dict[str, list[str]] = {}
+        for text, own in places.items():
+            alike.setdefault(_cut(text, own), []).append(text)
+        for group in (group for group in alike.values() if len(group) > 1):
+            shared = [0, *starmap(_shared, pairwise(group)), 0]
+            for text, neighbours in zip(group, pairwise(shared), strict=True):
+                places[text].append(max(neighbours))
+    return {text: _cut(text, own) for text, own in places.items()}
 
 
 def name(*values: object) -> str:

@@ -231,7 +231,7 @@ th{color:#566072;font-weight:600;overflow-wrap:normal}
 td.number{white-space:nowrap}
 .charts{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(350px,100%),1fr));gap:14px;margin:14px 0}
 figure{margin:0;padding:12px;min-width:0;border:1px solid #dde1e8;border-radius:6px;break-inside:avoid}
-figure svg{display:block;max-width:100%;height:auto}
+figure svg{display:block;max-width:100%;height:auto;overflow:visible}
 @media print,(min-width:800px){.broad{grid-column:span 2}}
 figcaption{margin-top:6px;line-height:1.35}
 @media screen and (max-width:640px){
@@ -256,11 +256,11 @@ main{max-width:none;padding:0}
 h2,h2+p{break-after:avoid}
 tr,li,dl{break-inside:avoid}
 th,td{padding:3px 10px 3px 0}
-td.brief{overflow-wrap:normal}
+td.brief{white-space:nowrap}
 .table{overflow:visible}
 .charts{display:block;margin:6px 0}
-figure{display:inline-block;width:49%;margin:0 1% 8px 0;vertical-align:top}
-.broad{width:99%}
+figure{display:inline-block;width:48%;margin:0 1% 8px 0;vertical-align:top}
+.broad{width:98%}
 figure svg{max-height:210mm}
 }
 """

@@ -18,7 +18,7 @@ from plmetrics.monitor.charts import SEGMENTS, SLICE, Chart, Recent, one_metric
 from plmetrics.monitor.timeline import private
 from plmetrics.monitor.wording import counted, listing, number, segment_name, share, short
 from plmetrics.namespace import Eval
-from plmetrics.present.page import MAX_ROWS, Block, Table
+from plmetrics.present.page import Block, Table
 from plmetrics.reports.saving import figure
 
 _RANKING_LEVEL = 0.95
@@ -32,7 +32,7 @@ def worst_first(table: pl.DataFrame, metric: str, direction: Direction) -> pl.Da
     value = badness(pl.col(metric), direction)
     ends = [badness(pl.col(name), direction) for name in (f"{metric}_low", f"{metric}_high") if name in table.columns]
     gap = value - value.median()
-    noise = value - pl.min_horizontal(ends or value) if ends else pl.lit(0.0)
+    noise = value - pl.min_horizontal(ends) if ends else pl.lit(0.0)
     key = pl.when(gap > noise).then(gap - noise).otherwise((gap / noise - 1).fill_nan(-1))
     if ends:
         key = pl.when(ends[0].is_not_null()).then(key)
@@ -117,7 +117,8 @@ class Breakdowns:
         size = named(given["weight"]).cast(pl.Float64).sum() if weighted else pl.len()
         pairs = self.rows.group_by(__actual=named(truth), __predicted=predicted).agg(__size=size).drop_nulls()
         ranked = collect(pairs.sort("__size", "__actual", "__predicted", descending=[True, False, False]))
-        # Python compares labels by value, whatever the dtypes of the two columns.
+        # Labels are compared by value, whatever the dtypes of the two columns.
+        ranked = ranked.with_columns((pl.selectors.float() - pl.selectors.last()).cast(pl.Int64, strict=False))
         if pair := next((row for row in ranked.iter_rows() if row[0] != row[1] and row[2]), None):
             whole = sum(row[2] for row in ranked.iter_rows() if row[0] == pair[0])
             lines.append(
@@ -125,10 +126,9 @@ class Breakdowns:
                 f"{amount(pair[2])}, or {share(pair[2] / whole)} of that class."
             )
         table = self._shown(every).rename({"label": "class", "support": "sum of weights" if weighted else "rows"})
-        rest = "They rank better than these." * (every.height > MAX_ROWS)
         return [
             "Each class against the rest. The worst by F1 come first, allowing for their noise.",
-            Table(table, rest),
+            Table(table, "They rank better than these."),
         ], lines
 
     def over_time(self, spec: Metric, recent: Recent) -> list[Block]:

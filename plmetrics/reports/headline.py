@@ -35,7 +35,7 @@ def sentences(model: Model, whole: Mapping[str, Any], decided: bool) -> list[str
             f"Every share, average and chart is weighted by {short(given['weight'])}, which sums to "
             f"{number(whole['weight_sum'])}. Counts of rows are not.{base}"
         )
-    unit = "the weight" if weighted else "the rows"
+    unit = "weight" if weighted else "rows"
     if model.task == "regression":
         if has("mae", "target_mean"):
             mae, mean = number(whole["mae"]), number(whole["target_mean"])
@@ -64,7 +64,7 @@ def sentences(model: Model, whole: Mapping[str, Any], decided: bool) -> list[str
         at = f"By the labels in {short(given['y_pred'])}" if "y_pred" in given else at
         if has("recall", "precision"):
             found, right = share(whole["recall"]), share(whole["precision"])
-            flagged = f"{unit} that it flags {'is' if weighted else 'are'}"
+            flagged = f"the {unit} that it flags {'is' if weighted else 'are'}"
             lines.append(f"{at}, it finds {found} of the positives, and {right} of {flagged} positive.")
         elif has("recall"):
             lines.append(f"{at}, it flags no row.")

@@ -173,7 +173,7 @@ def _page(
         return Page(title, about, "unsure", "Not enough data", [words], [], basis)
     if model.task == "binary" and "weight" in given:
         # Any threshold serves, since the share of positives does not depend on it.
-        base = metric("prevalence", **({} if "y_pred" in given else {"threshold": 0.0}))
+        base = metric("prevalence") if "y_pred" in given else metric("prevalence", threshold=0.0)
         whole |= charts.summary(model, rows, [base], None, count).row(0, named=True)
     lines, parts = sentences(model, whole, decided), Breakdowns(rows, model, level, count)
     sections = [Section("Metrics", metrics_table(model, whole, specs, level))]

@@ -15,6 +15,7 @@ from plmetrics.monitor.scope import Scope
 from plmetrics.monitor.verdict import Verdict
 from plmetrics.monitor.wording import bin_name, instant, number, short
 from plmetrics.present.page import Block, Lines, Page, Section, Table
+from plmetrics.reports import facts
 from plmetrics.reports.saving import figure, without_folders
 
 _REST = "`plmetrics check --format json` lists them all."
@@ -38,7 +39,11 @@ def history(scope: Scope, found: Sequence[Finding]) -> list[Section]:
         own = [one for one in ranked if type(one.rule) in kinds]
         for title, charts, rest in kinds[0].charts(scope, own, recent) if own else ():
             note = recent.note if recent and not sections else ""
-            sections += [Section(title, [note, [figure(chart) for chart in charts], rest])] if charts else []
+            sections += (
+                [Section(title, [note, [figure(chart.worded(None, recent)) for chart in charts], rest])]
+                if charts
+                else []
+            )
     return sections
 
 
@@ -58,7 +63,8 @@ def page(
         Section("What failed", _failures([one for one in found if one.failed])),
         *history,
     ]
-    return Page(monitor.title, _about(monitor), _TONES[verdict.status], verdict.status.capitalize(), lead, sections)
+    about = facts.about(monitor.log, monitor.model)
+    return Page(monitor.title, about, _TONES[verdict.status], verdict.status.capitalize(), lead, sections)
 
 
 def _about(monitor: Monitor) -> str:

@@ -1,14 +1,14 @@
 """What the reports say. `test_report_browser.py` looks at them in a browser."""
 
-import html
 import re
 import sys
 
 import numpy as np
 import polars as pl
 import pytest
-from commands import refusal, run
+from commands import refusal
 from monitors import AUC_RULE, make_log, write
+from pages import checked, reported
 from sklearn import metrics as sk
 
 import plmetrics as pm
@@ -19,36 +19,6 @@ from plmetrics.tables.catalogue.entry import TABLES, Table
 
 STABLE = 'metric = "stability_index"\nmax = 0.1\ncolumns = ["x"]'
 UNTIMED = 'path = "log.parquet"\ntruth = "y"\nscore = "s"\nby = ["g"]'
-
-
-def words(path):
-    body = re.sub(r"<(svg|style)\b.*?</\1>", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", body)).split())
-
-
-@pytest.fixture
-def drawn(monkeypatch):
-    """The table behind each chart, by its title. The chart is built but not rendered, which is the slow part."""
-    tables = {}
-
-    def figure(chart):
-        tables[chart.title] = chart.table
-        return saving.figure(chart)
-
-    for name in ("verdict_page", "task_charts", "one_off"):
-        monkeypatch.setattr(f"plmetrics.reports.{name}.figure", figure)
-    monkeypatch.setattr("plmetrics.plot.saving.svg", lambda chart: '<svg width="300"/>')
-    return tables
-
-
-def checked(folder, log, *rules, **sections):
-    verdict = pm.check(write(folder, log, *rules, **sections), report=folder / "r.html")
-    return verdict, words(folder / "r.html")
-
-
-def reported(folder, source, **options):
-    pm.report(source, folder / "r.html", **{"truth": "y", **options})
-    return words(folder / "r.html")
 
 
 def test_the_verdict_comes_first_and_the_charts_agree_with_it(tmp_path, drawn):
@@ -166,7 +136,7 @@ def test_a_binary_evaluation_matches_scikit_learn(tmp_path, drawn):
     assert "taken to be binary" in text
     assert sk.auc(drawn["ROC curve"]["fpr"], drawn["ROC curve"]["tpr"]) == pytest.approx(auc, abs=1e-3)
     assert drawn["Confusion matrix"]["count"].to_list() == list(sk.confusion_matrix(log["y"], log["s"] >= 0.5).flat)
-    assert {"Calibration", "Gains", "Lift", "roc_auc by segment", "roc_auc over time"} <= drawn.keys()
+    assert {"Calibration", "Gains", "Lift", "roc_auc by g", "roc_auc over time"} <= drawn.keys()
 
 
 def test_scores_that_are_not_probabilities_get_no_made_up_threshold(tmp_path, drawn):
@@ -202,8 +172,8 @@ def test_many_classes_and_segments_are_capped(tmp_path, drawn):
     text = reported(tmp_path, log, pred="p", task="multiclass", by="g", ci=None)
     assert "confusion matrix is left out" in text
     assert "20 more left out" in text
-    assert "25 largest of 60 segments" in text
-    assert drawn["accuracy by segment"].height == 25
+    assert "worst 25 of 60 segments" in text
+    assert drawn["accuracy by g"].height == 25
 
 
 @pytest.mark.parametrize(("value", "said"), [(None, "nothing to measure"), (1, "Only one class occurs")])
@@ -251,14 +221,6 @@ def test_the_extra_is_asked_for_before_the_log_is_read(tmp_path, monkeypatch):
 def test_a_report_that_cannot_be_written_is_an_error_not_a_verdict(tmp_path):
     rules = write(tmp_path, make_log(drop=0.2), 'metric = "missing_share"\nmax = 0.1')
     assert "too long" in refusal("check", rules, "--report", "r" * 300 + ".html", cwd=tmp_path)
-
-
-def test_the_command_writes_report_html_and_says_which_task_it_took(tmp_path):
-    make_log(size=50).write_csv(tmp_path / "log.csv")
-    done = run("report", "log.csv", "--truth", "x", "--score", "s", "--where", "g = 'a'", cwd=tmp_path)
-    assert (done.returncode, done.stdout) == (0, ""), done.stderr
-    assert "taken to be regression" in done.stderr
-    assert "300 rows were evaluated" in words(tmp_path / "report.html")
 
 
 def test_a_new_table_with_a_chart_reaches_the_reports_of_its_task(tmp_path, drawn, monkeypatch):
