@@ -38,18 +38,20 @@ class Chart:
         self.axes: dict[str, str] = {}
         """Other words for those that an axis title starts with."""
 
-    def worded(self, model: Model | None, recent: Recent | None = None) -> Chart:
-        """With the name of the time column, and saying so if the `model` has weights."""
+    def timed(self, recent: Recent | None) -> Chart:
+        """With the time column and the slices' length on its axis."""
         self.axes |= {SLICE: recent.title} if recent else {}
-        if model and "weight" in model.options:
+        return self
+
+    def weighted(self, model: Model) -> Chart:
+        """Saying so if the model has weights."""
+        if "weight" in model.options:
             self.axes["Share of rows"] = "Share of weight"
             self.caption = f"Weighted by {short(model.options['weight'])}. {self.caption}"
         return self
 
 
-def segments_chart(
-    table: pl.DataFrame, metric: str, caption: str, by: Sequence[str] = ("segment",), **options: Any
-) -> Chart:
+def segments_chart(table: pl.DataFrame, metric: str, caption: str, by: Sequence[str], **options: Any) -> Chart:
     """In the table's order. It is narrower than the others, as names and values stand on either side."""
     what = ", ".join(map(short, by))
     chart = Chart(
@@ -85,11 +87,11 @@ def meaning(model: Model, spec: Metric) -> str:
 
 @dataclass(frozen=True)
 class Recent:
-    """The `rows` of the latest `count` slices out of `total`. `start` is that of each row's slice."""
+    """The `rows` and `starts` of the latest slices out of `total`. `start` is that of each row's slice."""
 
     rows: pl.LazyFrame
     start: pl.Expr
-    count: int
+    starts: pl.Series
     total: int
     title: str
     """Of an axis of these slices."""
@@ -102,7 +104,11 @@ class Recent:
         count = min(max(int((found["n"].cum_sum() <= HISTORY_ROWS).sum()), 2), HISTORY_SLICES, found.height)
         kept = rows.filter(clock.expr >= clock.literal(found["first"][count - 1])) if count else rows.clear()
         title = short(clock.name) + (f", slices of {length(every)}" if every else "")
-        return cls(kept, start, count, found.height, title)
+        return cls(kept, start, found[SLICE].head(count), found.height, title)
+
+    @property
+    def count(self) -> int:
+        return len(self.starts)
 
     @property
     def note(self) -> str:
@@ -114,7 +120,7 @@ def summary(
 ) -> pl.DataFrame:
     """If the `count` of rows is large, a metric that would need the bootstrap gets no interval."""
     table = getattr(Eval(rows), model.task)
-    banded = [spec for spec in specs if level is not None and (count <= BOOTSTRAP_ROWS or _closed(model, rows, spec))]
+    banded = [spec for spec in specs if level is not None and is_quick(model, rows, spec, count)]
     others = [spec for spec in specs if spec not in banded]
     found = []
     if banded:
@@ -126,8 +132,10 @@ def summary(
     return found[0].with_columns(found[-1].select(spec.column for spec in others))
 
 
-def _closed(model: Model, rows: pl.LazyFrame, spec: Metric) -> bool:
-    """Whether the metric's interval has a closed form."""
+def is_quick(model: Model, rows: pl.LazyFrame, spec: Metric, count: int) -> bool:
+    """Whether the rows are few enough for the bootstrap, or the metric's interval has a closed form."""
+    if count <= BOOTSTRAP_ROWS:
+        return True
     (ledger,) = TABLES[model.task].plan(rows, {**model.options, "metrics": [spec], "ci": 0.95}).needs.values()
     assert isinstance(ledger, Ledger)
     return Resampled not in map(type, ledger.terms.values())

@@ -16,13 +16,12 @@ from plmetrics.core.options import nearest
 from plmetrics.core.plan import collect
 from plmetrics.drift.reference import Reference
 from plmetrics.files.log import Log
-from plmetrics.monitor.charts import SLICE, Chart, Recent, in_segment
 from plmetrics.monitor.monitor import Monitor
-from plmetrics.monitor.rule import Charts, Estimate, Finding, Rule, groupings, worst_columns
+from plmetrics.monitor.rule import Estimate, Finding, Rule, groupings
 from plmetrics.monitor.scope import Scope, by_segment
 from plmetrics.monitor.sections import Section
 from plmetrics.monitor.timeline import AT, Window, private
-from plmetrics.monitor.wording import Segment, bin_name, short
+from plmetrics.monitor.wording import Segment, bin_name
 from plmetrics.namespace import Eval
 from plmetrics.tables.catalogue import TABLES
 from plmetrics.tables.plans import Gathered, Sums
@@ -83,16 +82,16 @@ class StabilityIndex(Rule):
             return
         columns = list(dict.fromkeys(name for rule in rules for name in rule.columns))
         scope.once("bins", lambda: _check_bin_options(period.bins, columns))
-        rows = _watched(monitor, scope.timeline.rows_in(judged), columns)
+        rows = watched(monitor, scope.timeline.rows_in(judged), columns)
         weight = monitor.model.only("weight").values()
 
         @lru_cache(1)
         def earlier(*some: str) -> pl.DataFrame:
             assert scope.reference is not None
-            return scope.held(_watched(monitor, scope.reference, some), [*some, *weight])
+            return scope.held(watched(monitor, scope.reference, some), [*some, *weight])
 
         def fitted(some: Sequence[str], by: Sequence[str]) -> Reference:
-            return _fitted(monitor, earlier(*some), some, by)
+            return fitted_bins(monitor, earlier(*some), some, by)
 
         for start in range(0, len(columns), COLUMNS_A_PASS):
             some = columns[start : start + COLUMNS_A_PASS]
@@ -129,31 +128,6 @@ class StabilityIndex(Rule):
         more = f" The bins that moved most: {moved}." if moved and found.broken else ""
         return super().sentence(found, value, tested) + more
 
-    @staticmethod
-    def charts(scope: Scope, found: Sequence[Finding], recent: Recent | None) -> Iterator[Charts]:
-        monitor, timeline = scope.monitor, scope.timeline
-        worst, rest = worst_columns(one for one in found if one.tested)
-        lines, shares = [], []
-        for one in worst:
-            assert one.column is not None and monitor.reference is not None
-            columns, name = [one.column], short(one.column)
-
-            def own(rows: Any, segment: Any = one.segment, columns: Any = columns) -> pl.LazyFrame:
-                return in_segment(_watched(monitor, rows, columns), segment)
-
-            frozen = monitor.reference.saved or _fitted(monitor, own(scope.reference), columns, ())
-            shared: dict[str, Any] = {"reference": frozen, "by": list(frozen.by), **monitor.model.only("weight")}
-            if recent is not None:
-                table = collect(Eval(own(recent.rows)).stability(columns, time=recent.start, **shared)).drop(frozen.by)
-                caption = f"How far each slice is from the reference. The rule's limit is {one.rule.limit:g}."
-                lines.append(Chart(one.titled(f"Stability of {name}"), caption, "stability", table, time=SLICE))
-            bins = collect(Eval(own(timeline.rows_of(timeline.latest))).stability_bins(columns, **shared))
-            when = f"the slice from {one.slice}" if one.slice else "the log"
-            caption = f"Each bin's share of the rows, in the reference and in {when}."
-            title = one.titled(f"Bins of {name}", marked=False)
-            shares.append(Chart(title, caption, "stability_bins", bins.drop(frozen.by), width=240, height=None))
-        yield "Stability", [*lines, *shares], rest
-
 
 class MissingShare(Rule):
     """Too much of a column is null or NaN."""
@@ -173,7 +147,7 @@ class MissingShare(Rule):
         return Estimate(value, low, float(special.betaincinv(k + 1, n - k, 1 - tail)) if k < n else 1.0)
 
 
-def _watched(monitor: Monitor, rows: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
+def watched(monitor: Monitor, rows: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
     """The rows with the column `PREDICTED`, if it is among these."""
     if PREDICTED not in columns:
         return rows
@@ -188,7 +162,7 @@ def _check_bin_options(given: Mapping[str, Any], columns: Sequence[str]) -> None
             )
 
 
-def _fitted(monitor: Monitor, rows: Any, columns: Sequence[str], by: Sequence[str]) -> Reference:
+def fitted_bins(monitor: Monitor, rows: Any, columns: Sequence[str], by: Sequence[str]) -> Reference:
     """The bins of these columns in the reference's rows."""
     assert monitor.reference is not None
     given: dict[str, Any] = {**monitor.reference.bins, **monitor.model.only("weight")}

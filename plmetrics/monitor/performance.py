@@ -14,14 +14,13 @@ import polars as pl
 from plmetrics.core import spec
 from plmetrics.core.columns import named
 from plmetrics.core.errors import WrongValue
-from plmetrics.core.plan import collect
-from plmetrics.core.registry import REGISTRY
+from plmetrics.core.registry import IDEAL, REGISTRY, badness
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model
 from plmetrics.monitor import charts as drawing
-from plmetrics.monitor.charts import RESAMPLES, SEGMENTS, SLICE, Chart, Recent
+from plmetrics.monitor.charts import RESAMPLES
 from plmetrics.monitor.monitor import Monitor
-from plmetrics.monitor.rule import Charts, Estimate, Finding, Rule, Status, grouped, groupings
+from plmetrics.monitor.rule import Estimate, Finding, Rule, Status, groupings
 from plmetrics.monitor.scope import Scope, by_segment
 from plmetrics.monitor.sections import Section
 from plmetrics.monitor.timeline import AT, Window, private
@@ -30,9 +29,6 @@ from plmetrics.namespace import Eval
 
 Blanks: TypeAlias = Iterable[tuple[Segment, Finding]]
 
-RULES_DRAWN = 4
-WORST_SEGMENTS = 2
-LEVEL = 0.95
 _MOSTLY_LABELLED = 0.9
 _USABLE = "labelled rows with a prediction"
 _UNDEFINED = "it is undefined on the rows of the slice"
@@ -48,7 +44,9 @@ class Performance(Rule):
 
     keys, needs_labels = ("options", "min_per_class", "challenger"), True
     of_champion: ClassVar[bool] = True
-    """Whether it judges the model's own summary, which its charts show."""
+    """Whether it judges the model's own summary."""
+    gap: ClassVar[str]
+    """If it tests a gap, what that is called."""
 
     @classmethod
     def fits(cls, section: Section) -> bool:
@@ -126,51 +124,11 @@ class Performance(Rule):
     def subject(self, column: str | None) -> str:
         return self.metric
 
-    def caption(self) -> str:
-        """What its chart over time says of it."""
-        return f"The {'floor' if self.sign < 0 else 'ceiling'} is {self.limit:g}."
-
-    @staticmethod
-    def charts(scope: Scope, found: Sequence[Any], recent: Recent | None) -> Iterator[Charts]:
-        """The worst few rules: over time, in their worst segments and overall, and by segment."""
-        rules = grouped(found, lambda one: one.rule)
-        shown, tables = rules[:RULES_DRAWN], dict[str, pl.DataFrame]()
-        specs = [replace(own[0].rule.spec, alias=f"m{i}") for i, own in enumerate(shown)]
-
-        def over_time(one: Finding, chosen: Sequence[spec.Metric]) -> pl.DataFrame:
-            assert recent is not None
-            if (key := repr((one.segment, chosen))) not in tables:
-                rows = drawing.in_segment(recent.rows, one.segment)
-                model, count = scope.monitor.model.fitted(rows.collect_schema()), collect(rows.select(pl.len())).item()
-                tables[key] = drawing.summary(model, rows, chosen, LEVEL, count, time=recent.start)
-            return tables[key]
-
-        for i, own in enumerate(shown):
-            rule, charts = own[0].rule, []
-            segments = [one for one in own if one.segment is not None and one.tested]
-            worst = [one for one in segments if one.failed][:WORST_SEGMENTS] or segments[:1]
-            for one in [*worst, *(one for one in own if one.segment is None)] if recent else ():
-                table = over_time(one, specs if one.segment is None else [specs[i]])
-                charts += rule.line(one, drawing.one_metric(table, f"m{i}", rule.metric, SLICE))
-            charts[1:1] = _by_segment(segments, scope.level)
-            more = len(rules) - RULES_DRAWN if own is shown[-1] else 0
-            rest = f"Only the worst {RULES_DRAWN} performance rules have charts; {more:,} more have none." * (more > 0)
-            yield f"Performance: {rule.name}", charts, rest
-
-    def line(self, one: Finding, table: pl.DataFrame) -> Iterator[Chart]:
-        band = f"Each slice, at {LEVEL:.0%} confidence."
-        if f"{self.metric}_low" not in table.columns:
-            band = "It has no band, which would be slow to compute on these rows."
-        level = one.reference if self.needs_reference and math.isfinite(one.reference or 0) else None
-        title, caption = one.titled(self.metric, marked=self.of_champion), f"{band} {self.caption()}".strip()
-        if table[self.metric].is_finite().any():
-            yield Chart(title, caption, "over_time", table, self.metric, time=SLICE, reference=level)
-
 
 class Drop(Performance):
     """The metric is worse than in the reference."""
 
-    key, needs_reference, tests_gap = "max_drop", True, True
+    key, gap, needs_reference, tests_gap = "max_drop", "drop", True, True
 
     @classmethod
     def fits(cls, section: Section) -> bool:
@@ -213,15 +171,20 @@ class Drop(Performance):
         change = f"{self.metric} went from {number(found.reference or 0)} to {value}"
         if found.broken:
             return f"{change}: {self.way(found)} by {tested}, where {self.limit:g} is allowed."
-        seen = f" A {self.key.removeprefix('max_')} of {number(found.detectable or 0)} would likely have shown."
+        seen = f" A {self.gap} of {number(found.detectable or 0)} would likely have shown."
         seen *= not self.point and found.detectable is not None
         return f"{change}, which is within the {'limit' if found.excess <= 0 else 'noise'}.{seen}"
 
     def way(self, found: Finding) -> str:
         return "worse"
 
-    def caption(self) -> str:
-        return ""
+    def limits(self, found: Finding) -> list[float]:
+        if found.reference is None:
+            return []
+        worst = badness(found.reference, self.direction) + self.limit
+        if self.direction in IDEAL:
+            return [IDEAL[self.direction] - worst, IDEAL[self.direction] + worst]
+        return [worst if self.direction == "lower" else -worst]
 
 
 class Floor(Performance):
@@ -235,7 +198,7 @@ class Ceiling(Performance):
 class Change(Drop):
     """The metric has moved from the reference, either way."""
 
-    key = "max_change"
+    key, gap = "max_change", "change"
 
     @classmethod
     def fits(cls, section: Section) -> bool:
@@ -251,11 +214,14 @@ class Change(Drop):
     def way(self, found: Finding) -> str:
         return "up" if (found.value or 0) > (found.reference or 0) else "down"
 
+    def limits(self, found: Finding) -> list[float]:
+        return [] if found.reference is None else [found.reference - self.limit, found.reference + self.limit]
+
 
 class Challenger(Performance):
     """A second model is worse than the first. To pass, it must be shown not to be."""
 
-    key, tests_gap, of_champion = "margin", True, False
+    key, gap, tests_gap, of_champion = "margin", "shortfall", True, False
 
     def read(self, section: Section) -> None:
         super().read(section)
@@ -268,18 +234,21 @@ class Challenger(Performance):
     def reading(self, log: Log) -> Log:
         return super().reading(log).reads(*self.challenger)
 
-    def test(self, blanks: Blanks, now: Side, then: Side | None) -> Iterator[Finding]:
-        given, level = dict(now.model.options), now.scope.level
+    def comparison(self, model: Model, rows: Any, level: float, **groups: Any) -> Any:
+        """The table of `eval.compare`."""
+        given = dict(model.options)
         score, pred = given.pop("y_score", None), given.pop("y_pred", None)
-        if set(self.challenger) <= {*self.model.outputs, pred}:
-            now.scope.notes.append("The challenger is the champion's own column, so it cannot be worse.")
-        if self.model.task == "multiclass":
+        if model.task == "multiclass":
             given.setdefault("average", "macro")
         given["baseline"] = (score or pred) if self.spec.definition.arguments[-1] == "y_score" else (pred or score)
         given["challengers"] = {"challenger": self.challenger if self.challenger[1:] else self.challenger[0]}
-        table = Eval(now.rows).compare(
-            **given, by=now.keys, metrics=self.spec, ci=level, resamples=RESAMPLES, p_adjust=None
-        )
+        return Eval(rows).compare(**given, **groups, metrics=self.spec, ci=level, resamples=RESAMPLES, p_adjust=None)
+
+    def test(self, blanks: Blanks, now: Side, then: Side | None) -> Iterator[Finding]:
+        if set(self.challenger) <= {*self.model.outputs, now.model.options.get("y_pred")}:
+            now.scope.notes.append("The challenger is the champion's own column, so it cannot be worse.")
+        level = now.scope.level
+        table = self.comparison(now.model, now.rows, level, by=now.keys)
         pairs, classes = by_segment(table, len(now.keys)), _classes(now.model, now.rows, now.keys, self.challenger)
         for key, blank in blanks:
             row = pairs.get(key, {})
@@ -308,8 +277,9 @@ class Challenger(Performance):
             f"{number(found.reference or 0)}, a shortfall of {tested} with a margin of {self.limit:g}."
         )
 
-    def caption(self) -> str:
-        return "This is the champion."
+    def limits(self, found: Finding) -> list[float]:
+        """Of the challenger's value less the champion's."""
+        return [0.0 - self.limit if self.direction == "higher" else self.limit]
 
 
 class Side:
@@ -375,17 +345,3 @@ def _widened(value: Estimate, reference: Estimate, ratio: float) -> Estimate:
     """
     reach = max(value.reach, reference.reach * math.sqrt(ratio))
     return Estimate(value.value, min(value.low, value.value - reach), max(value.high, value.value + reach))
-
-
-def _by_segment(found: Sequence[Finding], level: float) -> Iterator[Chart]:
-    drawn = [one for one in found if one.interval and one.value is not None and math.isfinite(one.value)]
-    if len(drawn) < 2:
-        return
-    some, metric = drawn[:SEGMENTS], drawn[0].rule.metric
-    rows = [(one.n, one.value, *(one.interval or ())) for one in some]
-    table = pl.DataFrame(rows, ["n", metric, f"{metric}_low", f"{metric}_high"], orient="row").fill_nan(None)
-    table = table.select(drawing.segment_labels([one.key for one in some]).alias("segment"), pl.all())
-    when = f" in the slice from {some[0].slice}" if some[0].slice else ""
-    caption = f"Each segment{when}, at the verdict's {level * 100:.6g}% confidence."
-    caption += f" These are the worst {SEGMENTS} of {len(drawn):,}." * (len(drawn) > SEGMENTS)
-    yield drawing.segments_chart(table, metric, caption)

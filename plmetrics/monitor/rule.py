@@ -16,22 +16,17 @@ from plmetrics.core.plan import collect
 from plmetrics.core.registry import IDEAL, Direction
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model
-from plmetrics.monitor.charts import SLICE, Chart, Recent, in_segment
 from plmetrics.monitor.monitor import Monitor
 from plmetrics.monitor.scope import Scope, by_segment
 from plmetrics.monitor.sections import Section
 from plmetrics.monitor.timeline import AT, Slice, Timeline, Window, private
 from plmetrics.monitor.wording import Segment, counted, number, segment_name, short
-from plmetrics.namespace import Eval
 
 T = TypeVar("T")
 Status: TypeAlias = Literal["fail", "inconclusive", "warn", "not judged", "pass"]
-Charts: TypeAlias = tuple[str, list[Chart], str]
-"""A section of the report: its title, its charts, and a word on what they leave out."""
 
 KINDS: dict[tuple[str | None, str], type[Rule]] = {}
 POWER = 0.8
-COLUMNS_DRAWN = 3
 _ROUNDING = 1e-12
 _FURTHEST = 50.0
 
@@ -150,10 +145,6 @@ class Finding:
     def place(self) -> str | None:
         return None if self.segment is None else segment_name(list(self.segment), self.key)
 
-    def titled(self, what: str, *, marked: bool = True) -> str:
-        """The title of a chart of it."""
-        return f"{what} {f'in {self.place}' if self.place else 'overall'}{' (failed)' * (marked and self.failed)}"
-
     @property
     def failed(self) -> bool:
         return self.status == "fail"
@@ -179,7 +170,7 @@ class Rule:
     """One limit. A subclass that sets `key` is a kind of rule, which rule files can use from then on.
 
     By default it limits an `aggregate` of the latest slice, overall and per segment, and the report draws that over
-    time. Kinds that share their `findings` are judged together, and those that share their `charts` are drawn together.
+    time. Kinds that share their `findings` are judged together.
     """
 
     measure: ClassVar[str | None] = None
@@ -324,20 +315,9 @@ class Rule:
         verdict = side if found.broken else "within" if found.excess <= 0 else "within noise of"
         return f"{self.subject(found.column)} is {tested}, {verdict} the {bound} of {self.limit:g}."
 
-    @staticmethod
-    def charts(scope: Scope, found: Sequence[Finding], recent: Recent | None) -> Iterator[Charts]:
-        """`found` has the worst first. `recent` is None unless there are slices to draw a line through."""
-        worst, rest = worst_columns(one for one in found if one.value or one.failed)
-        charts = []
-        for one in worst:
-            if recent is not None:
-                rule, rows = one.rule, in_segment(recent.rows, one.segment)
-                value = rule.aggregate(one.column, scope).alias(rule.metric)
-                table = collect(Eval(rows).metrics(pl.len().alias("n"), value, time=recent.start))
-                what, caption = rule.measured(one.column), f"The rule's limit is {rule.limit:g}."
-                title = one.titled(what[0].upper() + what[1:])
-                charts.append(Chart(title, caption, "over_time", table, rule.metric, time=SLICE))
-        yield found[0].rule.heading or found[0].rule.measured(None).capitalize(), charts, rest
+    def limits(self, found: Finding) -> list[float]:
+        """Where a chart of the finding over time draws its limit."""
+        return [self.limit]
 
 
 @cache
@@ -358,10 +338,3 @@ def groupings(scope: Scope, rules: Sequence[Rule], judged: Sequence[Window]) -> 
     if judged and judged[0].group is not None:
         return [tuple(judged[0].group)]
     return [(), scope.monitor.by] if scope.monitor.by and any(rule.by_segment for rule in rules) else [()]
-
-
-def worst_columns(found: Iterable[Finding]) -> tuple[list[Finding], str]:
-    """The worst finding of each of the worst columns, and a word on the others."""
-    worst = [own[0] for own in grouped(found, lambda one: one.column)]
-    rest = f"Charts show the worst {COLUMNS_DRAWN} of {len(worst):,} columns." * (len(worst) > COLUMNS_DRAWN)
-    return worst[:COLUMNS_DRAWN], rest

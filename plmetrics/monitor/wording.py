@@ -56,6 +56,16 @@ def length(duration: str) -> str:
     return f"{count} {_UNITS[unit]}{'s' * (count != '1')}" if unit in _UNITS else duration.removesuffix("i")
 
 
+def spans(duration: str) -> str:
+    """What a budget is a share of.
+
+    >>> spans("1y"), spans("6mo")
+    ('years', 'spans of 6 months')
+    """
+    words = length(duration)
+    return f"{words[2:]}s" if words.startswith("1 ") else f"spans of {words}"
+
+
 def short(value: object) -> str:
     """Very long text keeps its ends, and a checksum that tells it from text that differs in between."""
     text = "(missing)" if value is None else str(value)

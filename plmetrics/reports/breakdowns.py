@@ -87,7 +87,7 @@ class Breakdowns:
         blocks: list[Block] = [f"Split by {what}. {some or 'The worst come first'}, allowing for their noise."]
         if drawn.height:
             chart = charts.segments_chart(drawn, name, self._caption(drawn, name), by)
-            blocks.append([figure(chart.worded(self.model))])
+            blocks.append([figure(chart.weighted(self.model))])
         sizes = {"n": "rows", "weight_sum": "sum of weights"}
         table = self._shown(
             top.select(pl.selectors.by_name(*sizes, name, f"{name}_low", f"{name}_high", require_all=False))
@@ -138,4 +138,4 @@ class Breakdowns:
         if not table[name].is_finite().any():
             return [f"{name} is undefined in every slice."]
         chart = Chart(f"{name} over time", self._caption(table, name), "over_time", table, name, time=SLICE)
-        return [recent.note, [figure(chart.worded(self.model, recent))]]
+        return [recent.note, [figure(chart.weighted(self.model).timed(recent))]]

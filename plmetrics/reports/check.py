@@ -17,7 +17,7 @@ from plmetrics.monitor.scope import Scope
 from plmetrics.monitor.sections import given_moment
 from plmetrics.monitor.verdict import Judgement, Verdict
 from plmetrics.present.page import Section
-from plmetrics.reports import verdict_page
+from plmetrics.reports import rule_charts, verdict_page
 from plmetrics.reports.saving import paths_of, prepare, save
 
 
@@ -75,7 +75,7 @@ def checked(
     def job(scope: Scope) -> tuple[Judgement, list[str], list[Section]]:
         judge = Judge(scope, rules)
         (judgement,) = judge.judge([scope])
-        charts = [] if report is None else verdict_page.history(scope, judgement.found)
+        charts = [] if report is None else rule_charts.history(scope, judgement.found)
         return judgement, [*scope.notes, *judge.remarks(judgement.found)], charts
 
     (judgement, remarks, charts), notes = on_log(monitor, rules, moment, job)

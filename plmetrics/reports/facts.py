@@ -42,7 +42,7 @@ def _condition(log: Log) -> str:
     return re.sub(r"\s*[\r\n]\s*", " ", log.where or "").strip()
 
 
-def facts(log: Log | None, model: Model, period: str, settings: Mapping[str, Any]) -> dict[str, str]:
+def facts(log: Log | None, model: Model, period: str, settings: Mapping[str, Any], **more: str) -> dict[str, str]:
     """`settings` are those beyond the model's and the log's own. One that is None is not shown."""
     source, given = _source(log), {**model.options, **settings}
     if log and log.labels:
@@ -60,6 +60,7 @@ def facts(log: Log | None, model: Model, period: str, settings: Mapping[str, Any
         "Source": source,
         "Filter": f"only rows where {_condition(log)}" if log and log.where else unfiltered,
         "Period": period,
+        **more,
         "Columns": "; ".join(columns),
         "Settings": "; ".join(others),
     }

@@ -56,7 +56,7 @@ def task_charts(rows: pl.LazyFrame, model: Model, count: int, threshold: float |
             size = {"width": side, "height": side} if shown.of_class_pairs and classes else {}
             if shown.of_class_pairs:
                 caption += f" Each cell is a {'sum of weights' if 'weight' in given else 'count of rows'}."
-            figures.append(figure(Chart(title, caption, chart, table, *shown.arguments, **size).worded(model)))
+            figures.append(figure(Chart(title, caption, chart, table, *shown.arguments, **size).weighted(model)))
     return [figures, *others]
 
 

@@ -20,6 +20,6 @@ def drawn(monkeypatch, built):
         tables[chart.title] = chart.table
         return saving.figure(chart)
 
-    for name in ("verdict_page", "task_charts", "breakdowns"):
+    for name in ("rule_charts", "task_charts", "breakdowns"):
         monkeypatch.setattr(f"plmetrics.reports.{name}.figure", figure)
     return tables

@@ -32,7 +32,7 @@ def test_the_verdict_comes_first_and_the_charts_agree_with_it(tmp_path, drawn):
     index = verdict.findings.filter(column="x", segment="g = a")["value"].item()
     assert drawn["Stability of x in g = a (failed)"]["stability_index"][-1] == pytest.approx(index)
     assert drawn["Bins of x in g = a"]["contribution"].sum() == pytest.approx(index)
-    assert drawn["roc_auc by segment"]["segment"][0] == "a"
+    assert drawn["drop in roc_auc by g"]["segment"][0] == "a"
 
 
 @pytest.mark.parametrize(
