@@ -43,7 +43,7 @@ def instant(value: Any) -> str:
 
 def share(value: float) -> str:
     """Never 0% or 100% by rounding."""
-    return next((text for n in range(1, 9) if 0 < float((text := f"{value:.{n}%}")[:-1]) < 100), f"{value:.0%}")
+    return next((text for n in range(1, 14) if 0 < float((text := f"{value:.{n}%}")[:-1]) < 100), f"{value:.0%}")
 
 
 def length(duration: str) -> str:

@@ -158,7 +158,8 @@ def limit_lines(channel: str, limits: Sequence[float]) -> tuple[list[Layer], lis
     mark = {"type": "rule", "color": COLOURS[2], "strokeWidth": 1.5}
     layers = [replace(guide(**{channel: float(limit)}), mark=mark) for limit in limits]
     lead = "The red lines are the limits" if len(limits) > 1 else "The red line is the limit"
-    return layers, [f"{lead}, {' and '.join(f'{float(limit):,.6g}' for limit in limits)}."] if limits else []
+    values = (f"{limit:,.0f}" if abs(limit) >= 1e3 else f"{limit:.4g}" for limit in map(float, limits))
+    return layers, [f"{lead}, {' and '.join(values)}."] if limits else []
 
 
 def retitle_axes(chart: Chart, words: Mapping[str, str]) -> None:

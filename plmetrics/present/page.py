@@ -256,7 +256,7 @@ main{max-width:none;padding:0}
 h2,h2+p{break-after:avoid}
 tr,li,dl{break-inside:avoid}
 th,td{padding:3px 10px 3px 0}
-td.brief{white-space:nowrap}
+td.brief{overflow-wrap:normal}
 .table{overflow:visible}
 .charts{display:block;margin:6px 0}
 figure{display:inline-block;width:48%;margin:0 1% 8px 0;vertical-align:top}

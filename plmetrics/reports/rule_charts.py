@@ -20,7 +20,7 @@ from plmetrics.monitor.drift import StabilityIndex, fitted_bins, watched
 from plmetrics.monitor.performance import Challenger, Performance
 from plmetrics.monitor.rule import Finding, Rule, grouped
 from plmetrics.monitor.scope import Scope
-from plmetrics.monitor.wording import short
+from plmetrics.monitor.wording import share, short
 from plmetrics.namespace import Eval
 from plmetrics.present.page import Section
 from plmetrics.reports.saving import figure
@@ -32,7 +32,7 @@ COLUMNS_DRAWN = 3
 RULES_DRAWN = 4
 WORST_SEGMENTS = 2
 LEVEL = 0.95
-_MARKS = {"fail": " (failed)", "warn": " (warning)"}
+_MARKS = {"fail": " (failed)", "warn": " (warning)", "inconclusive": " (inconclusive)"}
 
 
 def history(scope: Scope, found: Sequence[Finding]) -> list[Section]:
@@ -167,7 +167,7 @@ def _by_segment(found: Sequence[Any], scope: Scope) -> Iterator[Chart]:
     table = pl.DataFrame(rows, ["n", name, f"{name}_low", f"{name}_high"], orient="row").fill_nan(None)
     table = table.select(drawing.segment_labels([one.key for one in some]).alias("segment"), pl.all())
     when = _when(some[0]) if all(one.slices == some[0].slices for one in some) else "the slices it is judged on"
-    caption = f"Each segment in {when}, at the verdict's {scope.level * 100:.9g}% confidence."
+    caption = f"Each segment in {when}, at the verdict's {share(scope.level)} confidence."
     caption += f" These are the worst {SEGMENTS} of {len(drawn):,}." * (len(drawn) > SEGMENTS)
     yield drawing.segments_chart(table, name, caption, scope.monitor.by, limits=[rule.limit])
 
@@ -182,7 +182,9 @@ def _reading(one: Finding) -> str:
     """Why a line may seem to disagree with the verdict."""
     if one.slices > 1:
         return f"The verdict rests on {_when(one)} together."
-    return "" if one.rule.point else "A slice that crosses the limit by no more than noise still passes."
+    if one.status == "pass" and one.excess > 0:
+        return "It passes: it is beyond the limit by no more than the noise that so many checks must allow for."
+    return ""
 
 
 def _when(one: Finding) -> str:
