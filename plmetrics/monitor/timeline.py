@@ -165,7 +165,7 @@ class Timeline:
             segments = zip(*columns, strict=True) if columns else [()]
             own = dict(zip(segments, counts, strict=True))
             seen.update(own)
-            slices.append(Slice(begin, end, first, last, own, slices[-1].sizes.keys() if slices else (), len(seen)))
+            slices.append(Slice(begin, end, first, last, own, slices[-1].sizes if slices else (), len(seen)))
         # The reference may end within a slice.
         cut = monitor.false_alarms_per and slices and until is not None and slices[0].start < clock.at("until", until)
         return slices[1:] if cut else slices
@@ -226,7 +226,7 @@ class Timeline:
         elif over is not None and clock.moved(last.end, "every", every) <= over:
             end = pl.DataFrame({clock.name: clock.series([over])}).select(clock.start(every)).item()
             start = clock.moved(end, "every", every, -1)
-            self.silent = Slice(start, end, start, start, {}, last.sizes.keys(), last.seen)
+            self.silent = Slice(start, end, start, start, {}, last.sizes, last.seen)
             self.notes.append(f"The log has no rows from {instant(last.end)} on, so the slice before that is judged.")
 
     def _looks_complete(self, clock: Clock, last: Slice) -> bool:

@@ -57,7 +57,7 @@ def confusion(table: Table, *, title: str | None = None, width: int | None = Non
     size = cell * count, min(cell, max(28, 240 // count)) * count
     fits = LETTER_PIXELS * max(map(len, labels), default=0) <= look.size(*size)[0] / count
     place = {
-        "x": category("across", "Predicted class", labels, labelAngle=0 if fits else -45),
+        "x": category("across", "Predicted class", labels, labelAngle=0 if fits else -45, maxExtent=500),
         "y": category("down", "Actual class", labels, maxExtent=500),
     }
     blues: Spec = {"field": "shade", "type": "quantitative", "legend": None}

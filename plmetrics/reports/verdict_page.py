@@ -67,7 +67,7 @@ def _since(failed: Sequence[Finding]) -> str:
     # Dates sort as text, and whole numbers do not.
     first = min(starts, key=lambda start: (int(start) if start.lstrip("-").isdigit() else 0, start))
     new = sum(bool(one.new) for one in failed)
-    tally = " That is new." if new == len(failed) else f" New failures: {new:,} of {len(failed):,}."
+    tally = " That is new." if new == len(failed) else f" New failures: {new:,} of {len(failed):,}." * bool(new)
     return f"It has failed since the slice from {first}.{tally}"
 
 

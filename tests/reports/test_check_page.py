@@ -99,3 +99,20 @@ def test_long_names_stay_apart_in_the_sentences_of_a_frame(tmp_path, built, size
     assert places.n_unique() == 2
     assert all(f"In {place}, roc_auc" in words(tmp_path / "r.html") for place in places)
     assert "Source a data frame" in words(tmp_path / "r.html")
+
+
+def test_a_finding_that_adds_up_slices_says_so_and_has_their_bins(tmp_path, drawn):
+    log = make_log(weeks=12, size=300).with_columns(pl.col("x") + 0.17 * (pl.col("week") >= 4))
+    rules = write(tmp_path, log, STABLE.replace("0.6", "0"), base=OVERALL)
+    rules.write_text(f'false_alarms_per = "1y"\n{rules.read_text()}')
+    (found,) = pm.check(rules, report=tmp_path / "r.html").findings.to_dicts()
+    assert found["slices"] > 1
+    assert f"The verdict rests on the {found['slices']} slices from" in words(tmp_path / "r.html")
+    assert drawn["Bins of x overall"]["contribution"].sum() == pytest.approx(found["value"])
+
+
+def test_a_slice_in_which_a_segment_has_no_rows_is_a_gap(tmp_path, drawn):
+    own, week = pl.col("g") == "a", pl.col("week")
+    log = make_log(size=120).filter(~own | (week != 2)).with_columns(x=pl.when(~own | (week < 5)).then("x"))
+    checked(tmp_path, log, 'metric = "missing_share"\nmax = 0.1\ncolumns = ["x"]')
+    assert drawn["Missing share of x in g = a (failed)"]["missing_share"].to_list() == [0, 0, None, 0, 0, 1]
