@@ -55,10 +55,13 @@ def confusion(table: Table, *, title: str | None = None, width: int | None = Non
     count = max(1, len(labels))
     cell = max((160 if groups.title else 240) // count, 10 + LETTER_PIXELS * max(map(len, written), default=0), 28)
     size = cell * count, min(cell, max(28, 240 // count)) * count
-    fits = LETTER_PIXELS * max(map(len, labels), default=0) <= look.size(*size)[0] / count
+    longest = max(map(len, labels), default=0)
+    fits = LETTER_PIXELS * longest <= look.size(*size)[0] / count
+    # The viewer's font may be wider than the one that the labels were measured in.
+    room = {"maxExtent": 500, "titlePadding": max(4, longest)}
     place = {
-        "x": category("across", "Predicted class", labels, labelAngle=0 if fits else -45, maxExtent=500),
-        "y": category("down", "Actual class", labels, maxExtent=500),
+        "x": category("across", "Predicted class", labels, labelAngle=0 if fits else -45, **room),
+        "y": category("down", "Actual class", labels, **room),
     }
     blues: Spec = {"field": "shade", "type": "quantitative", "legend": None}
     blues |= {"scale": {"domain": [0, 1], "range": ["#f3f8fd", "#0b4a8f"], "interpolate": "lab"}}

@@ -46,7 +46,7 @@ def test_it_reaches_the_findings_json_and_the_report(plugin, tmp_path):
     assert (first["metric"], first["segment"], first["limit"]) == ("distinct_values", {"g": "a"}, 50)
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert SAID in page
-    assert '<h3>Distinct values of x in g = a (failed)</h3><svg' in page
+    assert "<h3>Distinct values of x in g = a (failed)</h3><svg" in page
 
 
 def test_it_reaches_the_terminal(plugin, tmp_path):

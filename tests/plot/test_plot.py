@@ -69,7 +69,14 @@ def subtitle(chart):
 
 
 def test_every_chart_is_tested():
-    assert set(pm.plot.__all__) == {*TABLES, "save"}
+    assert set(pm.plot.__all__) == {*TABLES, "backtest", "save"}
+
+
+def test_a_backtest_shows_each_verdict_and_its_failures():
+    history = pl.DataFrame({"as_of": [1, 2, 3], "status": ["pass", "degraded", "pass"], "failed": [0, 2, 0]})
+    chart = pm.plot.backtest(history)
+    assert chart.data.select("label", "y").rows() == [("pass", 0), ("degraded", 2), ("pass", 0)]
+    assert "pass in 2" in subtitle(chart)
 
 
 @every_chart

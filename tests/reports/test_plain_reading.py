@@ -88,6 +88,7 @@ def test_bias_and_residuals_each_say_their_sign(tmp_path, drawn, shift, said):
     assert drawn["Residuals"]["residual_mean"].to_numpy() == pytest.approx(-shift)
 
 
+@pytest.mark.slow
 def test_the_page_names_its_source_filter_and_settings(tmp_path):
     make_log(size=50).write_csv(tmp_path / "log.csv")
     where = "g = 'a'\nOR g = '</style>\"'"
