@@ -79,6 +79,7 @@ Threshold = Annotated[str | None, SHARED["threshold"]]
 PosLabel = Annotated[str | None, SHARED["pos_label"]]
 By = Annotated[list[str] | None, SHARED["by"]]
 Weight = Annotated[str | None, SHARED["weight"]]
+Where = Annotated[str | None, flag("Keep the rows that meet this condition in SQL.", "SQL")]
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Late:
 
 @dataclass(frozen=True)
 class Rows:
-    where: Annotated[str | None, flag("Keep the rows that meet this condition in SQL.", "SQL")] = None
+    where: Where = None
     nan_as_missing: Annotated[bool, switch("--nan-as-missing", "Read NaN as a missing value.")] = False
 
 

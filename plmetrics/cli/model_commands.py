@@ -98,8 +98,12 @@ def init(
     ] = None,
     task: Task = None,
     pos_label: f.PosLabel = None,
+    lower_is_positive: Annotated[bool, f.SHARED["lower_is_positive"]] = False,
     groups: f.Groups,
+    label_delay: Annotated[str | None, f.flag("How long labels take to arrive, such as 2w.", "LENGTH")] = None,
     output: Annotated[str, f.destination("Where to write it; monitor.toml by default.")] = "monitor.toml",
+    where: f.Where = None,
+    late: f.Late,
     reading: f.Reading,
 ) -> None:
     """Write a commented rule file for a log, to start from.
@@ -108,12 +112,17 @@ def init(
       plmetrics init log.parquet --truth label --score p --by segment
     """
     from plmetrics.cli import printing
+    from plmetrics.files.request import Request
     from plmetrics.monitor.starter import write_starter
 
     given = {**vars(groups), "truth": truth, "score": parsing.items(score), "task": task, "pos_label": pos_label}
-    given["by"] = parsing.items(groups.by)
+    given |= {"by": parsing.keys(groups.by), "lower_is_positive": lower_is_positive, "label_delay": label_delay}
+    model = {"y_true": truth or "label", "y_score": given["score"], "pos_label": pos_label}
+    labels = parsing.late_labels(late, Request(task if task in ANY_TASK else "binary", model))
+    given |= {"truth": labels.column} if labels else {}
+    log = parsing.log(files, reading, labels=labels, where=where)
     with printing.progress():
-        notes = write_starter(parsing.log(files, reading), {k: v for k, v in given.items() if v}, Path(output))
+        notes = write_starter(log, {k: v for k, v in given.items() if v}, Path(output))
     printing.tell([*notes, f"Wrote {output}. Read it, and then run: plmetrics check {output}"])
 
 
