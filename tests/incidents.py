@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from commands import call
 
 import plmetrics as pm
-from commands import call
 
 MONDAY = datetime(2026, 1, 5)
 

@@ -43,7 +43,9 @@ class Volume(Rule):
     heading, bounds, point = "Volume", (0, math.inf), True
 
     def read(self, section: Section) -> None:
-        if not isinstance(listed := section.values.get("segments", []), list) or not all(type(s) is str for s in listed):
+        if not isinstance(listed := section.values.get("segments", []), list) or not all(
+            type(s) is str for s in listed
+        ):
             raise section.wrong("segments", "a list of segments, each in quotes")
         self.segments = frozenset(listed) if "segments" in section else None
 
@@ -158,7 +160,9 @@ def _new_levels(name: str, scope: Scope) -> pl.Expr:
     assert reference is not None
     schemas = scope.schema, reference.collect_schema()
     if nested := [schema[name] for schema in schemas if schema[name].is_nested()]:
-        raise WrongValue(f"new_level_share cannot watch {name!r}, which holds {nested[0]}.", "It needs one value a row.")
+        raise WrongValue(
+            f"new_level_share cannot watch {name!r}, which holds {nested[0]}.", "It needs one value a row."
+        )
     # Each file is typed on its own, so a code may be 1 in one and 1.0 in the other.
     mixed = schemas[0][name] != schemas[1][name] and all(schema[name].is_numeric() for schema in schemas)
     now, then = (nan_as_null(name, schema) for schema in schemas)

@@ -62,7 +62,11 @@ def drafts(baseline: Baseline, model: Model, by: Sequence[str], found: Survey) -
     if (repeats := _repeats(baseline, found.ids)) is not None:
         yield Draft(
             f"Fails when rows are loaded twice, so that {'ids' if found.ids else 'whole rows'} repeat within a slice.",
-            [{"metric": "repeated_share", **({"columns": found.ids} if found.ids else {}), "max": repeats} | overall | small],
+            [
+                {"metric": "repeated_share", **({"columns": found.ids} if found.ids else {}), "max": repeats}
+                | overall
+                | small
+            ],
         )
     inputs = [*by, *found.features]
     yield Draft("Fails when predictions are missing.", rules("missing_share", _missing(baseline, outputs)))
@@ -160,10 +164,8 @@ def _new_levels(baseline: Baseline, name: str) -> float:
     """From each slice's share of levels that no other slice has."""
     level = nan_as_null(name, baseline.sample.schema).alias("level")
     counts = baseline.rows.group_by(START, level).len().filter(pl.col("level").is_not_null())
-    if len(baseline.sizes) == 1:
-        own = counts.filter(pl.col("len") == 1)
-    else:
-        own = counts.filter(pl.len().over("level") == 1)
+    # With one slice, the levels that occur once stand in for them (Good and Turing).
+    own = counts.filter((pl.len().over("level") if len(baseline.sizes) > 1 else pl.col("len")) == 1)
     new = dict(collect(own.group_by(START).agg(pl.sum("len"))).iter_rows())
     return _share_limit([new.get(start, 0) / n for start, n in baseline.whole.items()], list(baseline.whole.values()))
 

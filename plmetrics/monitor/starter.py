@@ -216,7 +216,8 @@ def _columns(own: Sequence[str], found: Survey) -> Iterator[str]:
     if found.ids:
         yield f"Watching {listed(found.ids)} for repeats."
     for reason in dict.fromkeys(found.left_out.values()):
-        yield f"Left out of drift ({reason}): {listed([name for name, why in found.left_out.items() if why == reason])}."
+        names = [name for name, why in found.left_out.items() if why == reason]
+        yield f"Left out of drift ({reason}): {listed(names)}."
 
 
 def _data(log: Log, given: Mapping[str, Any], folder: Path) -> dict[str, Any]:

@@ -40,12 +40,9 @@ def survey(rows: pl.LazyFrame, baseline: Baseline, names: Sequence[str], truth: 
     sample = baseline.sample
     times = sample.select(baseline.clock.expr).to_series()
     reasons = {name: _unfit(sample.select(nan_as_null(name, sample.schema)).to_series(), times) for name in names}
-    for find, reason in (
-        (lambda fit: _follow_labels(rows, sample, fit, truth), "arrives with the label"),
-        (lambda fit: _moving(baseline, fit), "already moves within the reference"),
-    ):
-        if fit := [name for name in names if not reasons[name]]:
-            reasons |= dict.fromkeys(find(fit), reason)
+    if fit := [name for name in names if not reasons[name]]:
+        reasons |= dict.fromkeys(_moving(baseline, fit), "already moves within the reference")
+        reasons |= dict.fromkeys(_follow_labels(rows, baseline, fit, truth), "arrives with the label")
     keys = [name for name in names if reasons[name] in (_ID, _COUNTER) and _is_discrete(sample[name])]
     left_out = {name: reason for name, reason in reasons.items() if reason}
     return Survey([name for name in names if name not in left_out], _row_ids(baseline, keys), left_out)
@@ -124,15 +121,17 @@ def _unfit_number(values: pl.Series, distinct: int, pairs: pl.DataFrame) -> str 
     return None
 
 
-def _follow_labels(rows: pl.LazyFrame, sample: pl.DataFrame, names: Sequence[str], truth: str) -> list[str]:
+def _follow_labels(rows: pl.LazyFrame, baseline: Baseline, names: Sequence[str], truth: str) -> list[str]:
     """Columns that are named after the label, or that have one value wherever it is missing and others elsewhere."""
     found = [name for name in names if _LABEL_NAME.search(_words(name))]
-    label, (fewest, most) = nan_as_null(truth, sample.schema), _UNLABELLED_ROWS
+    label, (fewest, most) = nan_as_null(truth, baseline.sample.schema), _UNLABELLED_ROWS
     waiting = rows.filter(label.is_null()).select(map(named, names))
     if (count := collect(waiting.select(pl.len())).item()) >= fewest:
-        labelled = sample.filter(label.is_not_null())
+        newest = rows.filter(label.is_not_null()).top_k(10 * fewest, by=baseline.clock.expr)
+        labelled = baseline.sample.filter(label.is_not_null()), collect(newest)
         for column in collect(thinned(waiting, count // most)):
-            if column.n_unique() == 1 and labelled[column.name].eq_missing(column[:1]).sum() < len(labelled) / 2:
+            rare = (one[column.name].eq_missing(column[:1]).sum() < len(one) / 2 for one in labelled)
+            if column.n_unique() == 1 and all(rare):
                 found.append(column.name)
     return found
 

@@ -5,7 +5,6 @@ from datetime import timedelta
 
 import polars as pl
 import pytest
-
 from incidents import INCIDENTS, U, check, in_last_week, init, lending, monday, odds, save, some, with_ids
 
 slow = pytest.mark.slow

@@ -8,16 +8,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-
 from commands import refusal
 from incidents import check, init, lending, monday, save
 from monitors import make_log, verdict
+from support import public_data
 
 slow = pytest.mark.slow
 LOG = lending(weeks=6, size=500)
 BARE = LOG.select("ts", "label", "score")
 TS, SCORE = pl.col("ts"), pl.col("score")
-NFL = Path(__file__).parents[3] / "shared" / "data" / "nfl_elo.csv"
 
 
 def written(folder):
@@ -43,7 +42,9 @@ def test_it_says_which_columns_it_watches_and_why_not_the_others(tmp_path):
         "free text": {"note": "rang about " + pl.col("loan").cast(str)},
         "empty in the reference": {"spare": pl.lit(None, pl.Float64)},
         "arrives with the label": {"loss": pl.when(~waiting).then(pl.Series(rng.random(n)))},
-        "already moves within the reference": {"offer": pl.when(monday(2) > TS).then(pl.lit("a")).otherwise(pl.lit("b"))},
+        "already moves within the reference": {
+            "offer": pl.when(monday(2) > TS).then(pl.lit("a")).otherwise(pl.lit("b"))
+        },
     }
     log = LOG.with_columns(**{name: column for columns in odd.values() for name, column in columns.items()})
     log = log.with_columns(label=pl.when(~waiting).then("label"), spend_last_month=rng.integers(0, 500, n))
@@ -148,10 +149,9 @@ def test_a_listed_segment_must_exist(tmp_path):
 
 
 @slow
-@pytest.mark.skipif(not NFL.exists(), reason="needs the shared data")
 def test_a_few_games_a_year_are_judged_by_the_year(tmp_path):
     flags = "--truth", "result1", "--score", "elo_prob1", "--where", "result1 != 0.5"
-    init(tmp_path, pl.read_csv(NFL), *flags, name="log.csv")
+    init(tmp_path, pl.read_csv(public_data("nfl_elo.csv"), infer_schema_length=None), *flags, name="log.csv")
     assert written(tmp_path)["data"]["every"] == "1y"
     found = check(tmp_path, as_of=date(2000, 12, 31) + timedelta(days=1)).findings
     assert set(found["slice"]) == {"2000-01-01"}
