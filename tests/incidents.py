@@ -70,7 +70,7 @@ INCIDENTS = {
     "segment vanishes": (lambda week: week.filter(pl.col("region") != "isles"), "region = isles.*vanished"),
     "mix moves": (some("region", "east", U < 0.3), "stability index of region"),
     "cents to dollars": (lambda week: week.with_columns(pl.col("amount") // 100), "stability index of amount"),
-    "new text": (some("channel", "kiosk"), "channel in new levels"),
+    "new text": (some("channel", "kiosk"), "channel in new levels.*kiosk"),
     "new code": (some("product", 9), "product in new levels"),
     "new in a long tail": (some("shop", "unknown"), "shop in new levels"),
     "nulls": (some("amount", None), "missing share of amount"),

@@ -15,7 +15,7 @@ import polars as pl
 from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.plan import collect
 from plmetrics.core.time import check_duration
-from plmetrics.monitor.scope import Clock
+from plmetrics.monitor.clock import Clock
 
 START = "__start"
 REFERENCE_SLICES = 13

@@ -1,4 +1,4 @@
-"""Rules that need no labels: the stability index, and the share of missing values."""
+"""The rule on drift, which needs no labels."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from plmetrics.core.columns import named, nan_as_null
+from plmetrics.core.columns import named
 from plmetrics.core.errors import WrongValue, col
 from plmetrics.core.options import nearest
 from plmetrics.core.plan import collect
@@ -127,24 +127,6 @@ class StabilityIndex(Rule):
         )
         more = f" The bins that moved most: {moved}." if moved and found.broken else ""
         return super().sentence(found, value, tested) + more
-
-
-class MissingShare(Rule):
-    """Too much of a column is null or NaN."""
-
-    measure, key, keys = "missing_share", "max", ("columns",)
-    heading, bounds = "Missing values", (0, 1)
-
-    def aggregate(self, column: str, scope: Scope) -> pl.Expr:
-        return (nan_as_null(column, scope.schema).null_count() / pl.len()).fill_nan(None)
-
-    def estimate(self, value: float, n: int, level: float) -> Estimate:
-        """Clopper and Pearson's bounds, since a normal tail is far too thin for a few missing values."""
-        from scipy import special
-
-        k, tail = round(value * n), (1 - level) / 2
-        low = float(special.betaincinv(k, n - k + 1, tail)) if k else 0.0
-        return Estimate(value, low, float(special.betaincinv(k + 1, n - k, 1 - tail)) if k < n else 1.0)
 
 
 def watched(monitor: Monitor, rows: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -12,10 +13,14 @@ from plmetrics.core.columns import named, nan_as_null
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.options import nearest
 from plmetrics.core.plan import collect
-from plmetrics.monitor.rule import Estimate, Finding, Rule
-from plmetrics.monitor.scope import Monitor, Scope, Slice, Timeline
+from plmetrics.monitor.monitor import Monitor
+from plmetrics.monitor.rule import Estimate, Finding, Rule, grouped
+from plmetrics.monitor.scope import Scope
 from plmetrics.monitor.sections import Section
+from plmetrics.monitor.timeline import AT, Slice, Timeline, Window
 from plmetrics.monitor.wording import Segment, counted, short
+
+LEVELS_SHOWN = 3
 
 
 def missing_share(name: str, schema: pl.Schema) -> pl.Expr:
@@ -55,21 +60,24 @@ class Volume(Rule):
             raise WrongValue(f"the rule {self.name!r} lists segments, but judges none.", "Add by to [data].")
 
     def slice_in(self, timeline: Timeline) -> Slice | None:
-        return (self.segments is None and timeline.silent) or timeline.latest
+        return timeline.silent or timeline.latest
 
     def aggregate(self, column: None, scope: Scope) -> pl.Expr:
         return pl.len()
 
-    def blanks(self, scope: Scope, by: Sequence[str], judged: Slice | None, column: str | None) -> Iterator[Finding]:
-        if self.segments is None:
-            yield from super().blanks(scope, by, judged, column)
-        elif by and judged:
-            own = {segment_text(one.key): one for one in super().blanks(scope, by, judged, column)}
-            for name in sorted(self.segments):
-                if name not in own:
-                    cause = f"The rule {self.name!r} lists the segment {name!r}, which the reference does not have."
-                    raise WrongValue(cause, nearest(name, own))
-                yield own[name]
+    def blanks(
+        self, scope: Scope, by: Sequence[str], judged: Sequence[Window], column: str | None
+    ) -> Iterator[tuple[Segment, Finding]]:
+        if by and self.segments:
+            known = scope.once("segments", lambda: _known_segments(scope))
+            for name in sorted(self.segments - known):
+                cause = f"The rule {self.name!r} lists the segment {name!r}, which the log has never had."
+                raise WrongValue(cause, nearest(name, known))
+        for key, blank in super().blanks(scope, by, judged, column):
+            # An empty slice is one finding, and not one for each segment.
+            listed = by and judged[key[0]].slices[0].n and segment_text(blank.key) in (self.segments or ())
+            if self.segments is None or listed:
+                yield key, blank
 
     def title(self) -> str:
         return f"rows are at {'least' if self.sign < 0 else 'most'} {self.limit:,.0f}"
@@ -79,12 +87,17 @@ class Volume(Rule):
 
     def sentence(self, found: Finding, value: str, tested: str) -> str:
         rows, bound = counted(found.n, "rows"), f"the {'floor' if self.sign < 0 else 'limit'} of {self.limit:,.0f}"
-        if not found.failed:
+        if not found.broken:
             return f"the slice has {rows}, within {bound}."
         if found.segment and not found.n:
             return "the slice has no rows: the segment has vanished."
         moved, side = ("fallen", "below") if self.sign < 0 else ("risen", "above")
         return f"the volume has {moved}: the slice has {rows}, {side} {bound}."
+
+
+def _known_segments(scope: Scope) -> set[str]:
+    timeline = scope.timeline
+    return set(map(segment_text, set(timeline.known).union(*(one.sizes for one in timeline.begun))))
 
 
 class FewestRows(Volume):
@@ -109,7 +122,7 @@ class RepeatedShare(Rule):
 
     def sentence(self, found: Finding, value: str, tested: str) -> str:
         cause = " These rows are duplicates, and may have been loaded twice."
-        return super().sentence(found, value, tested) + cause * found.failed
+        return super().sentence(found, value, tested) + cause * found.broken
 
 
 class Share(Rule):
@@ -150,8 +163,32 @@ class NewLevelShare(Share):
     def aggregate(self, column: str, scope: Scope) -> pl.Expr:
         return (_new_levels(column, scope).count() / pl.len()).fill_nan(None)
 
+    @staticmethod
+    def findings(scope: Scope, rules: Sequence[Any], judged: Sequence[Window]) -> Iterator[Finding]:
+        """An overall one that is broken has the commonest new levels as its bins."""
+        for own in grouped(
+            Rule.findings(scope, rules, judged), lambda one: (one.column, one.broken and not one.segment)
+        ):
+            if own[0].segment or not own[0].broken:
+                yield from own
+                continue
+            rows = scope.timeline.rows_in([one.window for one in own if one.window])
+            counts = rows.group_by(AT, level=_new_levels(str(own[0].column), scope)).len().drop_nulls()
+            table = collect(counts).sort("len", "level", descending=[True, False])
+            for at, one in enumerate(own):
+                top = table.filter(pl.col(AT) == at).head(LEVELS_SHOWN).iter_rows()
+                bins = [
+                    {"bin": level, "share_reference": 0.0, "share": n / one.n, "contribution": None}
+                    for _, level, n in top
+                ]
+                yield replace(one, bins=bins)
+
     def subject(self, column: str | None) -> str:
-        return f"the share of {short(column)} in new levels, unseen in the reference,"
+        return f"the share of {short(column)} in new levels"
+
+    def sentence(self, found: Finding, value: str, tested: str) -> str:
+        levels = "; ".join(f"{short(one['bin'])}, with {one['share']:.1%}" for one in found.bins)
+        return super().sentence(found, value, tested) + f" Unseen in the reference: {levels}." * bool(levels)
 
 
 def _new_levels(name: str, scope: Scope) -> pl.Expr:

@@ -22,6 +22,7 @@ Asked: TypeAlias = tuple[Slice, float]
 """A slice, and the level to judge it at."""
 
 ROWS_A_PASS = 4_000_000
+_FEW_SEGMENTS = 3
 _ORDER = get_args(Status)
 
 
@@ -135,6 +136,7 @@ class Judge:
             ]
             found, stopped = _with_labels(scope, found)
             found.sort(key=lambda one: (_ORDER.index(one.status), not one.blocks, place[one.rule], -one.excess))
+            found = _unburied(found)
             doubt = " ".join(filter(None, [scope.timeline.stale, overlap(scope, self.rules)]))
             yield Judgement(found, [doubt] * bool(doubt), stopped, scope.level)
 
@@ -168,6 +170,13 @@ class Judge:
                 since |= {check: found[check].slice for check in open_ if check in found and found[check].broken}
             end, step = start, 16 * step
         return since
+
+
+def _unburied(found: list[Finding]) -> list[Finding]:
+    """Where many segments fail, the overall failures come before them all."""
+    if sum(one.failed and one.segment is not None for one in found) <= _FEW_SEGMENTS:
+        return found
+    return sorted(found, key=lambda one: not one.failed or one.segment is not None)
 
 
 def _goes_on(found: Finding) -> bool:

@@ -16,8 +16,8 @@ from plmetrics.files.model import Model
 from plmetrics.monitor.baseline import START, Baseline
 from plmetrics.monitor.charts import summary
 from plmetrics.monitor.health import missing_share, repeated_share, segment_text, whole_row
-from plmetrics.monitor.scope import private
 from plmetrics.monitor.survey import Survey, drift, has_levels
+from plmetrics.monitor.timeline import private
 
 _CHANGE = 0.05
 _SHARE = 0.01
