@@ -43,11 +43,11 @@ def lending(weeks=15, size=6000, seed=0, growth=0.0):
     )
 
 
-def in_last_week(log, change):
+def in_last_week(log, change, seed=1):
     """`change` takes that week's rows, with a uniform number `u` for each."""
     last = pl.col("ts") >= pl.col("ts").max().dt.truncate("1w")
     week = log.filter(last)
-    week = change(week.with_columns(u=np.random.default_rng(1).random(week.height)))
+    week = change(week.with_columns(u=np.random.default_rng(seed).random(week.height)))
     return pl.concat([log.filter(~last), week.drop("u")], how="vertical_relaxed")
 
 

@@ -173,8 +173,9 @@ class Judge:
 
 
 def _unburied(found: list[Finding]) -> list[Finding]:
-    """Where many segments fail, the overall failures come before them all."""
-    if sum(one.failed and one.segment is not None for one in found) <= _FEW_SEGMENTS:
+    """Where a check fails in many segments, the overall failures come before them all."""
+    failed = grouped((one for one in found if one.failed and one.segment), lambda one: (one.rule, one.column))
+    if all(len(segments) <= _FEW_SEGMENTS for segments in failed):
         return found
     return sorted(found, key=lambda one: not one.failed or one.segment is not None)
 

@@ -115,7 +115,9 @@ def _binary_call(data: Evaluation, metric: Metric, y_score: object, y_pred: obje
             f"{opt('lower_is_positive', True)} says that these scores are not.",
             "Pass 1 - pl.col(score) instead, or leave the metric out.",
         )
-    cut = Default.THRESHOLD if threshold is None else threshold
+    # A metric that can do without predictions is the same at any threshold, so the scores need be no probabilities.
+    needless = getattr(definition.signature.parameters.get("y_pred"), "default", ...) is None
+    cut = threshold if threshold is not None else 0 if needless else Default.THRESHOLD
     return spec.call(metric, y_true, y_score, threshold=cut, lower_is_positive=lower_is_positive, **shared)
 
 

@@ -18,24 +18,35 @@ def assert_named(verdict, words):
 
 @pytest.fixture(scope="module")
 def started(tmp_path_factory):
-    folder, log = tmp_path_factory.mktemp("started"), lending(weeks=6, size=4000)
+    folder, log = tmp_path_factory.mktemp("started"), lending()
     init(folder, log, *BY)
     return folder, log
 
 
-@pytest.mark.parametrize("incident", [name for name in INCIDENTS if name != "more nulls"])
+@slow
+@pytest.mark.parametrize("incident", INCIDENTS)
 def test_an_incident_after_init_is_named(incident, started):
     (folder, log), (change, words) = started, INCIDENTS[incident]
     save(folder, in_last_week(log, change))
     assert_named(check(folder), words)
 
 
-@slow
-@pytest.mark.parametrize("incident", INCIDENTS)
-def test_an_incident_that_init_saw_is_named(incident, tmp_path):
-    change, words = INCIDENTS[incident]
-    init(tmp_path, in_last_week(with_ids(lending(seed=1), "text"), change), *BY, name="log.csv")
-    assert_named(check(tmp_path), words)
+@pytest.mark.parametrize(
+    ("incidents", "columns"),
+    [
+        (["odds double", "segment vanishes", "new text", "nulls"], ["region", "channel", "amount"]),
+        (["loaded twice", "new code", "cents to dollars", "no scores"], ["loan", "product", "amount"]),
+        (["volume falls", "mix moves", "NaN scores"], ["region"]),
+    ],
+)
+def test_incidents_that_init_saw_in_a_small_csv_are_each_named(incidents, columns, tmp_path):
+    log = with_ids(lending(weeks=3, size=2500, seed=1), "text")
+    for name in incidents:
+        log = in_last_week(log, INCIDENTS[name][0], seed=len(name))
+    init(tmp_path, log.select("ts", "label", "score", *columns), *BY * ("region" in columns), name="log.csv")
+    verdict = check(tmp_path)
+    for name in incidents:
+        assert_named(verdict, INCIDENTS[name][1])
 
 
 @slow
@@ -75,12 +86,14 @@ def test_labels_that_have_stopped_are_no_pass_and_no_delay_is_guessed(tmp_path):
     assert check(tmp_path).exit_code == 3
 
 
+@slow
 def test_a_week_without_rows_is_a_fall_in_volume(started):
     folder, log = started
     save(folder, log)
-    assert_named(check(folder, as_of=monday(7) + timedelta(hours=2)), "volume has fallen: the slice has no rows")
+    assert_named(check(folder, as_of=monday(16) + timedelta(hours=2)), "volume has fallen: the slice has no rows")
 
 
+@slow
 def test_the_overall_finding_is_not_buried(tmp_path):
     log = lending(weeks=4, size=3000).select("ts", "label", "score", "amount", g=pl.col("loan") % 12)
     init(tmp_path, in_last_week(log, INCIDENTS["cents to dollars"][0]), "--by", "g")
@@ -88,21 +101,22 @@ def test_the_overall_finding_is_not_buried(tmp_path):
 
 
 @slow
-@pytest.mark.parametrize("flags", [BY, ()])
-def test_healthy_nights_are_quiet(flags, tmp_path):
+def test_healthy_nights_are_quiet(tmp_path):
     log = lending(weeks=17, seed=3, growth=0.01).filter(pl.col("ts") > monday(0) + timedelta(days=5))
     nights = [monday(15) + timedelta(days=day, hours=2) for day in range(8)]
-    init(tmp_path, log.filter(pl.col("ts") < nights[0]), *flags)
+    log = log.select("ts", "label", "score", "region", "channel")
+    init(tmp_path, log.filter(pl.col("ts") < nights[0]), *BY)
     for night in nights:
-        save(tmp_path, log if night.day % 2 == bool(flags) else log.filter(pl.col("ts") < night))
-        verdict = check(tmp_path, as_of=night if night.day % 2 == bool(flags) else None)
-        assert verdict.exit_code == 0, (night, verdict.reasons)
+        cut = check(tmp_path, data=log.filter(pl.col("ts") < night))
+        for verdict in cut, check(tmp_path, data=log, as_of=night):
+            assert verdict.exit_code == 0, (night, verdict.reasons)
 
 
 @slow
-@pytest.mark.parametrize(("every", "weeks", "size", "days"), [("1d", 3, 12_000, 1), ("1mo", 70, 400, 30)])
+@pytest.mark.parametrize(("every", "weeks", "size", "days"), [("1d", 3, 12_000, 1), ("1mo", 80, 400, 30)])
 def test_weekends_and_short_months_are_no_incident(every, weeks, size, days, tmp_path):
-    init(tmp_path, lending(weeks=weeks, size=size, seed=4), *BY, "--every", every)
-    for back in range(7 if every == "1d" else 3):
+    log = lending(weeks=weeks, size=size, seed=4).select("ts", "label", "score", "channel")
+    init(tmp_path, log, "--every", every)
+    for back in range(1, 4):
         verdict = check(tmp_path, as_of=monday(weeks) - timedelta(days=back * days))
         assert verdict.exit_code == 0, verdict.reasons

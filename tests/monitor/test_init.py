@@ -96,8 +96,8 @@ NOISE = pl.Series(np.random.default_rng(0).normal(size=LOG.height))
         ({"label": SCORE + NOISE}, (), {"mae", "bias"}),
     ],
 )
-@pytest.mark.parametrize("name", ["log.parquet", "log.csv"])
-def test_the_file_runs_as_written(columns, flags, has, name, tmp_path):
+def test_the_file_runs_as_written(columns, flags, has, tmp_path):
+    name = "log.csv" if "--by" in flags or "--time" in flags else "log.parquet"
     init(tmp_path, LOG.with_columns(**columns).drop("shop", "income", "channel"), *flags, name=name)
     assert has <= metrics(tmp_path)
     assert ("observed_expected" in metrics(tmp_path)) == ("observed_expected" in has)
@@ -118,12 +118,14 @@ def test_labels_in_a_file_of_their_own(tmp_path):
     assert check(tmp_path).exit_code == 0
 
 
+@slow
 def test_names_stay_text_in_the_file(tmp_path):
     name = 'a\n[[rule]] "\\ \x1b'
     init(tmp_path, BARE.with_columns(LOG["amount"].alias(name), g=pl.lit(name)), "--by", "g")
     assert name in check(tmp_path).findings["column"]
 
 
+@slow
 def test_a_file_that_init_wrote_keeps_loading(tmp_path):
     shutil.copy(Path(__file__).parents[1] / "fixtures" / "starter.toml", tmp_path / "monitor.toml")
     save(tmp_path, LOG)

@@ -276,5 +276,5 @@ def test_a_starter_file_runs_as_it_is_and_is_never_overwritten(tmp_path):
     assert 'Guessed truth = "y"' in run(*command, cwd=tmp_path).stderr
     found = pm.check(tmp_path / "rules" / "monitor.toml")
     assert failed(found, "metric")[0] == ("g = a", "roc_auc")
-    assert set(found.findings["column"]) == {None, "s", "x"}
+    assert set(found.findings["column"]) == {None, "id", "g", "s", "x"}
     assert "already exists" in refusal(*command, cwd=tmp_path)
