@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from plmetrics.core.errors import WrongValue, opt
+from plmetrics.core.errors import WrongValue, col, opt
 from plmetrics.core.plan import collect
 from plmetrics.core.time import check_duration
 from plmetrics.monitor.clock import Clock
@@ -67,13 +67,14 @@ def choose(rows: pl.LazyFrame, time: str, every: str | None, label_delay: str | 
     clock = Clock(time, rows.collect_schema())
     every = check_duration("every", every) if every else _length(rows, clock, needed)
     sizes = _sizes(rows, clock, every)
+    if not sizes:
+        raise WrongValue(f"Column {col(time)} is empty.", f"Name the column of times with {opt('time')}.")
     if len(sizes) < 2:
         raise WrongValue(
             f"The log has only one slice of {every}, and needs one before it as a reference.",
             f"Pass a shorter {opt('every')}.",
         )
-    stray = _STRAY * median(sizes.values())
-    skipped = next(i for i, n in enumerate(sizes.values()) if n >= stray or i == len(sizes) - 2)
+    skipped = _too_small(list(sizes.values()), needed)
     starts = list(sizes)[skipped:]
     last = collect(rows.select(clock.expr.max())).item() + clock.tick
     due = last if label_delay is None else clock.moved(last, "label_delay", label_delay, -1)
@@ -88,6 +89,14 @@ def choose(rows: pl.LazyFrame, time: str, every: str | None, label_delay: str | 
     return Baseline(
         clock, every, first if skipped else None, until, inside.with_columns(clock.start(every).alias(START)), kept
     )
+
+
+def _too_small(sizes: Sequence[int], needed: float) -> int:
+    """How many slices at the log's start are strays, or a pilot with too few rows, if a long log follows that."""
+    pilot = next((i for i, n in enumerate(sizes) if n >= needed), 0)
+    if len(sizes) - pilot > REFERENCE_SLICES + 1 and median(sizes[pilot:]) >= needed:
+        return pilot
+    return next(i for i, n in enumerate(sizes) if n >= _STRAY * median(sizes) or i == len(sizes) - 2)
 
 
 def _sizes(rows: pl.LazyFrame, clock: Clock, every: str) -> dict[Any, int]:

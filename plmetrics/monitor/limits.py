@@ -88,9 +88,11 @@ def drafts(baseline: Baseline, model: Model, by: Sequence[str], found: Survey) -
         [{"metric": "stability_index", "predicted_class": True, "max": 0.25} | small] * nested
         + rules("stability_index", _drift(baseline, [*([] if nested else outputs), *found.features], 0.25)),
     )
+    # Accuracy needs no rows of a rare class.
+    rare = {"min_per_class": 0} if model.task == "multiclass" else {}
     yield Draft(
         "Fails when the metric is worse than in the reference by more than max_drop, beyond noise.",
-        [{"metric": main_metric(model), "max_drop": 0.0} | small],
+        [{"metric": main_metric(model), "max_drop": 0.0} | small | rare],
     )
     if change := _change(baseline, model):
         yield Draft(

@@ -117,7 +117,8 @@ def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, not
     columns = list(_columns([*model.outputs, *by], found))
     notes[:] = [f"Guessed {key} = {toml(value)}." for key, value in given.items() if key not in chosen]
     size = f"{counted(sum(baseline.sizes.values()), 'rows')} in {len(baseline.sizes)} of the slices"
-    notes += [*turned, f"The reference is before {instant(baseline.until)}: {size}.", *columns]
+    start = "before" if baseline.start is None else f"from {instant(baseline.start)} until"
+    notes += [*turned, f"The reference is {start} {instant(baseline.until)}: {size}.", *columns]
     notes += [] if "label_delay" in given else _late_labels(rows, baseline, given["truth"])
     if any(is_url(path) and title(path) != path for path in (*log.source, *(log.labels.source if log.labels else ()))):
         notes.append("The URL's password or query was left out of the rule file. Add it to path if it is needed.")
@@ -171,8 +172,8 @@ def _check_labels(rows: pl.LazyFrame, model: Model) -> None:
 
 
 def _rows_needed(rows: pl.LazyFrame, model: Model) -> float:
-    """The rows that give a slice enough of its rarest class."""
-    if model.task == "regression":
+    """The rows that give a slice enough of both classes."""
+    if model.task != "binary":
         return _SLICE_ROWS
     given = model.fitted(rows.collect_schema()).options
     label = named(given["y_true"])

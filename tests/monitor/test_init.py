@@ -92,6 +92,7 @@ NOISE = pl.Series(np.random.default_rng(0).normal(size=LOG.height))
         ({"ts": TS.dt.replace_time_zone("Asia/Tokyo")}, ("--by", "owner,product"), {"observed_expected"}),
         ({"ts": TS.dt.date()}, ("--weight", "product", "--label-delay", "1w"), {"observed_expected"}),
         ({"label": CLASSES, "score": (3 * SCORE).cast(int)}, ("--by", "region"), {"accuracy"}),
+        ({"label": pl.when(SCORE > 0.9).then(3).otherwise(CLASSES), "score": CLASSES}, (), {"accuracy"}),
         ({"label": SCORE * (NOISE / 4).exp()}, ("--by", "region"), {"mae", "observed_expected"}),
         ({"label": SCORE + NOISE}, (), {"mae", "bias"}),
     ],
@@ -154,7 +155,7 @@ def test_a_listed_segment_must_exist(tmp_path):
 def test_a_few_games_a_year_are_judged_by_the_year(tmp_path):
     flags = "--truth", "result1", "--score", "elo_prob1", "--where", "result1 != 0.5"
     init(tmp_path, pl.read_csv(public_data("nfl_elo.csv"), infer_schema_length=None), *flags, name="log.csv")
-    assert written(tmp_path)["data"]["every"] == "1y"
+    assert (written(tmp_path)["data"]["every"], written(tmp_path)["reference"]["from"]) == ("1y", date(1961, 1, 1))
     found = check(tmp_path, as_of=date(2000, 12, 31) + timedelta(days=1)).findings
     assert set(found["slice"]) == {"2000-01-01"}
     assert "not judged" not in found["status"]
