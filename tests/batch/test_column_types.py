@@ -175,6 +175,10 @@ def test_every_route_agrees(seed):
     if role == "class" and found["exact"] == "refused" and any(not is_text(one.dtype) for one in stored):
         # Only a job knows that the column holds labels. pm.scan warns instead.
         del found["scan"]
+    elif role == "key" and found["scan"] != found["exact"] != "refused" and found["exact"][0]["x"] == pl.String:
+        # Likewise, only a job knows that it is a key, whose spelling is kept. pm.scan is told so.
+        table, options, _, _ = ROLES[role]
+        found["scan"] = outcome(lambda: getattr(pm.scan("backwards", text="x").eval, table)(**options).collect())
     the_one(found)
 
 

@@ -380,4 +380,6 @@ def each(listed, form="{}"):
 def test_a_plain_query_means_what_it_means_to_polars(query):
     expected, found = pl.SQLContext(PLAIN).execute(query).collect(), pm.sql(query, tables=PLAIN).collect()
     assert found.schema == expected.schema
-    assert found.rows() == expected.rows()
+    # Without ORDER BY, Polars' own order changes from run to run.
+    arranged = list if "ORDER BY" in query else lambda rows: sorted(rows, key=repr)
+    assert arranged(found.rows()) == arranged(expected.rows())

@@ -71,8 +71,10 @@ ROW = st.tuples(
     st.integers(0, 2),
     st.booleans(),
 )
-AT_LEAST = {"precision": tenths(0, 10), "recall": tenths(0, 10), "alerts": tenths(0, 12), "profit": tenths(-3, 3)}
-AT_MOST = {"fpr": tenths(0, 10), "alerts": tenths(0, 30)}
+# A bound on alerts between 0 and 1 is refused, as it was likely meant as a share.
+ALERTS = tenths(0, 30).filter(lambda bound: not 0 < bound < 1)
+AT_LEAST = {"precision": tenths(0, 10), "recall": tenths(0, 10), "alerts": ALERTS, "profit": tenths(-3, 3)}
+AT_MOST = {"fpr": tenths(0, 10), "alerts": ALERTS}
 
 
 def some(bounds):
