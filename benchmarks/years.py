@@ -64,18 +64,18 @@ def alarms(rule: Mapping[str, Any] | None, change: Mapping[str, float], seed: in
 
 
 def report(rows: int) -> None:
-    healthy, changed = (200, 100) if rows >= 1_000_000 else (1, 1)
     lines = []
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for (title, rule), changes in zip(FILES.items(), CHANGES, strict=True):
-            years = np.any(list(pool.map(partial(alarms, rule, {}), range(healthy))), axis=1)
+            count = (100 if rule else 40) if rows >= 1_000_000 else 1
+            years = np.any(list(pool.map(partial(alarms, rule, {}), range(count))), axis=1)
             for change in changes:
-                runs = np.array(list(pool.map(partial(alarms, rule, change), range(healthy, healthy + changed))))
+                runs = np.array(list(pool.map(partial(alarms, rule, change), range(count, 2 * count))))
                 delay = np.where(runs.any(axis=1), runs.argmax(axis=1) + 1, np.inf)
                 ((kind, size),) = change.items()
                 what = f"AUC drops by {size}" if kind == "drop" else f"the feature moves by {size} σ"
                 caught = (f"{np.mean(delay <= weeks):.0%}" for weeks in (1, 4, 8, 16))
-                lines.append([title, f"{years.sum()} of {healthy}", what, *caught, f"{np.median(delay):g}"])
+                lines.append([title, f"{years.sum()} of {count}", what, *caught, f"{np.median(delay):g}"])
     header = ["rules", "healthy years that alarm", "lasting change in one segment", "caught in 1 week", "4", "8", "16"]
     print_table([*header, "median weeks"], lines)
 
