@@ -31,7 +31,7 @@ FILES: dict[str, Mapping[str, Any] | None] = {
     "drift of one feature, `max = 0`": {"metric": "stability_index", "columns": ["x"], "max": 0},
     "the whole file from `init`": None,
 }
-CHANGES = ({"drop": 0.05},), ({"shift": 0.1},), ({"drop": 0.05}, {"shift": 0.5})
+CHANGES = ({"drop": 0.05},), ({"shift": 0.1},), ({"drop": 0.05}, {"shift": 0.7})
 
 
 def make_log(weeks: int, seed: int, *, drop: float = 0, shift: float = 0) -> pl.DataFrame:
