@@ -60,7 +60,7 @@ class Volume(Rule):
             raise WrongValue(f"the rule {self.name!r} lists segments, but judges none.", "Add by to [data].")
 
     def slice_in(self, timeline: Timeline) -> Slice | None:
-        return timeline.silent or timeline.latest
+        return timeline.current
 
     def aggregate(self, column: None, scope: Scope) -> pl.Expr:
         return pl.len()

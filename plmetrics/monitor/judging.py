@@ -5,9 +5,12 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import chain
 from typing import TypeAlias, get_args
 
 from plmetrics.monitor import labels
+from plmetrics.monitor.clock import Moment
 from plmetrics.monitor.evidence import WINDOWS, level_of, suspect
 from plmetrics.monitor.opening import overlap
 from plmetrics.monitor.rule import Finding, Rule, Status, grouped
@@ -39,14 +42,21 @@ class Family:
     def at(self, moments: Sequence[Scope]) -> list[Findings]:
         """Its findings at each moment, which are none if it had no slice to judge."""
         slices = [self.rules[0].slice_in(scope.timeline) for scope in moments]
-        asked = [(one, scope.level) if one else None for one, scope in zip(slices, moments, strict=True)]
-        fresh = [key for key in dict.fromkeys(asked) if key and key not in self._added]
+        asked = [
+            [
+                (one, scope.level)
+                for one in (*(scope.timeline.also_due if self.rules[0].needs_labels else ()), last)
+                if one
+            ]
+            for last, scope in zip(slices, moments, strict=True)
+        ]
+        fresh = [key for key in dict.fromkeys(chain(*asked)) if key not in self._added]
         for own in grouped(fresh, lambda key: key[1]):
             self._judge([one for one, _ in own], own[0][1])
         if not self._added:
             # With no rows, a wrong rule is still an error.
             list(self.rules[0].findings(self.scope, self.rules, []))
-        return [self._added[key] if key else {} for key in asked]
+        return [reduce(_merged, (self._added[key] for key in keys)) if keys else {} for keys in asked]
 
     def _judge(self, slices: Sequence[Slice], level: float) -> None:
         needed = {one: None for last in slices for one in self._latest(last) if (one, level) not in self._alone}
@@ -93,6 +103,11 @@ class Family:
             yield from rules[0].findings(scope, rules, some)
 
 
+def _merged(earlier: Findings, later: Findings) -> Findings:
+    """Of two slices that are judged for the first time, so that no failure of the earlier one is passed over."""
+    return later | {check: one for check, one in earlier.items() if one.broken}
+
+
 def _passes(windows: Iterable[Window]) -> Iterator[list[Window]]:
     """A few windows at a time, so that memory does not grow with the log."""
     some, rows = list[Window](), 0
@@ -115,16 +130,16 @@ class Judge:
         self.scope, self.rules = scope, rules
         kinds = grouped(rules, lambda rule: (rule.findings, rule.needs_labels, type(rule).slice_in))
         self.families = [Family(scope, family) for family in kinds]
-        self._past: dict[int, Scope] = {}
+        self._past: dict[Moment, Scope] = {}
 
     def at(self, timeline: Timeline) -> Scope:
         return replace(self.scope, timeline=timeline, level=level_of(timeline, self.rules))
 
-    def then(self, place: int) -> Scope:
+    def then(self, place: int, as_of: Moment) -> Scope:
         """The moment at which a slice ended."""
-        if place not in self._past:
-            self._past[place] = self.at(self.scope.timeline.then(place))
-        return self._past[place]
+        if as_of not in self._past:
+            self._past[as_of] = self.at(self.scope.timeline.then(place, as_of))
+        return self._past[as_of]
 
     def judge(self, moments: Sequence[Scope]) -> Iterator[Judgement]:
         """The findings, worst first, at the moments of slices that follow each other."""
@@ -149,23 +164,29 @@ class Judge:
         """Its findings, each with the first slice of its run. A slice that could not be judged does not end a run."""
         history, since = family.at(moments), dict[Check, str | None]()
         if history:
-            broken, first = (
-                {check for found in history for check, one in found.items() if one.broken},
-                moments[0].timeline,
-            )
+            broken = {check for found in history for check, one in found.items() if one.broken}
             open_ = {check for check in broken if check not in history[0] or _goes_on(history[0][check])}
-            since = self._runs(family, open_, len(first.slices) - (not first.silent))
-        for found in history:
+            since = self._runs(family, open_, moments[0].timeline.earlier() if open_ else [])
+        known, current = set[Check](), None
+        for scope, found in zip(moments, history, strict=True):
+            # After an empty slice, or a short month, the same rows are judged again.
+            if scope.monitor.false_alarms_per and (last := scope.timeline.current) and last.start != current:
+                known, current = set(since), last.start
             since = {check: start for check, start in since.items() if check not in found or _goes_on(found[check])}
             since = {check: one.slice for check, one in found.items() if one.broken} | since
-            yield [replace(one, since=since[check]) if one.broken else one for check, one in found.items()]
+            yield [
+                replace(one, since=since[check], repeated=check in known) if one.broken else one
+                for check, one in found.items()
+            ]
 
-    def _runs(self, family: Family, open_: set[Check], end: int) -> dict[Check, str | None]:
-        """Look back from the slice at `end`, ever further, for where the runs of these checks began."""
-        since, step = dict[Check, str | None](), 2
+    def _runs(
+        self, family: Family, open_: set[Check], earlier: Sequence[tuple[int, Moment]]
+    ) -> dict[Check, str | None]:
+        """Look back over the `earlier` moments, ever further, for where the runs of these checks began."""
+        since, step, end = dict[Check, str | None](), 2, len(earlier)
         while open_ and end > 0:
             start = max(end - step, 0)
-            for found in reversed(family.at([self.then(place) for place in range(start, end)])):
+            for found in reversed(family.at([self.then(*moment) for moment in earlier[start:end]])):
                 open_ = {check for check in open_ if check not in found or _goes_on(found[check])}
                 since |= {check: found[check].slice for check in open_ if check in found and found[check].broken}
             end, step = start, 16 * step

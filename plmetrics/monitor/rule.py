@@ -87,6 +87,8 @@ class Finding:
     """Its `Estimate.lean` beyond each side that the rule limits."""
     since: str | None = None
     """The first slice of the run in which it has been broken."""
+    repeated: bool = False
+    """Whether the verdict of an earlier slice had it already."""
 
     @property
     def slice(self) -> str | None:
@@ -99,7 +101,7 @@ class Finding:
 
     @property
     def new(self) -> bool | None:
-        return self.since == self.slice if self.broken else None
+        return self.since == self.slice and not self.repeated if self.broken else None
 
     @property
     def check(self) -> tuple[Rule, str | None, Segment]:

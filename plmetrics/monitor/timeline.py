@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from itertools import pairwise, zip_longest
 from statistics import median
 from typing import Any, cast
 
@@ -28,6 +29,8 @@ _PARTIAL = 0.1
 _COMPLETE = 0.01
 """It is complete if it does so by less than this, beyond how much they vary."""
 _USUAL_SLICES = 12
+_EMPTY_SLICES = 366
+"""A history has no more than these of one gap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +87,7 @@ class Timeline:
     """`rows` are the log's up to `as_of`, and `slices` those that can be judged, after a reference in the same log.
 
     `known` are the reference's segments. `mature` is the latest slice whose labels are due, and `silent` a complete
-    one without rows after the `latest`.
+    one without rows after the `latest`. Months differ in length, so others may be `also_due` along with `mature`.
     """
 
     def __init__(self, monitor: Monitor, rows: pl.LazyFrame, as_of: Moment | None, known: Collection[Segment]) -> None:
@@ -92,7 +95,9 @@ class Timeline:
         self.clock = None if monitor.time is None else Clock(monitor.time, rows.collect_schema())
         self.stale: str | None = None
         self.silent: Slice | None = None
+        self.also_due: Sequence[Slice] = ()
         self.partial = False
+        self._starts: list[Any] = []
         if (clock := self.clock) is None:
             if as_of is not None:
                 raise WrongValue(f"{opt('as_of')} needs the column of times.", 'Add time = "..." to [data].')
@@ -111,22 +116,46 @@ class Timeline:
         if max((len(one.sizes) for one in self.begun), default=0) > MAX_SEGMENTS:
             raise WrongValue(f"by gives over {MAX_SEGMENTS:,} segments, too many to judge.", "Choose coarser ones.")
 
-    def then(self, place: int, as_of: Moment | None = None) -> Timeline:
-        """As it was after the last row of one of the slices that have `begun`: by default, when that slice ended."""
+    def then(self, place: int, as_of: Moment) -> Timeline:
+        """As it was at a moment after the last row of one of the slices that have `begun`."""
         assert self.clock is not None
         past = copy.copy(self)
         past.begun, past.notes, past.stale, past.silent = self.begun[: place + 1], [], None, None
-        past._stand(self.clock, self._end_of(self.begun[place]) if as_of is None else as_of)
+        past.also_due = ()
+        past._stand(self.clock, as_of)
         return past
 
-    def ends(self) -> list[Moment]:
-        """The `as_of` of each slice that has `begun`. For one that is under way, it is the end of the log."""
-        ends: list[Any] = [self._end_of(one) for one in self.begun]
+    @property
+    def current(self) -> Slice | None:
+        """The last slice that the verdict speaks of, with rows or without."""
+        return self.silent or self.latest
+
+    def _history(self) -> Iterator[tuple[int, Slice]]:
+        """Each slice, with the place of the last that has `begun`. Where only complete ones count, empty ones do."""
+        clock, every = self.clock, self.monitor.every
+        for place, (one, following) in enumerate(zip_longest(self.begun, self.begun[1:])):
+            yield place, one
+            end = following.start if following else (self.silent or one).end
+            for _ in range(_EMPTY_SLICES):
+                if not (clock and every and self.monitor.false_alarms_per and one.end < end):
+                    break
+                one = Slice(one.end, clock.moved(one.end, "every", every), one.end, one.end, {})
+                yield place, one
+
+    def earlier(self) -> list[tuple[int, Moment]]:
+        """The arguments of `then` for each slice before the `current` one."""
+        if self.clock is None or (current := self.current) is None:
+            return []
+        return [(place, self._end_of(one)) for place, one in self._history() if one.start < current.start]
+
+    def ends(self) -> list[tuple[int, Moment]]:
+        """The same for every slice. For one that is under way, the `as_of` is the end of the log."""
+        ends = [(place, self._end_of(one)) for place, one in self._history()]
         if self.partial:
             so_far = self._end_of(self.begun[-1], so_far=True)
             # Its last day would pass for all of the slice.
-            early = so_far == ends.pop() and self.slices != self.begun and isinstance(so_far, date)
-            ends += [] if early else [so_far]
+            early = so_far == ends.pop()[1] and self.slices != self.begun and isinstance(so_far, date)
+            ends += [] if early else [(len(self.begun) - 1, so_far)]
         return ends
 
     def _end_of(self, one: Slice, *, so_far: bool = False) -> Moment:
@@ -187,10 +216,13 @@ class Timeline:
         else:
             self._leave_incomplete(clock, last, as_of)
             # Not the present itself, so that runs within one slice agree.
-            present = (self.silent or self.latest or last).end
+            present = (self.current or last).end
         if monitor.label_delay is not None:
             due = clock.moved(present, "label_delay", monitor.label_delay, -1)
             self.mature = mature = next((one for one in reversed(self.slices) if one.end <= due), None)
+            if monitor.false_alarms_per and self.current:
+                before = clock.moved(self.current.start, "label_delay", monitor.label_delay, -1)
+                self.also_due = [one for one in self.slices if before < one.end <= due and one is not mature]
             if mature and monitor.every and clock.moved(mature.end, "every", monitor.every) <= due:
                 empty = instant(mature.end)
                 self.notes.append(f"Later labels are due, but the log has no rows in the slice from {empty}.")
@@ -223,11 +255,28 @@ class Timeline:
             self.latest = self.mature = self.slices[-1] if self.slices else None
             judged = f", so the last complete one is judged, from {self.latest.label}" if self.latest else ""
             self.notes.append(f"The slice from {last.label} is not complete{judged}.")
+            if self.latest and self.latest.end < last.start:
+                self._fall_silent(clock, every, self.latest, last.start)
         elif over is not None and clock.moved(last.end, "every", every) <= over:
             end = pl.DataFrame({clock.name: clock.series([over])}).select(clock.start(every)).item()
-            start = clock.moved(end, "every", every, -1)
-            self.silent = Slice(start, end, start, start, {}, last.sizes, last.seen)
-            self.notes.append(f"The log has no rows from {instant(last.end)} on, so the slice before that is judged.")
+            self._fall_silent(clock, every, last, end)
+
+    def _fall_silent(self, clock: Clock, every: str, last: Slice, end: Any) -> None:
+        """No slice has rows from the `last` one to this `end`. That is no pass, unless the log has such gaps."""
+        start = clock.moved(end, "every", every, -1)
+        self.silent = Slice(start, end, start, start, {}, last.sizes, last.seen)
+        empty = f"The log has no rows from {instant(last.end)} "
+        empty += f"until {instant(end)}" if self.partial else "on"
+        self.notes.append(f"{empty}, so the slice before that is judged.")
+        if self.monitor.max_age is None:
+            if not self._starts:
+                starts = self.rows.select(clock.start(every).unique().drop_nulls().sort())
+                self._starts.extend(collect(starts).to_series())
+            steps = [(b - a, a, b) for a, b in pairwise(self._starts) if b <= last.start]
+            _, before, after = max(steps, default=(None, last.start, last.end))
+            # Twice the longest, for a holiday beside a weekend.
+            if end - last.end > 2 * (after - clock.moved(before, "every", every)):
+                self.stale = f"{empty}, which is unlike its past. If such a gap is usual, set max_age."
 
     def _looks_complete(self, clock: Clock, last: Slice) -> bool:
         """Whether its rows go on as long as those of the slices before it do. Today's date is never over."""

@@ -74,31 +74,35 @@ def backtested(
 
     def job(scope: Scope) -> pl.DataFrame:
         judge, ends = Judge(scope, rules), _ends(scope, first, last)
-        moments = [judge.at(scope.timeline.then(place, as_of)) for place, as_of in ends.items()]
+        moments = [judge.then(place, as_of) for as_of, place in ends.items()]
         table = pl.DataFrame(map(_row, moments, judge.judge(moments)), _SCHEMA, orient="row")
-        return table.insert_column(0, pl.Series("as_of", list(ends.values())))
+        return table.insert_column(0, pl.Series("as_of", list(ends)))
 
     return on_log(monitor, rules, None, job)
 
 
-def _ends(scope: Scope, first: Moment | None, last: Moment | None) -> dict[int, Moment]:
-    """The `as_of` of each slice that is asked for, by its place."""
+def _ends(scope: Scope, first: Moment | None, last: Moment | None) -> dict[Moment, int]:
+    """The `as_of` of each slice that is asked for, and its place."""
     timeline, clock = scope.timeline, scope.timeline.clock
     assert clock is not None
     if not (ends := timeline.ends()):
         raise WrongValue("The log has no slice after the reference.", "End the reference earlier, with until.")
-    instants = [clock.through("as_of", one) for one in ends]
+    instants = [clock.through("as_of", one) for _, one in ends]
     low = instants[0] if first is None else clock.at(opt("start"), first)
     high = instants[-1] if last is None else clock.through(opt("end"), last)
-    if not (kept := {place: ends[place] for place, instant in enumerate(instants) if low <= instant <= high}):
+    if not (
+        kept := {end: place for (place, end), instant in zip(ends, instants, strict=True) if low <= instant <= high}
+    ):
         raise WrongValue(
-            f"No slice ends between {opt('start')} and {opt('end')}.", f"The slices end from {ends[0]} to {ends[-1]}."
+            f"No slice ends between {opt('start')} and {opt('end')}.",
+            f"The slices end from {ends[0][1]} to {ends[-1][1]}.",
         )
     return kept
 
 
 def _row(scope: Scope, judgement: Judgement) -> tuple[object, ...]:
-    verdict, one = Verdict(judgement, []), scope.timeline.begun[-1]
+    verdict, timeline = Verdict(judgement, []), scope.timeline
+    one = timeline.silent if timeline.silent and not timeline.partial else timeline.begun[-1]
     count, new = Counter(one.status for one in judgement.found), [one.new for one in judgement.found if one.failed]
     reason = next(iter([*verdict.reasons, *verdict.warnings]), None)
     tally = count["fail"], new.count(True), count["warn"], count["not judged"]

@@ -184,3 +184,39 @@ def test_a_rule_can_warn_without_failing(tmp_path):
     assert verdict.findings.select("status", "segment", "new").row(0) == ("warn", "g = a", True)
     assert "worse by" in verdict.warnings[0]
     assert json.loads(verdict.to_json())["warnings"] == verdict.warnings
+
+
+FLOOR = {"metric": "rows", "min": 100, "by_segment": False}
+
+
+def test_an_outage_is_in_the_history_and_pages_once():
+    log, given = make_log(14, 100).filter(~col("week").is_in([10, 11])), rules(FLOOR)
+    table = pm.backtest(given, data=log)
+    assert table["slice"].to_list() == [str(monday(week)) for week in range(8, 14)]
+    assert table.select("exit_code", "new").rows() == [(0, 0), (0, 0), (1, 1), (1, 0), (0, 0), (0, 0)]
+    # On the last of these days, rows have come again.
+    for week, new in [(11, True), (12, False)]:
+        for day in (-1, 2):
+            found = pm.check(given, data=log, as_of=monday(week) + timedelta(day)).findings
+            assert found.select("status", "since", "new").rows() == [("fail", str(monday(10)), new)]
+
+
+def test_a_log_that_has_stopped_does_not_pass_unless_it_has_such_gaps():
+    log, given = make_log(12, 100), rules({"metric": "missing_share", "max": 0.1})
+    gappy = log.filter(col("week") != 3)
+    codes = [[pm.check(given, data=one, as_of=monday(week)).exit_code for week in (12, 13, 15)] for one in (log, gappy)]
+    assert codes == [[0, 3, 3], [0, 0, 3]]
+
+
+@pytest.mark.parametrize(("month", "paged"), [(12, 1), (1, 3)])
+def test_a_delay_in_days_neither_skips_a_month_nor_pages_twice(month, paged):
+    """At the end of February, 30 days reach back to December again, and a month later to February."""
+    days = pl.date_range(date(2025, 10, 1), date(2026, 4, 30), eager=True)
+    log = pl.DataFrame({"ts": days}).join(pl.DataFrame({"y": [0, 1] * 3}), how="cross")
+    log = log.with_columns(s=(col("y") == 1).xor(col("ts").dt.month() == month).cast(float))
+    rule = {"metric": "accuracy", "min": 0.9, "point": True}
+    given = rules(rule, until=date(2025, 11, 1), by=None, every="1mo", label_delay="30d")
+    table = pm.backtest(given, data=log)
+    assert table.filter(col("new") > 0)["as_of"].dt.month().to_list() == [paged]
+    for as_of, new in table.filter(exit_code=1).select("as_of", "new").rows():
+        assert pm.check(given, data=log, as_of=as_of).findings["new"].sum() == new
