@@ -104,8 +104,9 @@ class Family:
 
 
 def _merged(earlier: Findings, later: Findings) -> Findings:
-    """Of two slices that are judged for the first time, so that no failure of the earlier one is passed over."""
-    return later | {check: one for check, one in earlier.items() if one.broken}
+    """Of two slices that are judged for the first time, so that the earlier one's faults are not passed over."""
+    failing = {check for check, one in later.items() if one.broken}
+    return later | {check: one for check, one in earlier.items() if one.broken or (one.blocks and check not in failing)}
 
 
 def _passes(windows: Iterable[Window]) -> Iterator[list[Window]]:

@@ -6,11 +6,12 @@ from datetime import date, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from commands import run
+from commands import call, run
 from monitors import AUC_RULE, make_log, write
 from polars import col
 from scipy.special import ndtri
 from sklearn.metrics import roc_auc_score
+from support import public_data
 
 import plmetrics as pm
 
@@ -109,7 +110,7 @@ def test_a_backtest_equals_the_check_at_the_end_of_each_slice(form):
     given = rules(AUC, DRIFT, **options)
     table = pm.backtest(given, data=log)
     assert table.columns[:3] == ["as_of", "status", "exit_code"]
-    assert table.height == log["week"].n_unique() - 8
+    assert table.height == log["week"].max() + 1 - 8
     assert {1} < set(table["exit_code"])
     for row in table.iter_rows(named=True):
         verdict = pm.check(given, data=log, as_of=row["as_of"])
@@ -220,3 +221,28 @@ def test_a_delay_in_days_neither_skips_a_month_nor_pages_twice(month, paged):
     assert table.filter(col("new") > 0)["as_of"].dt.month().to_list() == [paged]
     for as_of, new in table.filter(exit_code=1).select("as_of", "new").rows():
         assert pm.check(given, data=log, as_of=as_of).findings["new"].sum() == new
+    unlabelled = log.with_columns(y=pl.when(col("ts").dt.month() != month).then("y"))
+    assert 3 in pm.backtest(given, data=unlabelled, start="2026-01-31")["exit_code"]
+
+
+@pytest.mark.slow
+def test_a_century_of_football_forecasts_has_a_history_that_makes_sense(tmp_path):
+    path, flags = (
+        public_data("nfl_elo.csv"),
+        ["--truth", "result1", "--score", "elo_prob1", "--where", "result1 != 0.5"],
+    )
+    assert call("init", str(path), *flags, cwd=tmp_path).returncode == 0
+    table = pm.backtest(tmp_path / "monitor.toml").with_columns(year=col("as_of").dt.year())
+    assert table["year"].to_list() == list(range(1974, 2022))
+    assert table.filter(exit_code=1)["year"].min() == 1979
+    assert set(table.filter(col("year") < 1979)["exit_code"]) == {0}
+    assert set(table.filter(col("year") >= 1987)["exit_code"]) == {1}
+    assert table["failed"].max() == 1
+    assert table["reason"].str.contains("roc_auc").all()
+
+    found = pm.check(tmp_path / "monitor.toml").findings.row(0, named=True)
+    games, year = pl.read_csv(path, infer_schema_length=None).filter(col("result1") != 0.5), col("date").str.head(4)
+    for name, first, last in [("reference", 1961, 1973), ("value", 2021 - found["slices"], 2020)]:
+        own = games.filter(year.cast(int).is_between(first, last))
+        assert found[name] == pytest.approx(roc_auc_score(own["result1"], own["elo_prob1"]), rel=1e-12)
+    assert (found["since"], found["new"]) == ("1987-01-01", False)
