@@ -83,9 +83,10 @@ def evaluate(
         if not against:
             return answer(flagged(rows, period or "", _PERIOD, "reference_where"), reference=pl.col(_PERIOD))
         files = Log(tuple(against), log.reading, where=period, nan_as_missing=log.nan_as_missing)
-        files = files.reads(
-            *request.options.get("columns", ()), numbers=request.inputs(), keys=request.options.get("by", ())
-        )
+        # The reference needs no times, and its labels are read as the log's are.
+        numbers = entry.named(request.options, "number")
+        read = [*request.options.get("columns", ()), *request.inputs()]
+        files = files.reads(*read, numbers=numbers, keys=request.options.get("by", ()))
 
         def with_other(other: pl.LazyFrame) -> tuple[pl.DataFrame, list[str]]:
             keys = [name for name in request.options.get("by", ()) if spelled(name, other.collect_schema())]

@@ -128,6 +128,10 @@ class TableCommand:
                 own.setdefault(one.name, one)
         for extra in self.extras:
             own |= _keywords(extra)
+        if "columns" in own and "y_true" in first.roles:
+            # Here --score is the model's column, and no second name of --columns.
+            plain = Annotated[list[str] | None, flag(first.described("columns"), "COLUMNS")]
+            own["columns"] = _parameter("columns", plain, None)
         usual = [
             ("rows", flags.Rows, True),
             ("late", flags.Late, first.tasks),

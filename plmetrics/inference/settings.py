@@ -33,7 +33,7 @@ class Uncertainty:
         ci, cluster = given.pop("ci"), _one_key(given.pop("cluster"))
         settings = cls(
             0.5 if ci is None else check_level(ci),
-            options.one_of("ci_method", given.pop("ci_method"), get_args(Method)),
+            options.one_of("ci_method", given.pop("ci_method", "auto"), get_args(Method)),
             options.whole("resamples", given.pop("resamples"), 10, MAX_RESAMPLES),
             options.whole("seed", given.pop("seed")),
             options.one_of("weight_kind", given.pop("weight_kind"), get_args(WeightKind)) == "frequency",

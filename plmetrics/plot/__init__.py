@@ -6,6 +6,7 @@ the table. Whatever is left out of a chart is stated in its subtitle.
 """
 
 from plmetrics.plot.binned import calibration, gains, lift, predicted, residuals, score_distribution
+from plmetrics.plot.changes import explain_change
 from plmetrics.plot.curves import cutoffs, pr, roc
 from plmetrics.plot.drift import stability, stability_bins
 from plmetrics.plot.matrix import confusion
@@ -18,6 +19,7 @@ __all__ = [
     "calibration",
     "confusion",
     "cutoffs",
+    "explain_change",
     "gains",
     "lift",
     "over_time",

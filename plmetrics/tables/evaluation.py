@@ -49,7 +49,7 @@ class Evaluation(Grouped):
                 given["cluster"] = [source for _, source in self.expand("cluster", cluster)]
                 if not given["cluster"] and isinstance(cluster, pl.Expr):
                     raise WrongValue(f"{arg('cluster')} is a selector that matches no column.", "Name its columns.")
-            self.uncertainty = Uncertainty.asked(given) if "ci_method" in given else None
+            self.uncertainty = Uncertainty.asked(given) if "resamples" in given else None
 
     @property
     def testing(self) -> Uncertainty:

@@ -66,6 +66,10 @@ class Side:
         schema = self.data.frame.collect_schema()
         return {key: schema[key] for key in keys}
 
+    def check_keys(self, keys: list[str], theirs: Sequence[pl.DataType]) -> None:
+        for (key, dtype), other in zip(self.key_dtypes(keys).items(), theirs, strict=True):
+            segment_keys.check_match(self.data.names[key], other, dtype)
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -76,6 +80,17 @@ class Source:
     own: list[str]
     keys: list[str]
     period: str | None = None
+
+    def meet(self, current: Side, given: BinOptions) -> dict[str, Binning]:
+        """How each column is binned, once the two sides' columns and keys are known to fit each other."""
+        scales = {}
+        for name in current.columns:
+            self.side.face(name, current.scales[name])
+            current.face(name, self.side.scales[name])
+            scales[name] = common_scale(name, current.columns[name], self.side.scales[name])
+        binnings = given.settle(scales)
+        current.check_keys(self.keys, list(self.side.key_dtypes(self.own).values())[: len(self.keys)])
+        return binnings
 
     def segments(self) -> pl.DataFrame:
         found = find_segments(self.rows, self.own, self.side.weights)
@@ -139,7 +154,7 @@ class Comparison:
         weight, weight_kind = data.weight, more.pop("weight_kind", "sampling")
         self.data, given = data, BinOptions(**more)
         self.side = side = Side(data, columns, weight)
-        self.source = None if isinstance(reference, Reference) else _source(side, reference, weight)
+        self.source = None if isinstance(reference, Reference) else source_of(side, reference, weight)
         with naming(data.table):
             self.epsilon = check_epsilon(epsilon)
             self.frequency = options.one_of("weight_kind", weight_kind, get_args(WeightKind)) == "frequency"
@@ -147,18 +162,9 @@ class Comparison:
                 baseline = baseline_of(reference)
                 self.frozen = _frozen(side, baseline, given)
                 self.keys, self.segments = _saved_keys(data, baseline), baseline.segments
-                dtypes = self.segments.dtypes[:-1]
+                side.check_keys(self.keys, self.segments.dtypes[:-1])
             else:
-                other, scales = self.source.side, {}
-                for name in side.columns:
-                    other.face(name, side.scales[name])
-                    side.face(name, other.scales[name])
-                    scales[name] = common_scale(name, side.columns[name], other.scales[name])
-                self.binnings = given.settle(scales)
-                self.keys = self.source.keys
-                dtypes = list(other.key_dtypes(self.source.own).values())[: len(self.keys)]
-            for (key, dtype), theirs in zip(side.key_dtypes(self.keys).items(), dtypes, strict=True):
-                segment_keys.check_match(data.names[key], theirs, dtype)
+                self.binnings, self.keys = self.source.meet(side, given), self.source.keys
 
     def plan(self, table: Table) -> Plan:
         """Quantiles need the reference's rows first, so that work is deferred, unless the table is eager."""
@@ -246,7 +252,7 @@ def _saved_keys(data: Grouped, baseline: Baseline) -> list[str]:
     return [keys[name] for name in baseline.by]
 
 
-def _source(side: Side, against: Any, weight: IntoColumn | None) -> Source:
+def source_of(side: Side, against: Any, weight: IntoColumn | None) -> Source:
     data = side.data
     if isinstance(against, str):
         if against not in ("first", "previous"):

@@ -62,7 +62,7 @@ class Finish:
     def bins(self, counts: pl.LazyFrame) -> pl.LazyFrame:
         """A row per group, column and bin. A group with no reference has one row, with no bin."""
         kind = pl.col("kind")
-        labels = pl.concat(_labelled(profile, i) for i, profile in enumerate(self.profiles.values()))
+        labels = pl.concat(labelled(profile, i) for i, profile in enumerate(self.profiles.values()))
         table = self._paired(counts).join(labels, on=["column", "bin"], how="left")
         occupied = (pl.col("n") > 0) | (pl.col("n_reference") > 0)
         table = table.filter(occupied | (kind == "range") | pl.col("share_reference").is_null())
@@ -135,7 +135,7 @@ def _new_as_other(sums: pl.LazyFrame, kinds: pl.LazyFrame, group: Sequence[str])
     return sums.group_by(*group, "bin", "level").agg(pl.col(*BIN_COUNTS, *_FROZEN.values()).sum())
 
 
-def _labelled(profile: Profile, position: int) -> pl.LazyFrame:
+def labelled(profile: Profile, position: int) -> pl.LazyFrame:
     """Each bin's ends, and its label unless it is a level."""
     kind, upper = pl.col("kind"), pl.col("value")
     below = pl.when(kind.shift().is_in(["range", "point"])).then(upper.shift()).otherwise(float("-inf"))

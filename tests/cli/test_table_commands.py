@@ -232,3 +232,15 @@ def test_an_unknown_option_becomes_a_flag_from_its_annotation_default_and_docstr
         {"y_true": "label"},
         {"y_true": "label", "depth": 3, "gain": "exponential", "k": [1, 5], "confirm": False},
     ]
+
+
+@pytest.mark.parametrize("reference", ["--reference before.csv", "--reference-where \"part = 'train'\""])
+def test_explain_change(reference, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    old, new = LOG.filter(part="train"), LOG.filter(part="test")
+    old.write_csv("before.csv")
+    (LOG if "where" in reference else new).write_csv("after.csv")
+    flags = f"--truth species --pred guess --columns segment,age --metric accuracy --weight w --per-level {reference}"
+    options = {"columns": ["segment", "age"], "metric": "accuracy", "weight": "w", "per_level": True}
+    found = table("explain-change", "after.csv", *shlex.split(flags))
+    assert_frame_equal(found, new.eval.explain_change("species", "guess", reference=old, **options))

@@ -45,6 +45,9 @@ TABLES = {
     "over_time": lambda e, by: e.binary("y", "s", metrics="accuracy", ci=0.9, by=by, **WEEKLY),
     "segments": lambda e, by: e.binary("y", "s", metrics="accuracy", ci=0.9, by=by),
     "stability": lambda e, by: e.stability("s", reference="first", by=by, **WEEKLY),
+    "explain_change": lambda e, by: e.explain_change(
+        "y", "s", reference=LOG.drop("g"), columns="s", metric="accuracy", by=by
+    ),
     "stability_bins": lambda e, by: e.stability_bins("s", reference=LOG.select("s"), by=by),
 }
 every_chart = pytest.mark.parametrize("name", TABLES)

@@ -12,9 +12,18 @@ from plmetrics.tables.catalogue.thresholds import Thresholds
 from plmetrics.tables.catalogue.diagnostics import Diagnostics
 from plmetrics.tables.catalogue.comparisons import Comparisons
 from plmetrics.tables.catalogue.drift import Drift
+from plmetrics.tables.catalogue.changes import Changes
 
 __all__ = ["TABLES", "Frame", "Role", "Rows", "Table", "Tables", "Task"]
 
 
-class Tables(Summaries[Frame], Classes[Frame], Thresholds[Frame], Diagnostics[Frame], Comparisons[Frame], Drift[Frame]):
+class Tables(
+    Summaries[Frame],
+    Classes[Frame],
+    Thresholds[Frame],
+    Diagnostics[Frame],
+    Comparisons[Frame],
+    Drift[Frame],
+    Changes[Frame],
+):
     """Every table of a frame."""
