@@ -24,6 +24,7 @@ from plmetrics.namespace import Eval
 from plmetrics.query import in_sql, sql
 
 _PERIOD = "__reference"
+_ESTIMATED = "These values are estimated, not measured. They assume that a score means what it meant in the reference."
 MAX_CLASSES_SHOWN = 8
 MAX_FILES_SHOWN = 50
 LONG_ROWS = 25_000_000
@@ -63,7 +64,8 @@ def evaluate(
     long = ranks and not fold and rough_rows(sources) > LONG_ROWS
 
     def answer(rows: pl.LazyFrame, **more: Any) -> tuple[pl.DataFrame, list[str]]:
-        options = request.fitted(rows.collect_schema()) | more
+        labelled = more["reference"] if entry.estimated and against and more else rows
+        options = request.fitted(pl.Schema({**rows.collect_schema(), **labelled.collect_schema()})) | more
         for name in (name for name, role in entry.roles.items() if role == "condition" and name in options):
             rows, options[name] = flagged(rows, options[name], f"__{name}", name), f"__{name}"
         if not entry.tasks:
@@ -75,7 +77,7 @@ def evaluate(
         table = in_ranges(rows, request.table, options, progress) if long else None
         tables = Eval(rows) if fold is None else Eval(rows).across_folds(fold)
         plan = getattr(tables, request.table)(**options) if table is None else table.lazy()
-        return _with_notes(plan, rows, log, request)
+        return _with_notes(plan, rows, log, request.unlabelled() if entry.estimated else request)
 
     def job(rows: pl.LazyFrame) -> tuple[pl.DataFrame, list[str]]:
         if "reference" in request.options or not compared:
@@ -83,10 +85,13 @@ def evaluate(
         if not against:
             return answer(flagged(rows, period or "", _PERIOD, "reference_where"), reference=pl.col(_PERIOD))
         files = Log(tuple(against), log.reading, where=period, nan_as_missing=log.nan_as_missing)
-        # The reference needs no times, and its labels are read as the log's are.
-        numbers = entry.named(request.options, "number")
-        read = [*request.options.get("columns", ()), *request.inputs()]
-        files = files.reads(*read, numbers=numbers, keys=request.options.get("by", ()))
+        if entry.estimated:
+            files = request.calibration().reading(files)
+        else:
+            # The reference needs no times, and its labels are read as the log's are.
+            numbers = entry.named(request.options, "number")
+            read = [*request.options.get("columns", ()), *request.inputs()]
+            files = files.reads(*read, numbers=numbers, keys=request.options.get("by", ()))
 
         def with_other(other: pl.LazyFrame) -> tuple[pl.DataFrame, list[str]]:
             keys = [name for name in request.options.get("by", ()) if spelled(name, other.collect_schema())]
@@ -94,7 +99,9 @@ def evaluate(
 
         return files.run(with_other, notes)
 
-    table, more = request.reading(log).reads(fold).run(job, notes, sources)
+    read = request.unlabelled() if entry.estimated and against else request
+    table, more = read.reading(log).reads(fold).run(job, notes, sources)
+    more += [_ESTIMATED] * entry.estimated
     if table.height and "n_reference" in table.columns and not table["n_reference"].sum():
         more.append("No group has any reference rows, so there is no index.")
     return Answer(table, request.keys(table) + bool(fold), list(dict.fromkeys([*notes, *more])))

@@ -30,7 +30,7 @@ class Reader(NamedTuple):
 _MODELS = Reader(list[str], "COLUMNS", lambda _, given: parsing.models(given), "Several are several models.")
 _CLASSES = Reader(list[str], "COLUMNS", lambda _, given: parsing.class_scores(given), "Or one for each class.")
 _READERS = {
-    "y_score: ClassModels|Output": _CLASSES,
+    r"y_score: (ClassModels|IntoColumn \| Sequence)|Output": _CLASSES,
     "Models": _MODELS,
     "Metrics": Reader(list[str], "NAMES", parsing.metrics),
     "Metric": Reader(str, "NAME", parsing.metric),
@@ -210,6 +210,17 @@ def _reference(
     job.options |= {"columns": parsing.items(columns)} if columns else {}
 
 
+def _labelled(
+    job: Job,
+    *,
+    reference: Annotated[list[str] | None, flag("A file of rows with labels.", "FILE")] = None,
+    reference_where: Annotated[str | None, flag("The condition that picks the reference rows.", "SQL")] = None,
+) -> None:
+    if not reference and reference_where is None:
+        raise WrongValue("Say which rows have labels to learn from: pass --reference FILE or --reference-where.")
+    job.against, job.period = reference or (), reference_where
+
+
 def _per_bin(job: Job, *, per_bin: Annotated[bool, switch("--per-bin", "Give each bin a row.")] = False) -> None:
     job.table = "stability_bins" if per_bin else job.table
 
@@ -280,7 +291,8 @@ def _help(table: Table) -> str:
 def table_commands() -> dict[str, Callable[..., None]]:
     commands: dict[str, Callable[..., None]] = {}
     for table in TABLES.values():
-        extras = [_reference] if "reference" in table.signature.parameters else []
+        extras: list[Callable[..., None]] = [_reference] if "reference" in table.signature.parameters else []
+        extras = [_labelled] if table.estimated else extras
         if table.command != "sql":
             commands[table.command] = TableCommand([table], extras + _RELEASED.get(table.name, []), _help(table))
     summaries, doc = [TABLES[task] for task in ANY_TASK], inspect.getdoc(_across_folds) or ""

@@ -95,6 +95,15 @@ class Request:
         """The request, with the truth where these labels put it."""
         return self if labels is None else Request(self.table, {**self.options, "y_true": labels.column})
 
+    def unlabelled(self) -> Request:
+        """What an estimate reads of the rows that it is about."""
+        return Request(self.table, {name: value for name, value in self.options.items() if name != "y_true"})
+
+    def calibration(self) -> Request:
+        """What it reads of its reference."""
+        kept = ("y_true", "y_score", "weight", "pos_label")
+        return Request(self.table, {name: value for name, value in self.options.items() if name in kept})
+
     def fitted(self, schema: pl.Schema) -> dict[str, Any]:
         """The options, with typed labels in the dtype of the truth column."""
         options = dict(self.options)

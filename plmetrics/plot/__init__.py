@@ -9,6 +9,7 @@ from plmetrics.plot.binned import calibration, gains, lift, predicted, residuals
 from plmetrics.plot.changes import explain_change
 from plmetrics.plot.curves import cutoffs, pr, roc
 from plmetrics.plot.drift import stability, stability_bins
+from plmetrics.plot.estimates import estimate
 from plmetrics.plot.matrix import confusion
 from plmetrics.plot.saving import save
 from plmetrics.plot.summaries import over_time, segments
@@ -19,6 +20,7 @@ __all__ = [
     "calibration",
     "confusion",
     "cutoffs",
+    "estimate",
     "explain_change",
     "gains",
     "lift",

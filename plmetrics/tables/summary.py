@@ -29,6 +29,7 @@ from plmetrics.tables.two_classes import require_positives
 
 BINARY_COUNTED = ("accuracy", "precision", "recall", "f1", "mcc")
 BINARY_RANKED = MULTICLASS_SCORED = ("roc_auc", "average_precision")
+BINARY_TASKS: Sequence[Task] = ("classification", "ranking", "probability")
 MULTICLASS = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "mcc", "cohen_kappa")
 REGRESSION = ("mse", "rmse", "mae", "r2", "bias")
 _LEAVE_OUT, _OR_DROP = f"Leave it out of {opt('metrics')}", f", or drop {opt('ci')}."
@@ -76,7 +77,7 @@ def binary(data: Evaluation, y_score: Models | None, y_pred: Models | None, thre
             f"binary: {opt('y_pred')} and {opt('threshold')} each decide the predictions.", "Pass only one."
         )
     default = BINARY_COUNTED + (() if y_score is None else BINARY_RANKED)
-    specs = data.specs(default, "classification", "ranking", "probability")
+    specs = data.specs(default, *BINARY_TASKS)
     if data.lower_is_positive and y_score is None:
         raise WrongValue(f"binary: {opt('lower_is_positive')} applies to scores, so it needs {arg('y_score')}.")
 
@@ -129,7 +130,7 @@ def multiclass(data: Evaluation, y_pred: ClassModels | None, y_score: ClassModel
     with naming("multiclass"):
         options.one_of("average", data.average, ("macro", "micro", "weighted"))
     y_true, weight, classes = data.y_true, data.weight, data.labels
-    tasks: list[Task] = ["classification", "ranking", "probability", "clustering"]
+    tasks: list[Task] = [*BINARY_TASKS, "clustering"]
     # A generator of metrics can be read only once, and the default depends on each model's columns.
     listed = None if data.metrics is None else data.specs((), *tasks)
 

@@ -13,6 +13,7 @@ from plmetrics.tables.catalogue.diagnostics import Diagnostics
 from plmetrics.tables.catalogue.comparisons import Comparisons
 from plmetrics.tables.catalogue.drift import Drift
 from plmetrics.tables.catalogue.changes import Changes
+from plmetrics.tables.catalogue.estimates import Estimates
 
 __all__ = ["TABLES", "Frame", "Role", "Rows", "Table", "Tables", "Task"]
 
@@ -25,5 +26,6 @@ class Tables(
     Comparisons[Frame],
     Drift[Frame],
     Changes[Frame],
+    Estimates[Frame],
 ):
     """Every table of a frame."""

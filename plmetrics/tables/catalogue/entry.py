@@ -59,6 +59,8 @@ class Table:
     roles: Mapping[str, Role] = field(default_factory=dict)
     """The arguments that name columns. The usual ones, such as `y_true` and `by`, are added."""
     merges: bool = False
+    estimated: bool = False
+    """Whether its values are estimated, so that only its reference needs labels."""
     chart: str | None = None
     """The function of `pm.plot` that draws it, or "overview" for a panel for each metric."""
     index: Sequence[str] = ()
