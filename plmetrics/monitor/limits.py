@@ -13,6 +13,7 @@ from plmetrics.core import spec
 from plmetrics.core.columns import named, nan_as_null
 from plmetrics.core.plan import collect
 from plmetrics.files.model import Model
+from plmetrics.monitor import estimated
 from plmetrics.monitor.baseline import START, Baseline
 from plmetrics.monitor.charts import summary
 from plmetrics.monitor.health import missing_share, repeated_share, segment_text, whole_row
@@ -30,9 +31,13 @@ class Draft(NamedTuple):
 
     comment: str
     rules: list[dict[str, Any]]
+    active: bool = True
+    """If not, the rules stand in the file as a comment."""
 
 
-def drafts(baseline: Baseline, model: Model, by: Sequence[str], found: Survey) -> Iterator[Draft]:
+def drafts(
+    baseline: Baseline, model: Model, by: Sequence[str], found: Survey, *, late: bool = False
+) -> Iterator[Draft]:
     """The log's health comes first, since a fault there explains what follows from it."""
     sample, outputs = baseline.sample, model.outputs
     # Small slices are judged all the same: the intervals allow for their noise.
@@ -93,6 +98,14 @@ def drafts(baseline: Baseline, model: Model, by: Sequence[str], found: Survey) -
     yield Draft(
         "Fails when the metric is worse than in the reference by more than max_drop, beyond noise.",
         [{"metric": main_metric(model), "max_drop": 0.0} | small | rare],
+    )
+    lacking = estimated.obstacle(model, sample.schema)
+    yield Draft(
+        "Warns before labels arrive, when the metric's estimate from the scores is worse than in the reference. "
+        + (f"It needs {lacking}." if lacking else estimated.BLIND),
+        [{"metric": main_metric(model), "estimated": True, "max_drop": 0.0, "warn": True} | small]
+        * (late or not lacking),
+        active=late and not lacking,
     )
     if change := _change(baseline, model):
         yield Draft(

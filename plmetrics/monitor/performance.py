@@ -42,7 +42,7 @@ _TASKS: dict[str, Any] = {
 class Performance(Rule):
     """A limit on any metric of the model, in the latest slice whose labels are due."""
 
-    keys, needs_labels = ("options", "min_per_class", "challenger"), True
+    keys, needs_labels = ("options", "min_per_class", "challenger", "estimated"), True
     of_champion: ClassVar[bool] = True
     """Whether it judges the model's own summary."""
     gap: ClassVar[str]
@@ -168,7 +168,7 @@ class Drop(Performance):
         return f"{self.metric} worsens by at most {self.limit:g}"
 
     def sentence(self, found: Finding, value: str, tested: str) -> str:
-        change = f"{self.metric} went from {number(found.reference or 0)} to {value}"
+        change = f"{self.subject(None)} went from {number(found.reference or 0)} to {value}"
         if found.broken:
             return f"{change}: {self.way(found)} by {tested}, where {self.limit:g} is allowed."
         seen = f" A {self.gap} of {number(found.detectable or 0)} would likely have shown."

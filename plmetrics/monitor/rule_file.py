@@ -16,6 +16,7 @@ from plmetrics.files.finding import is_url, saved_reference
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model
 from plmetrics.files.options import ReadOptions
+from plmetrics.monitor.estimated import as_asked
 from plmetrics.monitor.monitor import Monitor, Period
 from plmetrics.monitor.rule import KINDS, Rule
 from plmetrics.monitor.sections import Section, as_document
@@ -227,4 +228,4 @@ def _rules(section: Section, model: Model) -> list[Rule]:
     for key in section.values:
         if key not in (*_OF_ANY_RULE, *limits, *(own for limit in limits for own in offered[limit].keys)):
             section.refuse(key, metric)
-    return [offered[limit](section, model) for limit in limits]
+    return [as_asked(offered[limit], section)(section, model) for limit in limits]

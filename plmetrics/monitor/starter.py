@@ -113,7 +113,9 @@ def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, not
         used = [given["truth"], given["time"], given.get("weight", ""), *model.outputs, *by]
         others = [name for name in schema if folded(name) not in map(folded, used)]
         found = survey(rows, baseline, others, given["truth"])
-        rules = [_block(*draft) for draft in drafts(baseline, model, by, found) if draft.rules]
+        rules = [
+            _block(*draft) for draft in drafts(baseline, model, by, found, late="label_delay" in given) if draft.rules
+        ]
     columns = list(_columns([*model.outputs, *by], found))
     notes[:] = [f"Guessed {key} = {toml(value)}." for key, value in given.items() if key not in chosen]
     size = f"{counted(sum(baseline.sizes.values()), 'rows')} in {len(baseline.sizes)} of the slices"
@@ -250,5 +252,6 @@ def _comment(text: str) -> str:
     return textwrap.fill(text, 118, initial_indent="# ", subsequent_indent="#   ")
 
 
-def _block(comment: str, rules: Sequence[Mapping[str, Any]]) -> str:
-    return _comment(comment) + "\n" + "\n\n".join("\n".join(["[[rule]]", *_lines(rule)]) for rule in rules)
+def _block(comment: str, rules: Sequence[Mapping[str, Any]], active: bool) -> str:
+    text = "\n\n".join("\n".join(["[[rule]]", *_lines(rule)]) for rule in rules)
+    return _comment(comment) + "\n" + textwrap.indent(text, "" if active else "# ")

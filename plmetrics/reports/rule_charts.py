@@ -17,6 +17,7 @@ from plmetrics.files.model import Model
 from plmetrics.monitor import charts as drawing
 from plmetrics.monitor.charts import SEGMENTS, SLICE, Chart, Recent, in_segment
 from plmetrics.monitor.drift import StabilityIndex, fitted_bins, watched
+from plmetrics.monitor.estimated import BLIND, Estimated, options_of
 from plmetrics.monitor.performance import Challenger, Performance
 from plmetrics.monitor.rule import Finding, Rule, grouped
 from plmetrics.monitor.scope import Scope
@@ -119,7 +120,7 @@ def _performance(kind: Rule, scope: Scope, found: Sequence[Any], recent: Recent 
         segments.sort(key=lambda one: (not one.broken, 0 if one.broken else -max(one.leans)))
         worst = [one for one in segments if one.broken][:WORST_SEGMENTS] or segments[:1]
         lines = [*worst, *(one for one in own if one.segment is None)] if recent else []
-        charts = [chart for one in lines for chart in _line(one, over_time(one, spec))]
+        charts = [chart for one in lines for chart in _drawn(one, over_time(one, spec), scope, recent)]
         charts[1:1] = _by_segment(segments, scope)
         words = f"{spec.name}: {drawing.meaning(model, spec)}"
         if own is shown[-1] and (more := len(rules) - len(shown)):
@@ -145,6 +146,24 @@ def _lead(rule: Challenger, model: Model, rows: pl.LazyFrame, count: int, recent
     return drawing.one_metric(table, "delta", "challenger minus champion", SLICE)
 
 
+def _drawn(one: Any, measured: pl.DataFrame, scope: Scope, recent: Recent | None) -> Iterator[Chart]:
+    """A rule's line. An estimate has the measured one beside it, as far as labels are due."""
+    rule, model, mature = one.rule, scope.monitor.model.fitted(scope.schema), scope.timeline.mature
+    if not isinstance(rule, Estimated):
+        yield from _line(one, measured)
+    elif one.tested and recent and scope.reference is not None:
+        rows = Eval(in_segment(recent.rows, one.segment))
+        asked: dict[str, Any] = {"reference": scope.reference, "metrics": rule.spec, "ci": LEVEL, "time": recent.start}
+        table = collect(rows.estimate(**options_of(model), **asked))
+        due = measured.filter(
+            pl.col(SLICE) <= mature.start if mature else pl.col(SLICE) < scope.timeline.begun[0].start
+        )
+        for chart in _line(one, table):
+            chart.name, chart.caption = "estimate", f"{chart.caption} {BLIND}"
+            chart.options["measured"] = due
+            yield chart
+
+
 def _line(one: Finding, table: pl.DataFrame) -> Iterator[Chart]:
     rule, (_, _, name, *ends) = one.rule, table.columns
     band = f"Each slice, at {LEVEL:.0%} confidence." if ends else "It has no band, which would be slow to compute."
@@ -163,6 +182,7 @@ def _by_segment(found: Sequence[Any], scope: Scope) -> Iterator[Chart]:
         return
     some, rule = drawn[:SEGMENTS], drawn[0].rule
     name = f"{rule.gap} in {rule.metric}" if rule.tests_gap else rule.metric
+    name = f"estimated {name}" if isinstance(rule, Estimated) else name
     rows = [(one.n, *one.tested) for one in some]
     table = pl.DataFrame(rows, ["n", name, f"{name}_low", f"{name}_high"], orient="row").fill_nan(None)
     table = table.select(drawing.segment_labels([one.key for one in some]).alias("segment"), pl.all())
