@@ -48,7 +48,7 @@ def obstacle(model: Model, schema: pl.Schema | None = None) -> str | None:
 
 
 def estimator(model: Model, rows: pl.DataFrame, reference: Any, metrics: Sequence[Metric], by: Any) -> Estimator:
-    given = options_of(model) | {"metrics": metrics, "by": by, "time": None, "every": None}
+    given: dict[str, Any] = options_of(model) | {"metrics": metrics, "by": by, "time": None, "every": None}
     return Estimator(Evaluation("estimate", rows.lazy(), given, eager=True), reference, **given)
 
 
