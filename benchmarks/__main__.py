@@ -13,6 +13,7 @@ from benchmarks import (
     memory,
     monitoring,
     peers,
+    slices,
     sql,
     workflow,
     years,
@@ -34,6 +35,7 @@ PARTS = {
     "backtest": lambda given: years.cost(given.rows),
     "coverage": lambda given: coverage.report(given.rows),
     "hard_cases": lambda given: hard_cases.report(given.rows),
+    "slices": lambda given: slices.report(given.rows),
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

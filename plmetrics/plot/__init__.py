@@ -12,6 +12,7 @@ from plmetrics.plot.drift import stability, stability_bins
 from plmetrics.plot.estimates import estimate
 from plmetrics.plot.matrix import confusion
 from plmetrics.plot.saving import save
+from plmetrics.plot.slices import slices
 from plmetrics.plot.summaries import over_time, segments
 from plmetrics.plot.verdicts import backtest
 
@@ -32,6 +33,7 @@ __all__ = [
     "save",
     "score_distribution",
     "segments",
+    "slices",
     "stability",
     "stability_bins",
 ]

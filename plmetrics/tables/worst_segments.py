@@ -74,22 +74,29 @@ def _without_each(sample: Reweighed, count: int) -> Array:
     return sample.values(count, lambda _, left: (counts * (np.array(left)[:, None] != units), np.ones(len(left))))
 
 
-def worst_segments(
-    data: Evaluation, y_pred: object, metric: str | Metric, threshold: Threshold, p_adjust: Adjustment
-) -> pl.LazyFrame:
-    whole, uncertainty = data.without_segments(), data.testing
+def comparable(table: str, metric: str | Metric) -> Metric:
+    """One metric by which some rows can be worse than others."""
     if isinstance(metric, list | tuple):
-        raise WrongType(f"{data.table}: metric takes one metric, not a list.", "Make one call for each.")
-    (chosen,) = spec.chosen([metric], TASKS, data.table)
-    definition = chosen.definition
-    with naming(data.table):
-        if not data.segments:
-            raise WrongValue(f"{opt('by')} is empty.", "Name the columns whose values are the segments.")
-        if definition.direction is None:
+        raise WrongType(f"{table}: metric takes one metric, not a list.", "Make one call for each.")
+    (chosen,) = spec.chosen([metric], TASKS, table)
+    with naming(table):
+        if chosen.definition.direction is None:
             raise WrongValue(f"{chosen.name} has no better or worse direction.", "Choose a metric that has one.")
         if chosen.grows:
             # Any small segment would look worse than the rest, or better.
             raise WrongValue(f"{chosen.name} is {chosen.grows}, which grows with the rows.", "Use a rate or a mean.")
+    return chosen
+
+
+def worst_segments(
+    data: Evaluation, y_pred: object, metric: str | Metric, threshold: Threshold, p_adjust: Adjustment
+) -> pl.LazyFrame:
+    whole, uncertainty = data.without_segments(), data.testing
+    chosen = comparable(data.table, metric)
+    definition = chosen.definition
+    with naming(data.table):
+        if not data.segments:
+            raise WrongValue(f"{opt('by')} is empty.", "Name the columns whose values are the segments.")
         p_adjusted = adjusted(pl.col("p_value"), p_adjust)
         keys = [as_expression("by", source).alias(str(i)) for i, (_, source) in enumerate(data.by)]
     code = pl.struct(keys).hash()

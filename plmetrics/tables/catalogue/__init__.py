@@ -14,6 +14,7 @@ from plmetrics.tables.catalogue.comparisons import Comparisons
 from plmetrics.tables.catalogue.drift import Drift
 from plmetrics.tables.catalogue.changes import Changes
 from plmetrics.tables.catalogue.estimates import Estimates
+from plmetrics.tables.catalogue.slices import Slices
 
 __all__ = ["TABLES", "Frame", "Role", "Rows", "Table", "Tables", "Task"]
 
@@ -27,5 +28,6 @@ class Tables(
     Drift[Frame],
     Changes[Frame],
     Estimates[Frame],
+    Slices[Frame],
 ):
     """Every table of a frame."""
