@@ -25,7 +25,7 @@ class Slices(Rows[Frame]):
         chart="slices",
         index=["slice"],
         columns=["slice", "value", "rest", "delta", "low", "high"],
-        example="--columns channel,income --metric log_loss",
+        example="--columns segment,age --metric log_loss",
         report=(),
     )
     def find_slices(
