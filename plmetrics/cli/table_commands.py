@@ -210,15 +210,18 @@ def _reference(
     job.options |= {"columns": parsing.items(columns)} if columns else {}
 
 
-def _labelled(
+def _optional_reference(
     job: Job,
     *,
     reference: Annotated[list[str] | None, flag("A file of rows with labels.", "FILE")] = None,
     reference_where: Annotated[str | None, flag("The condition that picks the reference rows.", "SQL")] = None,
 ) -> None:
-    if not reference and reference_where is None:
-        raise WrongValue("Say which rows have labels to learn from: pass --reference FILE or --reference-where.")
     job.against, job.period = reference or (), reference_where
+
+
+def _labelled(job: Job) -> None:
+    if not job.against and job.period is None:
+        raise WrongValue("Say which rows have labels to learn from: pass --reference FILE or --reference-where.")
 
 
 def _per_bin(job: Job, *, per_bin: Annotated[bool, switch("--per-bin", "Give each bin a row.")] = False) -> None:
@@ -292,7 +295,8 @@ def table_commands() -> dict[str, Callable[..., None]]:
     commands: dict[str, Callable[..., None]] = {}
     for table in TABLES.values():
         extras: list[Callable[..., None]] = [_reference] if "reference" in table.signature.parameters else []
-        extras = [_labelled] if table.estimated else extras
+        if extras and (table.estimated or table.signature.parameters["reference"].default is None):
+            extras = [_optional_reference, _labelled] if table.estimated else [_optional_reference]
         if table.command != "sql":
             commands[table.command] = TableCommand([table], extras + _RELEASED.get(table.name, []), _help(table))
     summaries, doc = [TABLES[task] for task in ANY_TASK], inspect.getdoc(_across_folds) or ""

@@ -96,7 +96,7 @@ class Change:
             self.per_level = options.switch("per_level", per_level)
             self.binnings = source.meet(self.side, BinOptions(**bins))
             cut = "threshold" in self.metric.definition.options
-            self.inputs = {role: _common(role, then[role], now[role], cut=cut) for role in roles}
+            self.inputs = {role: common_input(role, then[role], now[role], cut=cut) for role in roles}
         self.read = [{role: own[role].expr.cast(self.inputs[role].dtype) for role in roles} for own in (then, now)]
         self.checks, self.layout = self._checks(), self._layout()
         own = _LEVELS if self.per_level else _COLUMNS
@@ -241,7 +241,7 @@ def _numbered(side: Side) -> list[pl.Expr]:
     return [column.expr.alias(f"__x{i}") for i, column in enumerate(side.columns.values())]
 
 
-def _common(role: str, then: Column, now: Column, *, cut: bool) -> Column:
+def common_input(role: str, then: Column, now: Column, *, cut: bool) -> Column:
     """An input under its role's name, in a dtype that holds both periods' values."""
     dtypes = [column.dtype for column in (then, now) if column.dtype != pl.Null] or [now.dtype]
     if dtypes[0] == dtypes[-1]:

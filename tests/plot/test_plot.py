@@ -72,7 +72,7 @@ def subtitle(chart):
 
 
 def test_every_chart_is_tested():
-    assert set(pm.plot.__all__) == {*TABLES, "backtest", "estimate", "save"}
+    assert set(pm.plot.__all__) == {*TABLES, "backtest", "estimate", "save", "slices"}
 
 
 def test_a_backtest_shows_each_verdict_and_its_failures():

@@ -1,6 +1,6 @@
 """The slice search finds what was planted, stays quiet on noise, and writes SQL that selects the rows it counted."""
 
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -81,8 +81,10 @@ def test_a_bias_of_either_sign_is_found(shift):
 
 
 def test_separate_slices_are_all_found_and_their_copies_are_not():
-    log = make_log(12_000, weak="c0 IN ('a', 'b') AND c1 = 'c' OR x1 <= 0.1").with_columns(c2="c0", x2="x1")
-    assert sorted(find(log)["slice"]) == ["c0 = 'a' AND c1 = 'c'", "c0 = 'b' AND c1 = 'c'", "x1 <= 0.1"]
+    log = make_log(12_000, weak="c0 = 'a' AND c1 = 'c' OR c0 = 'b' AND c1 = 'd' OR x1 <= 0.1").with_columns(
+        c2="c0", x2="x1"
+    )
+    assert sorted(find(log)["slice"]) == ["c0 = 'a' AND c1 = 'c'", "c0 = 'b' AND c1 = 'd'", "x1 <= 0.1"]
 
 
 def test_depth_and_ranges():
@@ -130,6 +132,12 @@ def test_logs_with_no_weak_slice_seldom_return_one(metric, truth, positives):
     assert sum(find(log, metric, truth).height > 0 for log in logs) <= 1
 
 
+def test_a_reference_may_have_other_dtypes_and_lack_the_segments():
+    old = make_log(3000, weak="FALSE", seed=1).cast({"y": pl.Int8, "s": pl.Float32, "c1": pl.Categorical})
+    found = find(make_log(3000, weak="c1 = 'b'").with_columns(g=1), reference=old, by="g")
+    assert found.select("g", "slice").rows() == [(1, "c1 = 'b'")]
+
+
 STEPS = np.arange(200)
 AWKWARD = {
     "select": pl.Series(["it's", 'a"b', "b\\", "", " x\n", "--", "%:p ?", None] * 25),
@@ -145,6 +153,8 @@ AWKWARD = {
     "price": pl.Series([Decimal(int(i)) / 4 for i in STEPS], dtype=pl.Decimal(10, 2)),
     "date": pl.Series([date(2026, 1, 1) + timedelta(int(i)) for i in STEPS]),
     "at": pl.Series([datetime(2026, 1, 1) + timedelta(hours=int(i)) for i in STEPS]).dt.replace_time_zone("Asia/Tokyo"),
+    "utc": pl.Series([datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=7 * int(i)) for i in STEPS]),
+    "naive": pl.Series([datetime(1969, 12, 30) + timedelta(hours=int(i)) for i in STEPS]),
     "empty": pl.Series([None] * 200),
     "unknown": pl.Series([None] * 200, dtype=pl.Float64),
 }
@@ -211,4 +221,4 @@ def test_the_command_and_its_chart(tmp_path):
     assert table(*search, "--reference", old, "--plot", chart)["slice"].to_list() == [PLANTED]
     assert "fell most" in chart.read_text()
     assert call(*search, "--where", "c0 <> 'a'", "--plot", chart).returncode == 0
-    assert "No slice was confirmed" in chart.read_text()
+    assert "Nothing to draw" in chart.read_text()

@@ -28,7 +28,7 @@ _WIDE = Context(prec=60)
 
 @dataclass(frozen=True, eq=False)
 class Conditions:
-    """`holds[i, b]` is whether `sql[i]` is true in bin b. `bin` reads the column, and is itself built of that SQL."""
+    """`holds[i, b]` is whether `sql[i]` is true in bin b. `bin` gives each row of the column its bin."""
 
     sql: Sequence[str]
     holds: Array
@@ -48,7 +48,8 @@ def kind_of(dtype: pl.DataType) -> str | None:
 
 
 def conditions(values: pl.Series, min_rows: int) -> Conditions:
-    name, dtype = _identifier(values.name), values.dtype
+    # A Series whose name looks like a pattern cannot select itself.
+    name, dtype, values = _identifier(values.name), values.dtype, values.alias("level")
     ordered = dtype.is_numeric() or dtype.is_temporal()
     sql, holds, place = _ranges(name, values) if ordered else _levels(name, values, min_rows)
     # The last bin is for nulls, which meet no other condition.
@@ -60,7 +61,7 @@ def conditions(values: pl.Series, min_rows: int) -> Conditions:
 
 def _levels(name: str, values: pl.Series, min_rows: int) -> tuple[list[str], Array, pl.Expr]:
     """A bin for each common level, and one for all others."""
-    counts = values.drop_nulls().cast(pl.String).alias("level").value_counts().filter(pl.col("count") >= min_rows)
+    counts = values.drop_nulls().cast(pl.String).value_counts().filter(pl.col("count") >= min_rows)
     levels = counts.sort("count", "level", descending=[True, False])["level"].head(MAX_LEVELS).to_list()
     written = [level.upper() if values.dtype == pl.Boolean else _quoted(level, "'") for level in levels]
     column = pl.sql_expr(name).cast(pl.String)
@@ -72,39 +73,55 @@ def _ranges(name: str, values: pl.Series) -> tuple[list[str], Array, pl.Expr]:
     """A bin between each two cuts. NaN is above every number in SQL, and has a bin of its own there."""
     dtype, known = values.dtype, values.drop_nulls()
     if dtype.is_temporal():
-        name = name if dtype == pl.Date else f"CAST({name} AS DATE)"
-        known = known.cast(pl.Date).to_physical().clip(*_DAYS)
+        return _days(name, known)
     known = (known.filter(known.is_finite()) if dtype.is_float() else known).sort()
-    distinct = known.filter(known.ne_missing(known.shift()))
-    few = len(distinct) <= _FEW_VALUES
-    if few:
-        spans = [(value, value, value) for value in distinct]
-    else:
-        spans = [_span(known, share) for share in _SHARES]
-    cuts = set()
-    for low, aim, high in spans:
-        after = distinct.search_sorted(pl.Series([high], dtype=distinct.dtype), side="right")[0]
-        if after < len(distinct):
-            exact = dtype.is_temporal() or (few and dtype.is_integer())
-            cuts.add(Decimal(aim) if exact else _roundest(*(_decimal(v, dtype) for v in (low, aim, distinct[after]))))
-        elif (before := distinct.search_sorted(pl.Series([high], dtype=distinct.dtype))[0]) and not few:
-            # The largest value is so common that the cut belongs below it.
-            ends = [_decimal(distinct[i], dtype) for i in (before - 1, before - 1, before)]
-            cuts.add(ends[0] if dtype.is_temporal() else _roundest(*ends))
-    written = [_constant(cut, dtype) for cut in sorted(cuts)]
-    above = [f"{name} > {cut}" for cut in written]
+    codes = known.unique().sort().to_list() if dtype.is_integer() and known.n_unique() <= _FEW_VALUES else []
+    cuts = [_constant(cut, dtype) for cut in _cuts(known, rounded=not codes)]
     nan = [f"{name} = CAST('NaN' AS DOUBLE)"] if dtype.is_float() and values.is_nan().any() else []
-    bins, steps = np.arange(len(above) + len(nan) + 1), np.arange(len(above))[:, None]
-    sql = [*above, *(f"{name} <= {cut}" for cut in written), *nan]
-    holds = [bins > steps, bins <= steps, *[bins[None] == bins[-1]] * len(nan)]
-    place = pl.sum_horizontal(pl.lit(0, pl.UInt8), *(pl.sql_expr(one).cast(pl.UInt8) for one in (*above, *nan)))
-    if few and dtype.is_integer():
-        # Whole numbers may be codes. Other values, which a reference may have, go in one more bin for each gap.
-        equal = [f"{name} = {value}" for value in distinct]
-        place = 2 * place + pl.any_horizontal(False, *map(pl.sql_expr, equal)).cast(pl.UInt8)
-        own = np.arange(2 * len(bins)) == 2 * np.arange(len(equal))[:, None] + 1
-        return [*equal, *sql], np.vstack([own, np.vstack(holds).repeat(2, axis=1)]), place
-    return sql, np.vstack(holds), place
+    sql, holds = _sides_of(name, cuts, len(nan))
+    place = _count([*map(pl.sql_expr, [*sql[: len(cuts)], *nan])])
+    if codes:
+        # Each has a bin of its own, beside that of any other values that a reference has.
+        equal = [f"{name} = {value}" for value in codes]
+        own = np.arange(2 * len(codes)) == 2 * np.arange(len(codes))[:, None] + 1
+        place = 2 * place + _count([*map(pl.sql_expr, equal)])
+        return [*equal, *sql], np.vstack([own, holds.repeat(2, axis=1)]), place
+    return [*sql, *nan], holds, place
+
+
+def _days(name: str, known: pl.Series) -> tuple[list[str], Array, pl.Expr]:
+    numbers = known.dt.date().to_physical().clip(*_DAYS).sort()
+    days = [_EPOCH + timedelta(int(cut)) for cut in _cuts(numbers, rounded=False)]
+    if getattr(known.dtype, "time_zone", None) not in (None, "UTC"):
+        # A cast gives the day in UTC to `pl.sql_expr`, but the local day to `--where`.
+        sql, holds = _sides_of(f"strftime({name}, '%Y-%m-%d')", [f"'{day}'" for day in days])
+        return sql, holds, _count([pl.sql_expr(name).dt.date() > day for day in days])
+    sql, holds = _sides_of(name if known.dtype == pl.Date else f"CAST({name} AS DATE)", [f"DATE '{d}'" for d in days])
+    return sql, holds, _count([*map(pl.sql_expr, sql[: len(days)])])
+
+
+def _sides_of(subject: str, cuts: Sequence[str], on_top: int = 0) -> tuple[list[str], Array]:
+    """Above each cut, and then up to each. `holds` also has a row for each of the further bins `on_top`."""
+    bins, steps = np.arange(len(cuts) + on_top + 1), np.arange(len(cuts))[:, None]
+    holds = np.vstack([bins > steps, bins <= steps, bins == bins[len(cuts) + 1 :, None]])
+    return [f"{subject} {sign} {cut}" for sign in (">", "<=") for cut in cuts], holds
+
+
+def _count(met: Sequence[pl.Expr]) -> pl.Expr:
+    return pl.sum_horizontal(pl.lit(0, pl.UInt8), *(one.cast(pl.UInt8) for one in met))
+
+
+def _cuts(ordered: pl.Series, *, rounded: bool) -> list[Decimal]:
+    distinct, cuts = ordered.filter(ordered.ne_missing(ordered.shift())), set()
+    few = len(distinct) <= _FEW_VALUES
+    for low, aim, high in [(v, v, v) for v in distinct[:-1]] if few else [_span(ordered, share) for share in _SHARES]:
+        after = distinct.search_sorted(pl.Series([high], dtype=distinct.dtype), side="right")[0]
+        if after == len(distinct):
+            # The largest value is so common that the cut belongs below it.
+            low, aim, after = distinct[-2], distinct[-2], -1
+        ends = (_decimal(value, ordered.dtype) for value in (low, aim, distinct[after]))
+        cuts.add(_roundest(*ends) if rounded else Decimal(aim))
+    return sorted(cuts)
 
 
 def _span(ordered: pl.Series, share: float) -> tuple[Any, Any, Any]:
@@ -133,8 +150,6 @@ def _roundest(low: Decimal, aim: Decimal, beyond: Decimal) -> Decimal:
 
 
 def _constant(cut: Decimal, dtype: pl.DataType) -> str:
-    if dtype.is_temporal():
-        return f"DATE '{_EPOCH + timedelta(int(cut))}'"
     plain = not dtype.is_float() or not cut or -7 < math.log10(abs(cut)) < 15
     return format(cut.normalize(_WIDE), "f" if plain else "e")
 

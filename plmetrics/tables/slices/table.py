@@ -24,6 +24,7 @@ from plmetrics.inference.settings import check_level
 from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.catalogue.entry import names_in
 from plmetrics.tables.evaluation import Evaluation
+from plmetrics.tables.explain_change import common_input
 from plmetrics.tables.slices.conditions import kind_of
 from plmetrics.tables.slices.group import Group, Search
 from plmetrics.tables.slices.judge import Judge
@@ -46,13 +47,12 @@ class Side:
         data.evaluate(call, self.ledger)
         self.sample = data.sample(self.ledger, **call.given())
         self.dtypes = {name: data.column("columns", name).dtype for name in names}
-        self.roles = pl.Schema({role: column.dtype for role, column in self.sample.columns.items()})
         self.rows = data.frame.filter(self.sample.rows.used, True if among is None else among)
 
-    def groups(self, keys: Sequence[str]) -> dict[tuple[Any, ...], pl.DataFrame]:
+    def groups(self, keys: Sequence[str], roles: pl.Schema) -> dict[tuple[Any, ...], pl.DataFrame]:
         """Each group's keys, inputs and searched columns, in key order. Wrong values are refused first."""
         collect(self.data.gather(self.ledger))
-        inputs = {role: column.expr for role, column in self.sample.columns.items()}
+        inputs = {role: column.expr.cast(roles[role]) for role, column in self.sample.columns.items()}
         searched = {str(i): named(name) for i, name in enumerate(self.dtypes)}
         rows = collect(self.rows.select(*keys, **inputs, **searched))
         if not keys:
@@ -64,7 +64,7 @@ class Side:
 
     def split(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         searched = [rows[str(i)].alias(name) for i, name in enumerate(self.dtypes)]
-        return rows.select(self.roles.names()), pl.DataFrame({one.name: one for one in searched})
+        return rows.select(map(named, self.sample.columns)), pl.DataFrame({one.name: one for one in searched})
 
 
 def find_slices(
@@ -89,7 +89,10 @@ def find_slices(
         level, seed, names = check_level(ci), options.whole("seed", seed), _searched(data, columns)
     sides = _sides(data, call, names, reference)
     require_positives(sides[0].sample, data.pos_label, [chosen])
-    judge = Judge(data.table, chosen.definition, call, sides[0].roles, seed)
+    now, then, cut = sides[0].sample.columns, sides[-1].sample.columns, "threshold" in chosen.definition.options
+    with naming(data.table):
+        roles = pl.Schema({role: common_input(role, then[role], now[role], cut=cut).dtype for role in now})
+    judge = Judge(data.table, chosen.definition, call, roles, seed)
     how = Search(judge, depth, min_rows, max_slices, level, seed)
     own = _COLUMNS | (_OF_REFERENCE if sides[1:] else {})
     keys = data.frame.select(data.keys).collect_schema()
@@ -103,16 +106,16 @@ def find_slices(
         rows = sizes[0][sizes[0] >= 2 * min_rows].astype(np.int64) + sum(int(n.mean()) for n in sizes[1:] if len(n))
         _require_time(data.table, pairs, rows.tolist())
         with np.errstate(all="ignore"):
-            return _table(how, sides, schema)
+            return _table(how, sides, roles, schema)
 
     frame = run().lazy() if data.eager else pl.defer(run, schema=schema)
     return data.finish(frame, [(name, pl.col(name)) for name in own])
 
 
-def _table(how: Search, sides: Sequence[Side], schema: pl.Schema) -> pl.DataFrame:
+def _table(how: Search, sides: Sequence[Side], roles: pl.Schema, schema: pl.Schema) -> pl.DataFrame:
     keys, groups = sides[0].data.keys, []
-    references = [(side, side.data.segments, side.groups(side.data.segments)) for side in sides[1:]]
-    for key, rows in sides[0].groups(keys).items():
+    references = [(side, side.data.segments, side.groups(side.data.segments, roles)) for side in sides[1:]]
+    for key, rows in sides[0].groups(keys, roles).items():
         parts = [(sides[0], rows), *((side, own.get(key[: len(by)], rows.clear())) for side, by, own in references)]
         if all(part.height >= 2 * how.min_rows for _, part in parts):
             groups.append((rows.head(1).select(keys), Group(how, [side.split(part) for side, part in parts])))
