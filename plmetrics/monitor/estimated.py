@@ -20,7 +20,7 @@ from plmetrics.monitor.performance import Ceiling, Change, Drop, Floor, Performa
 from plmetrics.monitor.rule import Finding, Rule, groupings
 from plmetrics.monitor.scope import Scope, by_segment
 from plmetrics.monitor.sections import Section
-from plmetrics.monitor.timeline import Window
+from plmetrics.monitor.timeline import AT, Window, private
 from plmetrics.tables.estimate import Estimator
 from plmetrics.tables.estimate_reference import Calibration, TooFewLabels
 from plmetrics.tables.evaluation import Evaluation
@@ -34,6 +34,12 @@ def options_of(model: Model) -> dict[str, Any]:
     if model.task == "multiclass" and "y_score" not in given:
         given["y_score"] = given.pop("y_pred")
     return given
+
+
+def as_in_reference(scope: Scope) -> Model:
+    """The model with its labels typed as the reference has them, since the log need have none."""
+    assert scope.reference is not None
+    return scope.monitor.model.fitted(scope.reference.collect_schema())
 
 
 def obstacle(model: Model, schema: pl.Schema | None = None) -> str | None:
@@ -68,12 +74,18 @@ class Estimated(Performance):
             cause = f"the rule {self.name!r} learns from the reference's labels, and a saved reference has only bins."
             raise WrongValue(cause, "Add until.")
 
+    def reading(self, log: Log) -> Log:
+        return self.model.request(metrics=[self.spec]).unlabelled().reading(log)
+
+    def reading_reference(self, log: Log) -> Log:
+        return super().reading(log)
+
     @staticmethod
     def findings(scope: Scope, rules: Sequence[Performance], judged: Sequence[Window]) -> Iterator[Finding]:
-        model = scope.monitor.model.fitted(scope.schema)
+        model = as_in_reference(scope)
         if lacking := obstacle(model, scope.schema):
             raise WrongValue(f"The rule {rules[0].name!r} needs {lacking}.", "Name them with score in [data].")
-        columns = tuple(name for rule in rules for name in rule.reading(Log(())).columns)
+        columns = tuple(name for rule in rules for name in rule.reading_reference(Log(())).columns)
         rows = scope.held(scope.timeline.rows_in(judged), columns)
         earlier = scope.once(("labelled", columns), partial(scope.held_reference, columns))
         fitted = scope.once("calibration", partial(_calibration, model, earlier, rules))
@@ -128,7 +140,8 @@ class Estimates(Side):
         rules: Sequence[Performance],
         noise: Noise,
     ) -> None:
-        super().__init__(scope, rows, by, [])
+        self.scope, self.rows, self.model, self.classes = scope, rows, as_in_reference(scope), {}
+        self.keys = [pl.col(AT)] * (AT in rows.schema) + private(by, rows.schema)
         self.names = {rule: f"m{i}" for i, rule in enumerate(rules)}
         metrics = [replace(rule.spec, alias=self.names[rule]) for rule in rules]
         table = estimator(self.model, rows, reference, metrics, self.keys).table(fitted, scope.level, noise)

@@ -34,7 +34,8 @@ def on_log(
 
     def reading(log: Log, rules: Sequence[Rule], time: str | None) -> Log:
         for rule in rules:
-            log = rule.reading(log)
+            holds_reference = period is None or not period.files or log.source == period.files
+            log = rule.reading_reference(log) if holds_reference else rule.reading(log)
         log = monitor.model.request(y_true=None, cluster=None, by=monitor.by).reading(log)
         return log.reads(time=time, every=monitor.every)
 

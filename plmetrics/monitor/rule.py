@@ -239,6 +239,10 @@ class Rule:
         """The log, told of the columns that it reads."""
         return log.reads(*self.columns)
 
+    def reading_reference(self, log: Log) -> Log:
+        """The same for the rows of the reference."""
+        return self.reading(log)
+
     def slice_in(self, timeline: Timeline) -> Slice | None:
         return timeline.mature if self.needs_labels else timeline.latest
 

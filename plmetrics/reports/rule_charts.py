@@ -17,7 +17,7 @@ from plmetrics.files.model import Model
 from plmetrics.monitor import charts as drawing
 from plmetrics.monitor.charts import SEGMENTS, SLICE, Chart, Recent, in_segment
 from plmetrics.monitor.drift import StabilityIndex, fitted_bins, watched
-from plmetrics.monitor.estimated import BLIND, Estimated, options_of
+from plmetrics.monitor.estimated import BLIND, Estimated, as_in_reference, options_of
 from plmetrics.monitor.performance import Challenger, Performance
 from plmetrics.monitor.rule import Finding, Rule, grouped
 from plmetrics.monitor.scope import Scope
@@ -99,7 +99,8 @@ def _stability(kind: Rule, scope: Scope, found: Sequence[Finding], recent: Recen
 @_charts.register(Performance)
 def _performance(kind: Rule, scope: Scope, found: Sequence[Any], recent: Recent | None) -> Iterator[Charts]:
     """The worst few rules: over time, in their worst segments and overall, and by segment."""
-    rules, model = grouped(found, lambda one: one.rule), scope.monitor.model.fitted(scope.schema)
+    rules, labelled = grouped(found, lambda one: one.rule), scope.monitor.model.options["y_true"] in scope.schema
+    model = scope.monitor.model.fitted(scope.schema) if labelled else as_in_reference(scope)
     shown, tables = rules[:RULES_DRAWN], dict[str, pl.DataFrame]()
     specs = [replace(own[0].rule.spec, alias=f"m{i}") for i, own in enumerate(shown)]
 
@@ -115,12 +116,17 @@ def _performance(kind: Rule, scope: Scope, found: Sequence[Any], recent: Recent 
             tables[key] = drawing.summary(model, rows, chosen, LEVEL, count, time=recent.start)
         return drawing.one_metric(tables[key], spec.column, rule.metric, SLICE)
 
+    def line(one: Finding, spec: Metric) -> Iterator[Chart]:
+        if recent and isinstance(one.rule, Estimated):
+            return _estimated(one, over_time(one, spec) if labelled else None, scope, recent)
+        return _line(one, over_time(one, spec))
+
     for own, spec in zip(shown, specs, strict=True):
         segments = [one for one in own if one.segment is not None and one.tested]
         segments.sort(key=lambda one: (not one.broken, 0 if one.broken else -max(one.leans)))
         worst = [one for one in segments if one.broken][:WORST_SEGMENTS] or segments[:1]
         lines = [*worst, *(one for one in own if one.segment is None)] if recent else []
-        charts = [chart for one in lines for chart in _drawn(one, over_time(one, spec), scope, recent)]
+        charts = [chart for one in lines for chart in line(one, spec)]
         charts[1:1] = _by_segment(segments, scope)
         words = f"{spec.name}: {drawing.meaning(model, spec)}"
         if own is shown[-1] and (more := len(rules) - len(shown)):
@@ -146,22 +152,19 @@ def _lead(rule: Challenger, model: Model, rows: pl.LazyFrame, count: int, recent
     return drawing.one_metric(table, "delta", "challenger minus champion", SLICE)
 
 
-def _drawn(one: Any, measured: pl.DataFrame, scope: Scope, recent: Recent | None) -> Iterator[Chart]:
-    """A rule's line. An estimate has the measured one beside it, as far as labels are due."""
-    rule, model, mature = one.rule, scope.monitor.model.fitted(scope.schema), scope.timeline.mature
-    if not isinstance(rule, Estimated):
-        yield from _line(one, measured)
-    elif one.tested and recent and scope.reference is not None:
-        rows = Eval(in_segment(recent.rows, one.segment))
-        asked: dict[str, Any] = {"reference": scope.reference, "metrics": rule.spec, "ci": LEVEL, "time": recent.start}
-        table = collect(rows.estimate(**options_of(model), **asked))
-        due = measured.filter(
-            pl.col(SLICE) <= mature.start if mature else pl.col(SLICE) < scope.timeline.begun[0].start
-        )
-        for chart in _line(one, table):
-            chart.name, chart.caption = "estimate", f"{chart.caption} {BLIND}"
-            chart.options["measured"] = due
-            yield chart
+def _estimated(one: Any, measured: pl.DataFrame | None, scope: Scope, recent: Recent) -> Iterator[Chart]:
+    """An estimate's line, with the measured one beside it as far as labels are due."""
+    if not one.tested:
+        return
+    asked: dict[str, Any] = {"reference": scope.reference, "metrics": one.rule.spec, "time": recent.start}
+    rows, timeline = Eval(in_segment(recent.rows, one.segment)), scope.timeline
+    table = collect(rows.estimate(**options_of(as_in_reference(scope)), **asked, ci=LEVEL))
+    start = pl.col(SLICE)
+    due = start <= timeline.mature.start if timeline.mature else start < timeline.begun[0].start
+    for chart in _line(one, table):
+        chart.name, chart.caption = "estimate", f"{chart.caption.rstrip()} {BLIND}"
+        chart.options["measured"] = None if measured is None else measured.filter(due)
+        yield chart
 
 
 def _line(one: Finding, table: pl.DataFrame) -> Iterator[Chart]:

@@ -78,6 +78,16 @@ def test_a_backtest_says_what_each_check_would_have(top, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_log_needs_no_labels_beside_a_reference_that_has_them(tmp_path):
+    launch = LOG.filter(pl.col("week") < 4).with_columns(y=pl.col("y").replace_strict({True: "yes", False: "no"}))
+    launch.write_csv(tmp_path / "launch.csv")
+    later = LOG.filter(pl.col("week") >= 4).drop("y")
+    path = write(tmp_path, later, EARLY, data='pos_label = "yes"', reference='path = "launch.csv"')
+    assert pm.check(path, report=tmp_path / "page.html").reasons[0].startswith("In g = a, the estimated roc_auc")
+    assert ">measured<" not in (tmp_path / "page.html").read_text("utf-8")
+
+
+@pytest.mark.slow
 def test_many_classes_are_estimated_from_their_scores(tmp_path):
     log = LOG.with_columns(p_0=1 - pl.col("s"), p_1="s", y=pl.col("y").cast(pl.Int8))
     base = 'path = "log.parquet"\ntask = "multiclass"\ntruth = "y"\nscore = ["p_0", "p_1"]\ntime = "ts"\nevery = "1w"'
