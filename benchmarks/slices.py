@@ -67,8 +67,13 @@ def _timed(name: str, rows: int, run: Callable[[pl.DataFrame], list[str]]) -> li
 
 
 def report(rows: int) -> None:
-    """The search takes a tenth of `rows`. The peer, which needs far more memory, takes a hundredth."""
-    large, small, logs = rows // 10, rows // 100, max(rows // 100_000, 10)
+    timing(rows)
+    simulation(max(rows // 100_000, 10))
+
+
+def timing(rows: int) -> None:
+    """The search takes a tenth of `rows`. Beside the peer, it takes a hundredth."""
+    large, small = rows // 10, rows // 100
     before = make_log(large, 20, weak=False, seed=1)
     jobs: list[tuple[str, int, Callable[[pl.DataFrame], list[str]]]] = [
         ("MAE", large, lambda log: _ours(log, "t", "mae")),
@@ -79,6 +84,8 @@ def report(rows: int) -> None:
     ]
     print_table(["20 columns, depth 2", "rows", "seconds", "first slice"], (_timed(*job) for job in jobs))
 
+
+def simulation(logs: int) -> None:
     def false_discoveries(metric: str, truth: str, positives: float) -> list[object]:
         def log(seed: int) -> pl.DataFrame:
             return make_log(6000, 6, positives=positives, weak=False, seed=seed)

@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 
 import plmetrics as pm
+from plmetrics.core.registry import REGISTRY
 from plmetrics.files.log import flagged
 from plmetrics.tables.slices.conditions import conditions
 
@@ -85,6 +86,28 @@ def test_separate_slices_are_all_found_and_their_copies_are_not():
         c2="c0", x2="x1"
     )
     assert sorted(find(log)["slice"]) == ["c0 = 'a' AND c1 = 'c'", "c0 = 'b' AND c1 = 'd'", "x1 <= 0.1"]
+
+
+def test_a_much_worse_slice_inside_a_large_one_is_kept():
+    log = make_log(weak="FALSE")
+    scale = 1 + (pl.col("x0") > 0.5) * 2 + pl.sql_expr(PLANTED) * 3
+    log = log.with_columns(t=pl.col("s") + scale * pl.col("w"))
+    assert sorted(find(log, "mae", "t")["slice"]) == [PLANTED, "x0 > 0.5"]
+
+
+def test_a_metric_of_ones_own(monkeypatch):
+    # This removes the name afterwards.
+    monkeypatch.setitem(REGISTRY, "threat", None)
+    del REGISTRY["threat"]
+
+    @pm.define_metric(direction="higher", bounds=(0, 1))
+    def threat(tp, fp, fn):
+        return tp / (tp + fp + fn)
+
+    log = make_log()
+    inside = both(log, PLANTED)[0]
+    wanted = sk.jaccard_score(inside["y"], inside["s"] >= 0.5)
+    assert find(log, "threat").select("slice", "value").rows() == [(PLANTED, pytest.approx(wanted))]
 
 
 def test_depth_and_ranges():
@@ -200,12 +223,15 @@ def test_wrong_input(options, message):
         find(make_log(200).with_columns(nested=pl.concat_list("x0")), **options)
 
 
-def test_a_search_that_cannot_finish_is_refused():
+def test_a_search_that_cannot_finish_is_refused(monkeypatch):
     wide = make_log(200).with_columns(**{f"z{i}": "x0" for i in range(3000)})
     with pytest.raises(ValueError, match="fewer columns"):
         find(wide.lazy(), columns=pl.all())
     with pytest.raises(ValueError, match="fewer groups"):
         find(make_log(20_000), by=pl.int_range(pl.len()) // 4, min_rows=2)
+    monkeypatch.setenv("PLMETRICS_MAX_CELLS", "4e5")
+    with pytest.raises(ValueError, match="pairs of bins"):
+        find(wide.with_columns((pl.col("^z.$") * 30).cast(int)), columns=pl.col("^z.$"))
 
 
 @pytest.mark.slow

@@ -66,34 +66,44 @@ class Group:
             half = rows.height // 2
             value, effect = effects(how.judge.estimand, rows[:half])
             tallies.append(Tally(self.holds, bins[:, :half], value, effect, how.depth))
-        for found in search(tallies, how.judge.direction, how.min_rows / 2):
-            if all(how.min_rows <= own.sum() <= len(own) - how.min_rows for own in self._members(found)):
+        seen = set()
+        for found in islice(search(tallies, how.judge.direction, how.min_rows / 2), 2 * how.max_slices):
+            sizes = (min(own.sum(), (~own).sum()) for own in self._members(found))
+            if found not in seen and min(sizes) >= how.min_rows:
+                seen.add(found)
                 yield found
 
     def _members(self, found: Slice) -> list[Array]:
         return [members(found, self.holds, bins) for bins in self.bins]
 
     def confirmed(self, p_adjusted: Sequence[float]) -> Iterator[tuple[Any, ...]]:
-        """The table's rows. A slice is folded into surer ones if it is mostly their rows, or no worse without them."""
-        judge, alpha = self.how.judge, 1 - self.how.level
-        free = [np.ones(rows.height, dtype=bool) for rows in self.rows]
+        """The table's rows, surest first."""
+        judge, alpha, kept = self.how.judge, 1 - self.how.level, list[list[Array]]()
         tested = zip(self.found, self.tests, p_adjusted, strict=True)
         for found, test, p in sorted(tested, key=lambda one: (float(f"{one[2]:.9g}"), -round(one[1].z, 6))):
             if p >= alpha:
                 return
             inside = self._members(found)
-            if not free[0].all():
-                if free[0][inside[0]].mean() < 0.5:
-                    continue
-                (alone,) = judge.tests(self.held, [_second_halves(inside)], _second_halves(free), self.spreads)
-                if alone.p * len(self.tests) >= alpha:
-                    continue
+            if kept and self._is_copy(inside, kept):
+                continue
+            kept.append(inside)
             values = judge.values(self.rows, inside)
-            free = [left & ~own for left, own in zip(free, inside, strict=True)]
             delta, half = contrast(values), float(bounds.critical(self.how.level, test.df)) * test.se
             sql = " AND ".join(self.offered[column].sql[i] for column, i in found)
             now, *before = ((int(own.sum()), *values[2 * i : 2 * i + 2].tolist()) for i, own in enumerate(inside))
             yield sql, *now, delta, delta - half, delta + half, p, *(before[0] if before else ())
+
+    def _is_copy(self, inside: list[Array], surer: Sequence[list[Array]]) -> bool:
+        """Whether a slice has much the same rows as a surer one, or is no worse than rows in the same surer ones."""
+        own = inside[0]
+        if any(2 * (own & other[0]).sum() >= (own | other[0]).sum() for other in surer):
+            return True
+        peers = [np.ones_like(side) for side in inside]
+        for other in surer:
+            mostly_in = other[0][own & peers[0]].mean() > 0.5
+            peers = [side & (within == mostly_in) for side, within in zip(peers, other, strict=True)]
+        (test,) = self.how.judge.tests(self.held, [_second_halves(inside)], _second_halves(peers), self.spreads)
+        return test.p * len(self.tests) >= 1 - self.how.level
 
 
 def _second_halves(sides: Sequence[Array]) -> list[Array]:

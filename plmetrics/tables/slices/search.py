@@ -7,6 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from plmetrics.core.errors import opt
+from plmetrics.core.limits import require_room
 from plmetrics.core.registry import Direction, badness
 from plmetrics.kernels.groups import Array
 from plmetrics.kernels.threads import parallel_map
@@ -28,35 +30,45 @@ def members(found: Slice, holds: Sequence[Array], bins: Array) -> Array:
 class Tally:
     """The number of rows, and the sums of their effects and squared effects, in each pair of bins.
 
-    Effects are rounded to whole numbers, so that sums are exact in any order and rows can be taken out again.
+    Effects are rounded to whole numbers, so that sums are exact in any order.
     """
 
     def __init__(self, holds: Sequence[Array], bins: Array, value: float, effect: Array, depth: int) -> None:
         self.holds, self.bins, self.value, self.depth = holds, bins, value, depth
         largest = np.abs(effect).max() or 1.0
         self.unit = largest * (np.sqrt(np.mean((effect / largest) ** 2)) or 1.0) / 1024
-        self.effect, self.left = np.rint(effect / self.unit), np.ones(len(effect), dtype=bool)
+        self.effect = np.rint(effect / self.unit)
         self.partners = [range(i, len(holds) if depth > 1 else i + 1) for i in range(len(holds))]
-        self.sums = self._count(bins, self.effect)
+        widths = [one.shape[1] for one in holds]
+        pairs = sum(width * sum(widths[own.start : own.stop]) for width, own in zip(widths, self.partners, strict=True))
+        require_room("find_slices", {"pairs of bins": pairs, "sums": 5}, f"Use {opt('depth', 1)} or fewer columns")
+        self.sums = self._count(bins, [None, self.effect, self.effect**2])
 
-    def _count(self, bins: Array, effect: Array) -> list[Array]:
-        widths, amounts = [one.shape[1] for one in self.holds], (None, effect, effect * effect)
+    def _count(self, bins: Array, amounts: Sequence[Array | None]) -> list[Array]:
+        widths = [one.shape[1] for one in self.holds]
 
         def of_column(i: int) -> Array:
             first, blocks = bins[i].astype(np.intp), []
             for j in self.partners[i]:
                 cell = first * widths[j] + bins[j]
                 sums = [np.bincount(cell, amount, widths[i] * widths[j]) for amount in amounts]
-                blocks.append(np.reshape(sums, (3, widths[i], widths[j])))
+                blocks.append(np.reshape(sums, (-1, widths[i], widths[j])))
             return np.concatenate(blocks, axis=2)
 
         return list(parallel_map(of_column, range(len(widths)), rows=bins.size))
 
-    def remove(self, found: Slice) -> None:
-        gone = members(found, self.holds, self.bins) & self.left
-        self.left &= ~gone
-        for own, less in zip(self.sums, self._count(self.bins[:, gone], self.effect[gone]), strict=True):
-            own -= less
+    def discount(self, found: Slice) -> None:
+        """Take the slice's gap out of its rows' effects, which leaves what it does not explain."""
+        moved = members(found, self.holds, self.bins)
+        step = np.rint(self.effect[~moved].mean() - self.effect[moved].mean())
+        if moved.mean() > 0.5:
+            # Moving the fewer rows the other way comes to the same.
+            moved, step, self.value = ~moved, -step, self.value + step * self.unit
+        counted = self._count(self.bins[:, moved], [None, self.effect[moved]])
+        for own, (n, total) in zip(self.sums, counted, strict=True):
+            own[1] += step * n
+            own[2] += step * (2 * total + step * n)
+        self.effect[moved] += step
 
     def gaps(self, column: int, partners: Array, direction: Direction, fewest: float) -> tuple[Array, Array]:
         """How much worse than the rest each slice is, and the variance of that, which is NaN if either is too small.
@@ -74,7 +86,7 @@ class Tally:
 
 
 def search(sides: Sequence[Tally], direction: Direction, fewest: float) -> Iterator[Slice]:
-    """The most promising slice, then the same among the rows that are left. A second side is the reference."""
+    """The most promising slice, then the next once that is allowed for. A second side is the reference."""
     from scipy import sparse
 
     holds, partners = sides[0].holds, sides[0].partners
@@ -101,4 +113,4 @@ def search(sides: Sequence[Tally], direction: Direction, fewest: float) -> Itera
             return
         yield best[1]
         for side in sides:
-            side.remove(best[1])
+            side.discount(best[1])
