@@ -1,4 +1,4 @@
-"""The rule on drift, which needs no labels."""
+"""The rules on drift that read bins. They need no labels."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 
@@ -14,6 +14,7 @@ from plmetrics.core.columns import named
 from plmetrics.core.errors import WrongValue, col
 from plmetrics.core.options import nearest
 from plmetrics.core.plan import collect
+from plmetrics.drift.distances import ON_BINS, ON_ROWS, jensen_shannon
 from plmetrics.drift.reference import Reference
 from plmetrics.files.log import Log
 from plmetrics.monitor.monitor import Monitor
@@ -21,7 +22,7 @@ from plmetrics.monitor.rule import Estimate, Finding, Rule, groupings
 from plmetrics.monitor.scope import Scope, by_segment
 from plmetrics.monitor.sections import Section
 from plmetrics.monitor.timeline import AT, Window, private
-from plmetrics.monitor.wording import Segment, bin_name
+from plmetrics.monitor.wording import Segment, bin_name, short
 from plmetrics.namespace import Eval
 from plmetrics.tables.catalogue import TABLES
 from plmetrics.tables.plans import Gathered, Sums
@@ -35,8 +36,15 @@ BINS_SHOWN = 3
 class StabilityIndex(Rule):
     """A column has moved from the reference."""
 
-    measure, key, keys = "stability_index", "max", ("columns", "predicted_class")
+    measure, key = "stability_index", "max"
+    keys: ClassVar[tuple[str, ...]] = ("columns", "predicted_class")
     needs_reference, adds_up, bounds = True, True, (0, math.inf)
+    heading = "Stability"
+
+    @property
+    def measures(self) -> list[str]:
+        """What it asks of the table `stability`, beyond the index."""
+        return [self.metric] * (self.metric in ON_BINS | ON_ROWS)
 
     def read(self, section: Section) -> None:
         if self.model.task == "regression":
@@ -83,7 +91,7 @@ class StabilityIndex(Rule):
         columns = list(dict.fromkeys(name for rule in rules for name in rule.columns))
         scope.once("bins", lambda: _check_bin_options(period.bins, columns))
         rows = watched(monitor, scope.timeline.rows_in(judged), columns)
-        weight = monitor.model.only("weight").values()
+        weight, measures = monitor.model.only("weight").values(), [name for rule in rules for name in rule.measures]
 
         @lru_cache(1)
         def earlier(*some: str) -> pl.DataFrame:
@@ -98,25 +106,34 @@ class StabilityIndex(Rule):
             now = scope.held(rows, [*some, *weight])
             for by in [tuple(saved.by)] if saved else groupings(scope, rules, judged):
                 frozen = saved or scope.once(("bins", by, *some), partial(fitted, some, by))
-                indices, bins = _tables(now, some, frozen, by, monitor)
+                indices, bins = _tables(now, some, frozen, by, monitor, measures)
                 for rule, column in [(one, name) for one in rules for name in one.columns if name in some]:
                     for (at, *segment), blank in rule.blanks(scope, by, judged, column):
                         key = (*segment, at, column)
                         yield rule.test(blank, indices.get(key, {}), bins.get(key, ()), scope.level)
 
     def test(self, blank: Finding, row: Mapping[str, Any], bins: Sequence[Mapping[str, Any]], level: float) -> Finding:
-        n, earlier, index = row.get("n", 0), row.get("n_reference", 0), row.get("stability_index")
-        found = replace(blank, n=n, n_reference=earlier, value=index)
-        if (reason := self.too_few(n) or self.too_few(earlier, where="the reference")) or index is None or not bins:
+        n, earlier, value = row.get("n", 0), row.get("n_reference", 0), row.get(self.metric)
+        found = replace(blank, n=n, n_reference=earlier, value=value)
+        if (reason := self.too_few(n) or self.too_few(earlier, where="the reference")) or value is None or not bins:
             return found.unjudged(reason or "its rows have no weight")
         if len(bins) == 1 and bins[0]["bin"] == "missing":
             return found.unjudged("it is missing in every row of both the slice and the reference")
-        low, high = _index_bounds(index, row["expected_index"], len(bins) - 1, level)
+        index = self.as_index(value)
+        low, high = map(self.from_index, _index_bounds(index, row["expected_index"], len(bins) - 1, level))
+        low, high = min(low, value), max(high, value)
         # In thin bins the index has a heavier tail than that, so the test of any change at all must agree.
         low = low if (row["p_value"] or 0) < (1 - level) / 2 else 0.0
         moved = sorted((one for one in bins if one["contribution"]), key=lambda one: -one["contribution"])[:BINS_SHOWN]
-        lean = _index_lean(index, row["expected_index"], len(bins) - 1, self.limit)
-        return replace(found, interval=(low, high), bins=moved, leans=[lean]).judged(Estimate(index, low, high), level)
+        lean = _index_lean(index, row["expected_index"], len(bins) - 1, self.as_index(self.limit))
+        return replace(found, interval=(low, high), bins=moved, leans=[lean]).judged(Estimate(value, low, high), level)
+
+    def as_index(self, value: float) -> float:
+        """The value on a scale on which it has the noise of the index."""
+        return value
+
+    def from_index(self, index: float) -> float:
+        return index
 
     def title(self) -> str:
         return f"{self.metric}{' of the predicted classes' * (self.columns == (PREDICTED,))} is at most {self.limit:g}"
@@ -127,6 +144,21 @@ class StabilityIndex(Rule):
         )
         more = f" The bins that moved most: {moved}." if moved and found.broken else ""
         return super().sentence(found, value, tested) + more
+
+
+class JensenShannon(StabilityIndex):
+    """For small moves the index is 8 ln 2 times its square. For larger ones that square is the steadier."""
+
+    measure, heading, bounds = jensen_shannon.__name__, "Jensen-Shannon distance", (0, 1)
+
+    def as_index(self, value: float) -> float:
+        return 8 * math.log(2) * value**2
+
+    def from_index(self, index: float) -> float:
+        return min(math.sqrt(index / self.as_index(1)), 1.0)
+
+    def measured(self, column: str | None) -> str:
+        return f"{self.heading} of {short(column)}"
 
 
 def watched(monitor: Monitor, rows: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
@@ -155,12 +187,17 @@ def fitted_bins(monitor: Monitor, rows: Any, columns: Sequence[str], by: Sequenc
 
 
 def _tables(
-    rows: pl.DataFrame, columns: Sequence[str], frozen: Reference, by: Sequence[str], monitor: Monitor
+    rows: pl.DataFrame,
+    columns: Sequence[str],
+    frozen: Reference,
+    by: Sequence[str],
+    monitor: Monitor,
+    measures: Sequence[str],
 ) -> tuple[Mapping[Segment, Any], Mapping[Segment, Any]]:
     """The index, and the bins, by segment, window and column."""
     groups = [named(name).alias(own) for name, own in zip(by, frozen.by, strict=True)]
     shared = {"columns": columns, "reference": frozen, "by": groups, "time": AT, **monitor.model.only("weight")}
-    index = TABLES["stability"].plan(rows.lazy(), shared | monitor.model.only("weight_kind"))
+    index = TABLES["stability"].plan(rows.lazy(), {**shared, **monitor.model.only("weight_kind"), "measures": measures})
     # Both tables are finished from the same bin counts.
     counts = [Gathered(collect(need.plan).lazy()) for need in index.needs.values() if isinstance(need, Sums)]
     table = TABLES["stability_bins"].plan(rows.lazy(), shared).finish(counts)

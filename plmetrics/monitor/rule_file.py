@@ -23,7 +23,7 @@ from plmetrics.monitor.sections import Section, as_document
 from plmetrics.monitor.wording import toml
 from plmetrics.tables.catalogue import Task
 
-from plmetrics.monitor import performance, drift, health  # isort: skip  # noqa: F401  (their kinds, which register on import)
+from plmetrics.monitor import performance, drift, distances, health  # isort: skip  # noqa: F401  (their kinds, which register on import)
 from dataclasses import replace
 
 Rules: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]

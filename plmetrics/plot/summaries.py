@@ -86,7 +86,7 @@ def _measure(chart: str, table: Table, metric: str) -> _Measure:
     source = Source.of(rows, keys, **own)
     if (source.rows.select(list(source.keys)).n_unique() if keys else 1) < rows.height:
         raise WrongValue(f"plot.{chart} takes the table of {_METHODS}. This one has several rows for the same keys.")
-    direction = REGISTRY[metric].direction if metric in REGISTRY else "lower" if metric == "stability_index" else None
+    direction = REGISTRY[metric].direction if metric in REGISTRY else "lower" if kind == "stability" else None
     label = text.name(metric)
     if difference:
         label += ", difference from the " + ("rest" if "rest" in columns else "baseline")

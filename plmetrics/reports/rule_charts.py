@@ -16,6 +16,7 @@ from plmetrics.core.spec import Metric
 from plmetrics.files.model import Model
 from plmetrics.monitor import charts as drawing
 from plmetrics.monitor.charts import SEGMENTS, SLICE, Chart, Recent, in_segment
+from plmetrics.monitor.distances import RowDistance
 from plmetrics.monitor.drift import StabilityIndex, fitted_bins, watched
 from plmetrics.monitor.estimated import BLIND, Estimated, as_in_reference, options_of
 from plmetrics.monitor.performance import Challenger, Performance
@@ -86,14 +87,24 @@ def _stability(kind: Rule, scope: Scope, found: Sequence[Finding], recent: Recen
 
         frozen = monitor.reference.saved or fitted_bins(monitor, own(scope.reference), columns, ())
         shared: dict[str, Any] = {"reference": frozen, "by": list(frozen.by), **monitor.model.only("weight")}
-        if recent is not None:
+        if recent is not None and isinstance(rule := one.rule, StabilityIndex) and rule.measures:
+            against: dict[str, Any] = (
+                shared | {"reference": own(scope.reference)} if isinstance(rule, RowDistance) else shared
+            )
+            table = collect(
+                Eval(own(recent.rows)).stability(columns, time=recent.start, measures=rule.measures, **against)
+            )
+            table, title = table.select(SLICE, "n", rule.metric), _title(one, rule.measured(one.column))
+            caption, limits = f"How far each slice is from the reference. {_reading(one)}", _limits(one, found)
+            lines.append(Chart(title, caption, "over_time", table, rule.metric, time=SLICE, limits=limits))
+        elif recent is not None:
             table = collect(Eval(own(recent.rows)).stability(columns, time=recent.start, **shared)).drop(frozen.by)
             caption, title = f"How far each slice is from the reference. {_reading(one)}", f"Stability of {name}"
             lines.append(Chart(_title(one, title), caption, "stability", table, time=SLICE, limits=_limits(one, found)))
         bins = collect(Eval(own(scope.timeline.rows_in([one.window]))).stability_bins(columns, **shared))
         caption, title = f"Each bin's share, in the reference and in {_when(one)}.", f"Bins of {name} {_place(one)}"
         shares.append(Chart(title, caption, "stability_bins", bins.drop(frozen.by), width=240, height=None))
-    yield "Stability", [chart.weighted(monitor.model) for chart in (*lines, *shares)], rest
+    yield kind.heading, [chart.weighted(monitor.model) for chart in (*lines, *shares)], rest
 
 
 @_charts.register(Performance)

@@ -32,7 +32,7 @@ from plmetrics.inference.reweighing import Layout, Reweighed
 from plmetrics.kernels.groups import Array
 from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.evaluation import TASKS, Evaluation
-from plmetrics.tables.stability import Side, source_of
+from plmetrics.tables.sides import Side, source_of
 from plmetrics.tables.stability_finish import labelled
 from plmetrics.tables.two_classes import require_positives
 

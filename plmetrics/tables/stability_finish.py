@@ -11,6 +11,7 @@ from plmetrics.core.limits import has_room
 from plmetrics.core.plan import ratio
 from plmetrics.drift.bins import BIN_CELLS, BIN_COUNTS, FEWER_BINS, KIND, SEGMENT, Profile, contribution
 from plmetrics.drift.counting import numbered
+from plmetrics.drift.distances import ON_BINS
 from plmetrics.drift.new_levels import clearly_more
 from plmetrics.drift.scales import ORDERED, written
 from plmetrics.inference.homogeneity import chance
@@ -31,6 +32,8 @@ class Finish:
     epsilon: float
     weighted: bool
     frequency: bool = False
+    measures: Sequence[str] = ()
+    """Those that need the rows are left null."""
 
     def summary(self, counts: pl.LazyFrame) -> pl.LazyFrame:
         """A row per group and column."""
@@ -44,7 +47,9 @@ class Finish:
             kept=pl.col("kind").eq_missing("level") & (pl.col("n_reference") > 0),
             other=pl.col("kind").eq_missing("other"),
         )
-        table = sums.agg(pl.col("n", "n_reference", "weight", "contribution").sum(), bins=bins)
+        shares = pl.col("share"), pl.col("share_reference")
+        more = {name: ON_BINS[name](*shares) if name in ON_BINS else pl.lit(None, pl.Float64) for name in self.measures}
+        table = sums.agg(pl.col("n", "n_reference", "weight", "contribution").sum(), bins=bins, **more)
         table = table.with_columns(chance=chance(pl.col("bins"), self.epsilon, frequency=self.frequency))
         compared = pl.col("n_reference") > 0
         table = table.with_columns(stability_index=pl.when(compared & (pl.col("n") > 0)).then("contribution"))
@@ -57,6 +62,7 @@ class Finish:
             stability_band("stability_index").alias("band"),
             pl.col("chance").struct.field("p_value", "expected_index"),
             *([pl.col("weight").alias("weight_sum")] if self.weighted else []),
+            *(pl.when(pl.col("stability_index").is_not_null()).then(name) for name in self.measures),
         )
 
     def bins(self, counts: pl.LazyFrame) -> pl.LazyFrame:

@@ -39,6 +39,7 @@ class Drift(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
         weight_kind: WeightKind = "sampling",
+        measures: str | Sequence[str] | None = None,
     ) -> Frame:
         """How far scores and features have moved from a reference.
 
@@ -59,6 +60,9 @@ class Drift(Rows[Frame]):
             As for `reference`, with the same defaults. A `pm.Reference` takes none of them.
         weight_kind
             `"sampling"` weights count by their effective size, and `"frequency"` weights as repeated rows.
+        measures
+            Distances to add as columns: `"jensen_shannon"` on the bins, or `"kolmogorov_smirnov"`, `"wasserstein"`
+            and `"wasserstein_normed"`, which are exact, and need the reference's rows.
 
         Examples
         --------
@@ -93,7 +97,7 @@ class Drift(Rows[Frame]):
         """Each bin's contribution to the index of `stability`.
 
         The columns are `column bin kind lower upper n n_reference share share_reference contribution`.
-        The options are those of `stability`, without `weight_kind`.
+        The options are those of `stability`, without `weight_kind` and `measures`.
 
         Examples
         --------
