@@ -89,9 +89,8 @@ def evaluate(
             files = request.calibration().reading(files)
         else:
             # The reference needs no times, and its labels are read as the log's are.
-            numbers = entry.named(request.options, "number")
-            read = [*request.options.get("columns", ()), *request.inputs()]
-            files = files.reads(*read, numbers=numbers, keys=request.options.get("by", ()))
+            own = {name: value for name, value in request.options.items() if name not in ("by", "time", "every")}
+            files = Request(request.table, own).reading(files).reads(keys=request.options.get("by", ()))
 
         def with_other(other: pl.LazyFrame) -> tuple[pl.DataFrame, list[str]]:
             keys = [name for name in request.options.get("by", ()) if spelled(name, other.collect_schema())]
@@ -103,7 +102,9 @@ def evaluate(
     table, more = read.reading(log).reads(fold).run(job, notes, sources)
     more += [_ESTIMATED] * entry.estimated
     if table.height and "n_reference" in table.columns and not table["n_reference"].sum():
-        more.append("No group has any reference rows, so there is no index.")
+        more.append(
+            "No group has any reference rows, so there is " + ("nothing to compare." if entry.tasks else "no index.")
+        )
     return Answer(table, request.keys(table) + bool(fold), list(dict.fromkeys([*notes, *more])))
 
 

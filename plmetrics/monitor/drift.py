@@ -197,7 +197,9 @@ def _tables(
     """The index, and the bins, by segment, window and column."""
     groups = [named(name).alias(own) for name, own in zip(by, frozen.by, strict=True)]
     shared = {"columns": columns, "reference": frozen, "by": groups, "time": AT, **monitor.model.only("weight")}
-    index = TABLES["stability"].plan(rows.lazy(), {**shared, **monitor.model.only("weight_kind"), "measures": measures})
+    index = TABLES["stability"].plan(
+        rows.lazy(), {**shared, **monitor.model.only("weight_kind"), "measures": measures or None}
+    )
     # Both tables are finished from the same bin counts.
     counts = [Gathered(collect(need.plan).lazy()) for need in index.needs.values() if isinstance(need, Sums)]
     table = TABLES["stability_bins"].plan(rows.lazy(), shared).finish(counts)

@@ -244,3 +244,13 @@ def test_explain_change(reference, tmp_path, monkeypatch):
     options = {"columns": ["segment", "age"], "metric": "accuracy", "weight": "w", "per_level": True}
     found = table("explain-change", "after.csv", *shlex.split(flags))
     assert_frame_equal(found, new.eval.explain_change("species", "guess", reference=old, **options))
+
+
+def test_a_reference_file_reads_its_labels_as_the_log_does(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for part in ("train", "test"):
+        LOG.filter(part=part).with_columns(pl.col("label").replace_strict({0: "no", 1: "yes"})).write_csv(f"{part}.csv")
+    flags = "test.csv --reference train.csv --truth label --score p --columns age --metric roc_auc --by segment"
+    options = {"reference": LOG.filter(part="train"), "columns": "age", "metric": "roc_auc", "by": "segment"}
+    expected = LOG.filter(part="test").eval.explain_change("label", "p", **options)
+    assert_frame_equal(table("explain-change", *flags.split()), expected)

@@ -95,6 +95,13 @@ def test_a_users_own_metric(monkeypatch):
     assert_frame_equal(explain(metric="own_recall"), explain(metric="recall"))
 
 
+def test_a_score_for_each_class():
+    old, new = (d.with_columns(a=1 - pl.col("s"), b=pl.col("s") * 0.3, c=pl.col("s") * 0.7) for d in (OLD, NEW))
+    row = explain(new, old, ("g", list("abc")), metric="roc_auc", columns="x").row(0, named=True)
+    expected = [sk.roc_auc_score(d["g"], d["a", "b", "c"].to_numpy(), multi_class="ovr") for d in (old, new)]
+    assert [row["reference"], row["value"]] == pytest.approx(expected)
+
+
 def test_many_classes():
     old, new = (
         d.with_columns(y=(pl.col("amount") * 2).cast(int), s=(pl.col("s") * 3 + 3).cast(int)) for d in (OLD, NEW)
