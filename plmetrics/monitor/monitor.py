@@ -43,3 +43,4 @@ class Monitor:
     false_alarms: float
     false_alarms_per: str | None = None
     """The span that the budget covers. With one, only complete slices are judged, and their evidence adds up."""
+    diagnose: bool = True

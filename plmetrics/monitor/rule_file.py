@@ -105,7 +105,7 @@ def _parsed(file: Path) -> dict[str, Any]:
 
 def _section(home: str, values: object, title: str | None = None) -> Section:
     keys = {
-        "the top of the file": ("version", "title", "false_alarms", "false_alarms_per", "data", "reference", "rule"),
+        "the top of the file": ("version", "title", "false_alarms", "false_alarms_per", "diagnose", "data", "reference", "rule"),
         "[data]": _DATA,
         "[reference]": ("from", "until", "path", *_BINS),
         "[[rule]]": (*_OF_ANY_RULE, *(key for kind in KINDS.values() for key in (kind.key, *kind.keys))),
@@ -145,6 +145,7 @@ def _monitor(document: dict[str, Any], file: Path, given: Log | None) -> tuple[M
         data.duration("max_age"),
         top.number("false_alarms", 1e-6, 0.5, 0.05),
         top.duration("false_alarms_per"),
+        top.get("diagnose", bool, default=True),
     )
     timed = [key for key in ("every", "label_delay", "max_age") if key in data]
     timed += [key for key in ("until", "from") if key in document.get("reference", ())]

@@ -38,9 +38,10 @@ class Judgement(NamedTuple):
 class Verdict:
     """What `pm.check` returns. It has no truth value: read its `status` or `exit_code`."""
 
-    def __init__(self, judgement: Judgement, notes: Sequence[str], /) -> None:
+    def __init__(self, judgement: Judgement, notes: Sequence[str], diagnosis: Sequence[str] = (), /) -> None:
         found, doubts, stopped, level = judgement
         self._found, self._notes, self._level = found, list(dict.fromkeys(notes)), level
+        self._diagnosis = list(diagnosis)
         self._failed = [one.message for one in found if one.failed]
         judged = {one.rule for one in found if one.status != "not judged" or one.blocks}
         idle = {one.rule.name: None for one in found if one.rule not in judged and not one.rule.warn}
@@ -88,6 +89,11 @@ class Verdict:
         return [one.message for one in self._found if one.status == "warn"]
 
     @property
+    def diagnosis(self) -> list[str]:
+        """Why the worst failure of a metric came about, and where. It describes, and proves no cause."""
+        return list(self._diagnosis)
+
+    @property
     def notes(self) -> list[str]:
         """What else there is to know, such as a partial slice, or segments that are new or have vanished."""
         return list(self._notes)
@@ -101,7 +107,7 @@ class Verdict:
         """All of the above as strict JSON. There, a finding's `segment` maps each key to its value."""
         about = {name: getattr(self, name) for name in ("status", "exit_code", "summary", "reasons", "notes")}
         whole = {**about, "level": self._level, "findings": [_row(one) for one in self._found]}
-        whole["warnings"] = self.warnings
+        whole |= {"warnings": self.warnings, "diagnosis": self.diagnosis}
         return json.dumps(_strict(whole), indent=1, default=str, allow_nan=False) + "\n"
 
     def __bool__(self) -> bool:

@@ -58,6 +58,7 @@ def _lists(verdict: Verdict) -> dict[str, list[str]]:
     }
     lists = {
         "Why": [dated.get(text, text) for text in verdict.reasons],
+        "Diagnosis": verdict.diagnosis,
         "Warnings": [dated.get(text, text) for text in verdict.warnings],
         "Not judged": [text for text in findings.filter(status="not judged")["message"] if text not in given],
         "Notes": verdict.notes,

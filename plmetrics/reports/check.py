@@ -10,6 +10,7 @@ from typing import Any
 from plmetrics.batch.plugins import load, located
 from plmetrics.files.writing import refuse_overwriting
 from plmetrics.monitor import rule_file
+from plmetrics.monitor.diagnosis import Diagnosis, diagnosed
 from plmetrics.monitor.judging import Judge
 from plmetrics.monitor.monitor import Monitor
 from plmetrics.monitor.opening import on_log
@@ -72,14 +73,15 @@ def checked(
     if report is not None:
         prepare(report, inputs)
 
-    def job(scope: Scope) -> tuple[Judgement, list[str], list[Section]]:
+    def job(scope: Scope) -> tuple[Judgement, list[str], Diagnosis | None, list[Section]]:
         judge = Judge(scope, rules)
         (judgement,) = judge.judge([scope])
         charts = [] if report is None else rule_charts.history(scope, judgement.found)
-        return judgement, [*scope.notes, *judge.remarks(judgement.found)], charts
+        remarks = [*scope.notes, *judge.remarks(judgement.found)]
+        return judgement, remarks, diagnosed(scope, rules, judgement.found), charts
 
-    (judgement, remarks, charts), notes = on_log(monitor, rules, moment, job)
-    verdict = Verdict(judgement, [*remarks, *notes])
+    (judgement, remarks, diagnosis, charts), notes = on_log(monitor, rules, moment, job)
+    verdict = Verdict(judgement, [*remarks, *notes], diagnosis.sentences if diagnosis else ())
     if report is not None:
-        save(verdict_page.page(monitor, verdict, judgement.found, charts, inputs), report)
+        save(verdict_page.page(monitor, verdict, judgement.found, diagnosis, charts, inputs), report)
     return verdict

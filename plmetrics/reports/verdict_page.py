@@ -8,6 +8,9 @@ from typing import Any
 
 import polars as pl
 
+from plmetrics.monitor.charts import Chart
+from plmetrics.monitor.diagnosis import Diagnosis
+from plmetrics.reports.saving import figure
 from plmetrics.monitor.monitor import Monitor
 from plmetrics.monitor.rule import POWER, Finding, Status, grouped
 from plmetrics.monitor.verdict import Verdict
@@ -35,7 +38,7 @@ _MEANING = {
 
 
 def page(
-    monitor: Monitor, verdict: Verdict, found: Sequence[Finding], history: Sequence[Section], inputs: Sequence[str]
+    monitor: Monitor, verdict: Verdict, found: Sequence[Finding], diagnosis: Diagnosis | None, history: Sequence[Section], inputs: Sequence[str]
 ) -> Page:
     failed, warned = ([one for one in found if one.status == status] for status in ("fail", "warn"))
     unjudged = [one.message for one in found if one.status == "not judged" and not one.blocks]
@@ -48,6 +51,7 @@ def page(
         Lines([*map(_dated, warned)], _REST, _REASONS),
     ]
     sections = [
+        Section("Why and where", _diagnosis(diagnosis) if diagnosis else []),
         Section("Notes", [Lines(without_folders(verdict.notes, inputs), _REST)]),
         Section("How each rule fared", _rules(monitor, found)),
         Section("Not judged", [Lines(unjudged, _REST, _REASONS)]),
@@ -59,6 +63,19 @@ def page(
     basis = facts.facts(monitor.log, monitor.model, _period(monitor, found), settings, Reference=_reference(monitor))
     about, headline = facts.about(monitor.log, monitor.model), verdict.status.capitalize()
     return Page(monitor.title, about, _TONES[verdict.status], headline, lead, sections, basis)
+
+
+def _diagnosis(diagnosis: Diagnosis) -> list[Block]:
+    changes, slices, metric = diagnosis.changes, diagnosis.slices, diagnosis.found.rule.metric
+    charts = []
+    if changes is not None and changes["mix"].is_finite().any():
+        caption = "Each column splits the change on its own, so their parts do not add up."
+        charts.append(Chart(f"Mix or performance: {metric}", caption, "explain_change", changes, height=None))
+    if slices is not None and slices.height:
+        caption = "How much more each slice worsened than the other rows, on rows that the search did not see."
+        charts.append(Chart(f"Where {metric} worsened most", caption, "find_slices", slices, width=230, height=None))
+    looked = f"This describes the change, and does not prove its cause. It looks at {', '.join(map(short, diagnosis.columns))}."
+    return [Lines(diagnosis.sentences, _REST), [*map(figure, charts)], looked]
 
 
 def _since(failed: Sequence[Finding]) -> str:
