@@ -1,4 +1,4 @@
-"""A made-up prediction log in which one segment decays, evaluated from Parquet."""
+"""A made-up prediction log in which one segment decays, and the story that its monitor tells."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ DECAYING = "mobile"
 START = datetime(2026, 1, 5)
 WEEKS = 8
 HEALTHY_WEEKS = 4
+DECAY_WEEK, LABEL_WEEKS = 5, 2
 RULES = f"""\
 # Written by `plmetrics demo`. Run it with: plmetrics check monitor.toml --report report.html
 title = "Demo monitor"
@@ -37,6 +38,7 @@ score = "score"
 by = ["segment"]
 time = "ts"
 every = "1w"
+label_delay = "{LABEL_WEEKS}w"
 
 [reference]
 until = {(START + timedelta(weeks=HEALTHY_WEEKS)).date()}
@@ -46,26 +48,37 @@ metric = "roc_auc"
 max_drop = 0.02
 
 [[rule]]
+metric = "roc_auc"
+max_drop = 0.02
+estimated = true
+warn = true
+
+[[rule]]
 metric = "stability_index"
+columns = ["score", "customer", "system", "amount"]
 max = 0.1
+warn = true
 """
 
 
 def make_log(rows: int, seed: int) -> pl.DataFrame:
-    """Labels and calibrated scores. After the healthy weeks, one segment's scores rise and lose their signal."""
+    """Calibrated scores. In one segment, a campaign brings new customers, and large orders on Android lose an input."""
     rng = np.random.default_rng(seed)
-    week = np.sort(rng.uniform(0, WEEKS, rows))
-    segment = rng.choice(SEGMENTS, rows)
-    decay = (segment == DECAYING) * np.clip((week - HEALTHY_WEEKS) / (WEEKS - HEALTHY_WEEKS), 0, 1)
-    risk, noise = rng.normal(size=(2, rows))
-    label = rng.random(rows) < 1 / (1 + np.exp(1.5 - 2 * risk))
-    seen = np.sqrt(1 - 0.8 * decay) * risk + np.sqrt(0.8 * decay) * noise + 0.8 * decay
+    week, segment = np.sort(rng.uniform(0, WEEKS, rows)), rng.choice(SEGMENTS, rows)
+    system, amount = rng.choice(["android", "ios", "other"], rows, p=[0.5, 0.4, 0.1]), rng.lognormal(4, 0.8, rows)
+    decayed = (segment == DECAYING) & (week >= DECAY_WEEK)
+    new = rng.random(rows) < np.where(decayed, 0.5, 0.1)
+    signal = np.select([decayed & (system == "android") & (amount > 50), new], [0.2, 0.9], 2.2)
+    score = 1 / (1 + np.exp(1.5 - signal * rng.normal(size=rows)))
     return pl.DataFrame(
         {
             "ts": np.datetime64(START, "us") + (week * 7 * 86_400e6).astype("timedelta64[us]"),
             "segment": segment,
-            "label": label.astype(np.int8),
-            "score": 1 / (1 + np.exp(1.5 - 2 * seen)),
+            "label": (rng.random(rows) < score).astype(np.int8),
+            "score": score,
+            "customer": np.where(new, "new", "known"),
+            "system": system,
+            "amount": amount.round(2),
         }
     )
 
@@ -98,14 +111,19 @@ def show_demo(folder: Path, rows: int, seed: int) -> None:
             make_log(rows, seed).write_parquet(draft)
         with replacing(rules) as draft:
             draft.write(RULES.encode())
-        table, verdict = weekly(path), check(rules, report=None if lacking else report)
+        early, late = (START + timedelta(weeks=weeks) for weeks in (WEEKS - 1, WEEKS))
+        table, warned = weekly(path), check(rules, as_of=early)
+        verdict = check(rules, as_of=late, report=None if lacking else report)
     except OSError as error:
         raise WrongValue(f"Cannot write in {folder}: {error.strerror or error}.", "Pass another --folder.") from None
     with to_stdout():
         print(plain(f"Wrote {rows:,} predictions to {path}."))
         print(f"Stability compares each week's scores with the segment's first {HEALTHY_WEEKS} weeks.\n")
         show(table, sys.stdout, keys=2)
-        _say(f"Checked the latest week by the rules in {rules}.")
+        _say(f"Labels take {LABEL_WEEKS} weeks. On {early:%Y-%m-%d}, the rules in {rules} say:")
+        _say(" ".join([warned.summary, *warned.warnings[:1]]))
+        _say(f"On {late:%Y-%m-%d}, more labels are in:")
+        print()
         show_verdict(verdict, sys.stdout)
         _say(f"No report. {lacking}" if lacking else f"Wrote {report}. Open it in a browser.")
 

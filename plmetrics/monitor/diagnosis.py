@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,6 @@ from plmetrics.namespace import Eval
 MAX_ROWS = 500_000
 """Of each side. More are thinned, so that a diagnosis does not hold up the verdict."""
 MAX_COLUMNS = 30
-SLICES_SAID = 2
 _NOTABLE = 0.1
 """The share of a change that a column's mix must explain to be named."""
 
@@ -58,10 +57,10 @@ class Diagnosis:
     def _where(self, slices: pl.DataFrame) -> Iterator[str]:
         if slices.is_empty():
             yield "No slice of the watched columns is confirmed to have worsened more than the rest."
-        for row in slices.head(SLICES_SAID).iter_rows(named=True):
+        for row in slices.head(1).iter_rows(named=True):
             yield (
-                f"It worsened most where {short(row['slice'])}: the change is {number(row['value'])} in those "
-                f"{row['n']:,} rows, and {number(row['rest'])} in the rest."
+                f"It worsened most where {row['slice']}: {_moved(row, 'value')} in those {row['n']:,} rows, against "
+                f"{_moved(row, 'rest')} in the rest."
             )
 
 
@@ -92,6 +91,10 @@ def diagnosed(scope: Scope, rules: Sequence[Rule], found: Sequence[Finding]) -> 
     except Problem as error:
         # The verdict stands without it.
         return Diagnosis(worst, columns, problem=str(error))
+
+
+def _moved(row: Mapping[str, Any], name: str) -> str:
+    return f"{number(row[f'{name}_reference'])} to {number(row[name])}"
 
 
 def _explicable(rule: Rule) -> bool:

@@ -112,6 +112,7 @@ class RepeatedShare(Rule):
     """Ids occur more than once in a slice. Without columns, whole rows do."""
 
     measure, key, keys = "repeated_share", "max", ("columns",)
+    watches = False
     heading, bounds, point = "Repeated rows", (0, 1), True
 
     def read(self, section: Section) -> None:

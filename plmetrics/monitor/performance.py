@@ -115,6 +115,16 @@ class Performance(Rule):
         needed = self.min_per_class
         return f"{where} has {counted(least, name)}, and needs {needed:,} of each class" if least < needed else None
 
+    def of_any_task(self, model: Model) -> dict[str, Any]:
+        """The model's options for a table that takes a metric of any task, with its one output as `y_pred`."""
+        given = dict(model.options)
+        score, pred = given.pop("y_score", None), given.pop("y_pred", None)
+        if model.task == "multiclass":
+            given.setdefault("average", "macro")
+        return given | {
+            "y_pred": (score or pred) if self.spec.definition.arguments[-1] == "y_score" else (pred or score)
+        }
+
     def reach(self, bad: Estimate) -> float:
         return bad.value - bad.low
 
@@ -236,11 +246,8 @@ class Challenger(Performance):
 
     def comparison(self, model: Model, rows: Any, level: float, **groups: Any) -> Any:
         """The table of `eval.compare`."""
-        given = dict(model.options)
-        score, pred = given.pop("y_score", None), given.pop("y_pred", None)
-        if model.task == "multiclass":
-            given.setdefault("average", "macro")
-        given["baseline"] = (score or pred) if self.spec.definition.arguments[-1] == "y_score" else (pred or score)
+        given = self.of_any_task(model)
+        given["baseline"] = given.pop("y_pred")
         given["challengers"] = {"challenger": self.challenger if self.challenger[1:] else self.challenger[0]}
         return Eval(rows).compare(**given, **groups, metrics=self.spec, ci=level, resamples=RESAMPLES, p_adjust=None)
 

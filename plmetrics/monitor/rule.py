@@ -187,8 +187,8 @@ class Rule:
     needs_reference: ClassVar[bool] = False
     tests_gap: ClassVar[bool] = False
     """Whether it limits how much worse the value is than another, which the findings give as `drop`."""
-    watches: ClassVar[bool] = False
-    """Whether its columns are features, in which to look for why a metric has failed."""
+    watches: ClassVar[bool] = True
+    """Whether any columns that it has are features, in which to look for why a metric has failed."""
     heading: ClassVar[str] = ""
     """The title of its charts in the report."""
     bounds: tuple[float, float] = (-math.inf, math.inf)

@@ -105,7 +105,16 @@ def _parsed(file: Path) -> dict[str, Any]:
 
 def _section(home: str, values: object, title: str | None = None) -> Section:
     keys = {
-        "the top of the file": ("version", "title", "false_alarms", "false_alarms_per", "diagnose", "data", "reference", "rule"),
+        "the top of the file": (
+            "version",
+            "title",
+            "false_alarms",
+            "false_alarms_per",
+            "diagnose",
+            "data",
+            "reference",
+            "rule",
+        ),
         "[data]": _DATA,
         "[reference]": ("from", "until", "path", *_BINS),
         "[[rule]]": (*_OF_ANY_RULE, *(key for kind in KINDS.values() for key in (kind.key, *kind.keys))),

@@ -10,14 +10,13 @@ import polars as pl
 
 from plmetrics.monitor.charts import Chart
 from plmetrics.monitor.diagnosis import Diagnosis
-from plmetrics.reports.saving import figure
 from plmetrics.monitor.monitor import Monitor
 from plmetrics.monitor.rule import POWER, Finding, Status, grouped
 from plmetrics.monitor.verdict import Verdict
 from plmetrics.monitor.wording import bin_name, instant, length, number, short, spans
 from plmetrics.present.page import MAX_ROWS, Block, Lines, Page, Section, Table
 from plmetrics.reports import facts
-from plmetrics.reports.saving import without_folders
+from plmetrics.reports.saving import figure, without_folders
 
 _REST = "`plmetrics check --format json` lists them all."
 _REASONS = 8
@@ -38,7 +37,12 @@ _MEANING = {
 
 
 def page(
-    monitor: Monitor, verdict: Verdict, found: Sequence[Finding], diagnosis: Diagnosis | None, history: Sequence[Section], inputs: Sequence[str]
+    monitor: Monitor,
+    verdict: Verdict,
+    found: Sequence[Finding],
+    diagnosis: Diagnosis | None,
+    history: Sequence[Section],
+    inputs: Sequence[str],
 ) -> Page:
     failed, warned = ([one for one in found if one.status == status] for status in ("fail", "warn"))
     unjudged = [one.message for one in found if one.status == "not judged" and not one.blocks]
@@ -73,8 +77,9 @@ def _diagnosis(diagnosis: Diagnosis) -> list[Block]:
         charts.append(Chart(f"Mix or performance: {metric}", caption, "explain_change", changes, height=None))
     if slices is not None and slices.height:
         caption = "How much more each slice worsened than the other rows, on rows that the search did not see."
-        charts.append(Chart(f"Where {metric} worsened most", caption, "find_slices", slices, width=230, height=None))
-    looked = f"This describes the change, and does not prove its cause. It looks at {', '.join(map(short, diagnosis.columns))}."
+        charts.append(Chart(f"Where {metric} worsened most", caption, "slices", slices, width=230, height=None))
+    names = ", ".join(map(short, diagnosis.columns))
+    looked = f"This describes the change, and does not prove its cause. It looks at {names}."
     return [Lines(diagnosis.sentences, _REST), [*map(figure, charts)], looked]
 
 
