@@ -48,12 +48,13 @@ def _ours(log: pl.DataFrame, truth: str, metric: str, **more: Any) -> list[str]:
 
 
 def _sliceline(log: pl.DataFrame) -> list[str]:
-    """It takes levels only, so each number is cut into ten bins. It tests nothing, and returns its top slices."""
+    """It takes levels only, so each number is cut into fifths. It tests nothing, and returns its top slices."""
     from sliceline.slicefinder import Slicefinder
 
-    codes = log.select(pl.col(r"^c\d+$").rank("dense"), (10 * pl.col(r"^x\d+$")).floor()).cast(pl.Int64)
+    codes = log.select(pl.col(r"^c\d+$").rank("dense"), (pl.col(r"^x\d+$") * 5).floor()).cast(pl.Int64)
     errors = log.select((pl.col("t") - pl.col("s")).abs()).to_series().to_numpy()
-    finder = Slicefinder(alpha=0.95, k=1, max_l=2, min_sup=50, verbose=False).fit(codes.to_numpy(), errors)
+    # With a lower alpha, no slice as small as the planted one has a positive score.
+    finder = Slicefinder(alpha=0.99, k=1, max_l=2, min_sup=50, verbose=False).fit(codes.to_numpy(), errors)
     named = (zip(codes.columns, one, strict=True) for one in finder.top_slices_)
     return [" AND ".join(f"{name} in bin {code}" for name, code in one if code is not None) for one in named]
 

@@ -99,11 +99,19 @@ def finite(name: str) -> pl.Expr:
 
 
 def choose(
-    source: Source, limit: int, telling: pl.Expr, why: str, *, ranked: bool = False, thinned: bool = False
+    source: Source,
+    limit: int,
+    telling: pl.Expr,
+    why: str,
+    *,
+    ranked: bool = False,
+    thinned: bool = False,
+    cut: bool = True,
 ) -> Groups:
     """At most `limit` groups: those in which `telling` is highest. `why` says so, as in "with the most rows".
 
     They keep the table's order unless `ranked`. Unless they will be `thinned`, their rows also fit in one chart.
+    Long names are `cut`.
     """
     rows, keys = source.rows, list(source.keys)
     if not keys:
@@ -113,7 +121,7 @@ def choose(
     if not thinned:
         top = top.head(max(1, int((top["size"].cum_sum() <= MAX_ROWS).sum())))
     top = top if ranked else top.sort("place")
-    names = text.names(top.select(keys).iter_rows())
+    names = text.names(top.select(keys).iter_rows(), cut=cut)
     top = top.select(*keys, name=pl.Series(names, dtype=pl.Enum(names))).with_row_index("rank")
     notes = [f"Showing the {top.height} of {every.height:,} groups {why}."] if top.height < every.height else []
     shown = rows.join(top, on=keys, nulls_equal=True, maintain_order="left").drop(keys)

@@ -10,18 +10,15 @@ from plmetrics.plot import figure, inputs
 from plmetrics.plot.figure import COLOURS, Chart, Look, guide, layer, number, tips
 from plmetrics.plot.inputs import MAX_POINTS, Table, choose, finite
 
-_CONDITION_PIXELS = 420
-
 
 def slices(table: Table, *, title: str | None = None, width: int | None = None, height: int | None = None) -> Chart:
     """Each slice of `eval.find_slices` against the rest, with its interval, in the table's order."""
     look, source = Look(title, width, height), inputs.read("slices", table, "find_slices", keyed=1)
     rows = source.rows.with_columns(map(finite, ("low", "high")), y=finite("delta"))
-    groups = choose(replace(source, rows=rows), MAX_POINTS, pl.col("y").abs().max(), "that differ most")
+    groups = choose(replace(source, rows=rows), MAX_POINTS, pl.col("y").abs().max(), "that differ most", cut=False)
     fell = "value_reference" in table.collect_schema()
     label = "Change in the slice minus change in the rest" if fell else "Slice minus the rest"
     x, y = number("y", label, padding=10), figure.row_names(groups)
-    y["axis"] |= {"labelLimit": _CONDITION_PIXELS}
     ends = {"x": {**x, "field": "low"}, "x2": {"field": "high"}, "y": y}
     points = {"x": x, "y": y, "tooltip": tips(name="Slice", value="Value", rest="Rest", low="From", high="To")}
     layers = [

@@ -66,13 +66,13 @@ def name(*values: object) -> str:
     return names([values])[0]
 
 
-def names(rows: Iterable[Sequence[object]]) -> list[str]:
+def names(rows: Iterable[Sequence[object]], *, cut: bool = True) -> list[str]:
     """A name for each row of keys. No two are alike, since a chart would merge them."""
     whole = [[spelled(value) for value in row] for row in rows]
     short = shortened(text for row in whole for text in row)
     found: dict[str, None] = {}
     for row in whole:
-        text = first = safe(" · ".join(short[part] for part in row))
+        text = first = safe(" · ".join(short[part] if cut else part for part in row))
         copy = 1
         while text in found:
             copy += 1

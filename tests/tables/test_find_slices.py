@@ -248,3 +248,9 @@ def test_the_command_and_its_chart(tmp_path):
     assert "fell most" in chart.read_text()
     assert call(*search, "--where", "c0 <> 'a'", "--plot", chart).returncode == 0
     assert "Nothing to draw" in chart.read_text()
+
+
+def test_the_chart_shows_a_long_condition_whole():
+    long = "the_channel_that_the_order_came_through"
+    found = find(make_log().rename({"c0": long}), columns=[long, "x0"])
+    assert pm.plot.slices(found).data["name"].to_list() == [f"{long} = 'a' AND x0 > 0.8"]
