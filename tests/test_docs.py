@@ -11,6 +11,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from support import public_data
 
 import plmetrics as pm
 
@@ -44,6 +45,8 @@ def transcript(session):
 def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
+    if (census := 'read_parquet("census_employment.parquet")') in page.read_text("utf-8"):
+        Path(name := census.split('"')[1]).symlink_to(public_data(name))
 
     def with_real_output(example):
         if example["session"]:

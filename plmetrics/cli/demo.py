@@ -67,7 +67,7 @@ def make_log(rows: int, seed: int) -> pl.DataFrame:
     week, segment = np.sort(rng.uniform(0, WEEKS, rows)), rng.choice(SEGMENTS, rows)
     system, amount = rng.choice(["android", "ios", "other"], rows, p=[0.5, 0.4, 0.1]), rng.lognormal(4, 0.8, rows)
     decayed = (segment == DECAYING) & (week >= DECAY_WEEK)
-    new = rng.random(rows) < np.where(decayed, 0.5, 0.1)
+    new = rng.random(rows) < np.where(decayed, 0.4 + 0.15 * (week - DECAY_WEEK), 0.1)
     signal = np.select([decayed & (system == "android") & (amount > 50), new], [0.2, 0.9], 2.2)
     score = 1 / (1 + np.exp(1.5 - signal * rng.normal(size=rows)))
     return pl.DataFrame(

@@ -98,7 +98,7 @@ def _moved(row: Mapping[str, Any], name: str) -> str:
 
 
 def _explicable(rule: Rule) -> bool:
-    return isinstance(rule, Performance) and rule.needs_labels and rule.of_champion and not rule.spec.grows
+    return isinstance(rule, Performance) and rule.of_champion and not (rule.estimated or rule.spec.grows)
 
 
 def _thinned(rows: pl.DataFrame) -> pl.DataFrame:

@@ -61,7 +61,7 @@ def estimator(model: Model, rows: pl.DataFrame, reference: Any, metrics: Sequenc
 class Estimated(Performance):
     """It comes before a kind of performance rule among the bases, and gives it estimates in place of measurements."""
 
-    needs_labels, needs_reference = False, True
+    estimated, needs_labels, needs_reference = True, False, True
 
     def read(self, section: Section) -> None:
         super().read(section)

@@ -187,6 +187,8 @@ class Rule:
     needs_reference: ClassVar[bool] = False
     tests_gap: ClassVar[bool] = False
     """Whether it limits how much worse the value is than another, which the findings give as `drop`."""
+    estimated: ClassVar[bool] = False
+    """Whether its values are estimated without labels, rather than measured."""
     watches: ClassVar[bool] = True
     """Whether any columns that it has are features, in which to look for why a metric has failed."""
     heading: ClassVar[str] = ""

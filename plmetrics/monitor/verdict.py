@@ -23,6 +23,7 @@ _SCHEMA: dict[str, Any] = {
     "since": pl.String,
     "new": pl.Boolean,
     "slices": pl.Int64,
+    "estimated": pl.Boolean,
 }
 
 
@@ -135,6 +136,7 @@ def _row(one: Finding) -> dict[str, Any]:
         "since": one.since,
         "new": one.new,
         "slices": one.slices,
+        "estimated": one.rule.estimated,
     }
 
 

@@ -37,9 +37,13 @@ def test_the_command_prints_a_table_that_fits_a_terminal(tmp_path):
     assert max(map(len, done.stdout.splitlines())) <= 80
     assert "Degraded." in done.stdout
     assert f"In segment = {demo.DECAYING}, roc_auc went from" in done.stdout
+    story = ["Pass.", "the estimated roc_auc went", "Degraded.", "the mix of customer", "AND system = 'android'"]
+    places = [" ".join(done.stdout.split()).index(words) for words in story]
+    assert places == sorted(places)
     folder = tmp_path / "plmetrics-demo"
     assert sorted(path.name for path in folder.iterdir()) == ["log.parquet", "monitor.toml", "report.html"]
-    assert "<h2>Degraded</h2>" in (folder / "report.html").read_text(encoding="utf-8")
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert all(words in page for words in ("<h2>Degraded</h2>", "Mix or performance", "Where roc_auc worsened most"))
 
 
 def test_without_the_plot_extra_there_is_still_a_verdict(tmp_path):

@@ -30,7 +30,7 @@ LOG = make_log()
 def test_the_estimate_warns_of_a_slice_that_labels_have_not_reached(tmp_path):
     found = verdict(tmp_path, LOG, AUC_RULE, EARLY + "\nwarn = true", data=DELAY)
     assert found.exit_code == 0 and found.warnings[0].startswith("In g = a, the estimated roc_auc went from 0.8")
-    rows = found.findings.filter(pl.col("rule").str.starts_with("estimated"))
+    rows = found.findings.filter("estimated")
     assert rows["slice"].unique().to_list() == ["2026-02-23"] and rows.filter(segment="g = b")["status"][0] == "pass"
     wanted = LOG.filter(week=7, g="a").eval.estimate("y", "s", reference=LOG.filter(pl.col("week") < 4))
     assert rows["value"][0] == pytest.approx(wanted["roc_auc"].item())
