@@ -67,6 +67,12 @@ from plmetrics.metrics.regression import smape as smape
 from plmetrics.metrics.regression import spearman as spearman
 from plmetrics.metrics.regression import sse as sse
 from plmetrics.metrics.regression import wape as wape
+from plmetrics.metrics.retrieval import average_precision_at_k as average_precision_at_k
+from plmetrics.metrics.retrieval import hit_rate_at_k as hit_rate_at_k
+from plmetrics.metrics.retrieval import ndcg as ndcg
+from plmetrics.metrics.retrieval import precision_at_k as precision_at_k
+from plmetrics.metrics.retrieval import recall_at_k as recall_at_k
+from plmetrics.metrics.retrieval import reciprocal_rank as reciprocal_rank
 from plmetrics.metrics.totals import observed_expected as observed_expected
 from plmetrics.monitor.verdict import Verdict as Verdict
 from plmetrics.namespace import Eval as Eval

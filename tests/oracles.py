@@ -9,6 +9,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
+import retrieval_oracles
 from scipy import stats
 from sklearn import metrics as sk
 from support import EDGES, REFERENCE_SCORES
@@ -306,6 +307,7 @@ def _fbeta(tp, fp, fn, tn, beta):
 
 
 EXACT = {
+    **retrieval_oracles.EXACT,
     "true_positives": lambda *data: _counts(*data)["tp"],
     "false_positives": lambda *data: _counts(*data)["fp"],
     "false_negatives": lambda *data: _counts(*data)["fn"],
@@ -416,6 +418,7 @@ def _sk_counts(y, p, w):
 
 
 LIBRARIES = {
+    "ndcg": retrieval_oracles.sk_ndcg,
     "confusion_counts": _sk_counts,
     "precision": _sk_rate(sk.precision_score),
     "recall": _sk_rate(sk.recall_score),

@@ -126,6 +126,7 @@ def log():
         sighted=pl.col("graded").replace_strict(ANIMALS),
         happened=pl.col("label") == 1,
         flagged=pl.col("guess") == 1,
+        relevance=pl.col("label") * pl.col("grade") - pl.col("guess"),
     )
 
 
@@ -150,7 +151,14 @@ class Use:
 
     def expr(self, **more):
         extra = [_reference()] if "reference" in REGISTRY[self.name].arguments else []
+        if REGISTRY[self.name].task == "retrieval" and more.get("weight"):
+            # A query has one weight for all its rows.
+            more["weight"] = pl.col(more["weight"]).sign()
         return getattr(pm, self.name)(*self.inputs, *extra, **self.options, **more).alias(str(self))
+
+    def needed(self):
+        """The columns in which a null leaves a row out."""
+        return self.columns()[:1] if REGISTRY[self.name].task == "retrieval" else self.columns()
 
     def columns(self):
         """Every column that it reads."""
@@ -165,6 +173,7 @@ INPUTS = {
     "probability": ("label", "score"),
     "regression": ("observed", "predicted"),
     "clustering": ("grade", "graded"),
+    "retrieval": ("relevance", "score"),
     "curve": ("score", "observed"),
     "drift": ("score",),
 }
@@ -223,6 +232,13 @@ def uses(name, thorough=False):
         ways += [(("grade", CHANCES), {"labels": GRADES})]
     if definition.task == "clustering":
         ways += [(("animal", "graded"), {})]
+    if definition.task == "retrieval":
+        ways += [(usual, {"k": 3})]
+        other = {"ndcg": {"gain": "exponential"}, "precision_at_k": {"denominator": "retrieved"}}
+        more += [
+            (usual, {"k": k, **other.get(name, {"denominator": "capped"} if "denominator" in takes else {})})
+            for k in (1, 7)
+        ]
     if "strategy" in takes:
         ways += [(usual, {"strategy": "quantile", "bins": 3})]
     if "multi_class" in takes:

@@ -35,7 +35,9 @@ from plmetrics.core.sample import Sample
 P = ParamSpec("P")
 V = TypeVar("V", bound=Any)
 
-Task: TypeAlias = Literal["classification", "ranking", "probability", "regression", "clustering", "curve", "drift"]
+Task: TypeAlias = Literal[
+    "classification", "ranking", "probability", "regression", "clustering", "retrieval", "curve", "drift"
+]
 Direction: TypeAlias = Literal["higher", "lower", "zero", "one"] | None
 Interval: TypeAlias = Literal["delong", "influence", "mcnemar", "bootstrap"] | None
 Growth: TypeAlias = Literal["a total", "an extreme"] | None
@@ -89,6 +91,8 @@ class Call:
     keep_nulls: bool = False
     name: str = ""
     domain: Mapping[str, str] = field(default_factory=dict)
+    nullable: tuple[str, ...] = ()
+    """The inputs in which a null has a meaning, and does not leave the row out."""
 
     def given(self) -> dict[str, object]:
         optional = {"weight", "where", "threshold"}
@@ -96,7 +100,7 @@ class Call:
 
     def evaluate(self, columns: Mapping[str, Column], ledger: Ledger, *, trivial: bool = False) -> pl.Expr:
         """The formula, reading its terms from `ledger`. With `trivial`, a constant stands in for the model."""
-        sample = Sample(self.name, columns, ledger, keep_nulls=self.keep_nulls, trivial=trivial)
+        sample = Sample(self.name, columns, ledger, keep_nulls=self.keep_nulls, nullable=self.nullable, trivial=trivial)
         for role, span in self.domain.items():
             sample.confine(role, span)
         return self.formula(sample)

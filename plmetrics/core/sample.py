@@ -29,7 +29,7 @@ class Sample:
     """The rows that one metric uses, and the terms that can be asked of them.
 
     Inputs are looked up by role. The roles `weight` and `where` are applied here. A null in any other
-    input leaves the row out, unless `keep_nulls` is set.
+    input leaves the row out, unless `keep_nulls` is set or the input is `nullable`.
     """
 
     def __init__(
@@ -39,13 +39,14 @@ class Sample:
         ledger: Ledger,
         *,
         keep_nulls: bool = False,
+        nullable: tuple[str, ...] = (),
         trivial: bool = False,
     ) -> None:
         self.metric = metric
         self.columns = dict(columns)
         self.trivial = trivial
         self.ledger = ledger
-        needed = [role for role in columns if role == "weight" or not (keep_nulls or role == "where")]
+        needed = [role for role in columns if role == "weight" or not (keep_nulls or role in ("where", *nullable))]
         known = [present(columns[role]) for role in needed]
         if keep_nulls:
             first = next(iter(columns.values())).expr

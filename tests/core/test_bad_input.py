@@ -206,7 +206,7 @@ def test_overflow_never_gives_nan(name):
 def test_a_column_of_nothing_but_nulls_is_an_empty_group(name):
     use = uses(name)[-1]
     empty = evaluate(log().clear(), use.expr())
-    for column in use.columns():
+    for column in use.needed():
         assert evaluate(log().with_columns(pl.lit(None).alias(column)), use.expr()) == empty
 
 

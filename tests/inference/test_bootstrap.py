@@ -43,7 +43,7 @@ def metrics(family):
     }[family]
     found = {}
     for name, definition in REGISTRY.items():
-        if definition.task not in ("curve", "drift") and name != "confusion_counts":
+        if definition.task not in ("retrieval", "curve", "drift") and name != "confusion_counts":
             for use in uses(name):
                 if use.inputs in inputs:
                     found.setdefault(name, pm.metric(name, **{k: v for k, v in use.options.items() if k != "labels"}))
@@ -112,7 +112,7 @@ class TestEveryMetric:
 
 def test_the_laws_cover_the_registry():
     covered = {metric.name for family in FAMILIES for metric in metrics(family)}
-    wanted = {name for name, definition in BUILT_IN.items() if definition.task not in ("curve", "drift")}
+    wanted = {name for name, definition in BUILT_IN.items() if definition.task not in ("retrieval", "curve", "drift")}
     assert covered == wanted - {"confusion_counts"} | {"jaccard", "cubic"}
 
 

@@ -87,7 +87,7 @@ def test_row_order_chunks_and_streaming_change_nothing(name):
     assert_same(by_group(pieces, expressions(name, weight="weight"), "streaming"), exact(name, "weight"))
 
 
-@every_metric
+@pytest.mark.parametrize("name", [name for name, metric in REGISTRY.items() if metric.task != "retrieval"])
 def test_a_whole_weight_equals_repeating_the_row(name):
     repeated = log().select(pl.all().gather(pl.int_range(pl.len()).repeat_by("repeats").explode(empty_as_null=False)))
     assert_same(by_group(repeated, expressions(name), "streaming"), exact(name, "repeats"))
@@ -116,7 +116,7 @@ def test_zero_weight_null_weight_and_where_equal_removal(name):
 def test_a_null_in_any_input_equals_removal(name):
     results = {}
     for use in uses(name):
-        removed = [spoiled().with_columns(pl.lit(None).alias(column)) for column in use.columns()]
+        removed = [spoiled().with_columns(pl.lit(None).alias(column)) for column in use.needed()]
         results |= by_group(pl.concat([*removed, log()], how="vertical_relaxed"), use.expr())
     assert_same(results, exact(name))
 

@@ -38,6 +38,8 @@ def assert_equals_its_expression(use):
     arguments += ["reference => 'launch'"] * ("reference" in REGISTRY[use.name].arguments)
     call = f"{use.name.upper()}({', '.join(arguments)}"
     rows = log().filter(pl.col("group").is_in(["ordinary 1", "ordinary 2", "one row", "all negative"]))
+    if REGISTRY[use.name].task == "retrieval":
+        rows = rows.with_columns(pl.col("weight").max().over("day"))
     actual = pm.sql(
         f"SELECT day, {call}) AS a, {call}, weight => weight) FILTER (WHERE repeats > 1) AS b FROM log GROUP BY day",
         log=rows,

@@ -17,7 +17,7 @@ from plmetrics.kernels import grid
 from plmetrics.states import contents
 
 NEED_ROWS = {"median_absolute_error", "median_squared_error", "spearman"}
-IN_SUMMARIES = [name for name, metric in REGISTRY.items() if metric.task not in ("curve", "drift")]
+IN_SUMMARIES = [name for name, metric in REGISTRY.items() if metric.task not in ("retrieval", "curve", "drift")]
 RANKED = [use for name, metric in REGISTRY.items() if metric.task == "ranking" for use in uses(name, True)]
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

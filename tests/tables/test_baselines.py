@@ -44,7 +44,9 @@ def summary(use, **options):
     return log().eval.multiclass(*use.inputs, labels=use.options.get("labels"), **shared)
 
 
-@pytest.mark.parametrize("name", [name for name, metric in REGISTRY.items() if metric.task not in ("curve", "drift")])
+@pytest.mark.parametrize(
+    "name", [name for name, metric in REGISTRY.items() if metric.task not in ("retrieval", "curve", "drift")]
+)
 @pytest.mark.parametrize("weight", [None, "repeats"])
 def test_baseline_is_the_metric_of_the_trivial_predictor(name, weight):
     groups = {key: rows for (key,), rows in log().partition_by("group", as_dict=True).items()}
