@@ -279,6 +279,8 @@ def _misspells(name: str, other: str) -> bool:
     def alike(a: str, b: str) -> float:
         return SequenceMatcher(None, a, b).ratio() * (abs(len(a) - len(b)) < 2)
 
+    if len(name) < 4 and other[1:] == name:
+        return False  # A letter before an abbreviation makes another metric, as with DCG and NDCG.
     words = name.split("_"), other.split("_")
     return alike(*map("".join, words)) > 0.94 or (len(words[0]) == len(words[1]) and min(map(alike, *words)) > 0.65)
 

@@ -105,7 +105,8 @@ class Ranking(Places):
     def surely_hit(self) -> Array:
         """Whether a place's tie has had a relevant item by then, in whatever order."""
         size, relevant, earlier = self._tie
-        return np.greater_equal(relevant, size - earlier)
+        sure: Array = relevant >= size - earlier
+        return sure
 
     @cached_property
     def first_hit(self) -> Array:

@@ -168,7 +168,7 @@ def test_auc_still_takes_the_curves_of_one_positive_or_one_negative(label):
 THEIRS = {
     **{f"{name}_score": name for name in ("accuracy", "precision", "recall", "f1", "fbeta", "r2", "roc_auc")},
     **{f"{name}_score": name for name in ("balanced_accuracy", "cohen_kappa", "average_precision", "v_measure")},
-    **{f"{name}_score": name for name in ("adjusted_rand", "normalized_mutual_info")},
+    **{f"{name}_score": name for name in ("adjusted_rand", "normalized_mutual_info", "ndcg")},
     **{"root_mean_squared_error": "rmse", "mean_squared_error": "mse", "mean_absolute_error": "mae"},
     **{"mean_absolute_percentage_error": "mape", "mean_pinball_loss": "pinball", "matthews_corrcoef": "mcc"},
     **{"brier_score_loss": "brier", "zero_one_loss": "error_rate", "hamming_loss": "error_rate"},

@@ -68,7 +68,7 @@ def check_k(k: int | None) -> int | None:
 
 
 def _retrieval(
-    formula: Formula,
+    formula: Callable[..., Array],
     relevance: IntoColumn,
     score: IntoColumn,
     *,
