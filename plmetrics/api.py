@@ -73,6 +73,7 @@ from plmetrics.metrics.retrieval import ndcg as ndcg
 from plmetrics.metrics.retrieval import precision_at_k as precision_at_k
 from plmetrics.metrics.retrieval import recall_at_k as recall_at_k
 from plmetrics.metrics.retrieval import reciprocal_rank as reciprocal_rank
+from plmetrics.metrics.top_k import top_k_accuracy as top_k_accuracy
 from plmetrics.metrics.totals import observed_expected as observed_expected
 from plmetrics.monitor.verdict import Verdict as Verdict
 from plmetrics.namespace import Eval as Eval

@@ -6,7 +6,7 @@ An oracle takes the metric's input columns as lists, then the weights, then the 
 import math
 from collections import Counter
 from fractions import Fraction
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import numpy as np
 import retrieval_oracles
@@ -200,6 +200,17 @@ def _log_loss(y, s, w, eps=2**-52, labels=None):
     return _mean([-math.log(min(max(x, eps), 1 - eps)) for x in given], w)
 
 
+def _top_k(y, s, w, k, labels=None):
+    """The mean over every order in which ties could be broken."""
+
+    def hit(label, x):
+        at, x = (labels.index(label), x) if labels else (int(label), (1 - x, x))
+        orders = list(permutations(range(len(x))))
+        return Fraction(sum(at in sorted(order, key=lambda j: -x[j])[:k] for order in orders), len(orders))
+
+    return _mean([hit(label, x) for label, x in _rows(y, s)], w)
+
+
 def _brier(y, s, w, labels=None):
     if labels is None:
         return _mse(y, s, w)
@@ -336,6 +347,7 @@ EXACT = {
     "average_precision": _average_precision,
     "log_loss": _log_loss,
     "brier": _brier,
+    "top_k_accuracy": _top_k,
     "calibration_error": _calibration_error,
     "pr_auc_trapezoid": _of_points(_pr_trapezoid),
     "ks": _of_points(lambda points, p, n: max(abs(tp / p - fp / n) for tp, fp in points), needs_negatives=True),

@@ -98,3 +98,11 @@ def rankings(scheme: Scheme, position: Array, scores: Array) -> Iterator[tuple[A
         for j, k in permutations(classes, 2):
             pair = np.flatnonzero(members[j] | members[k])
             yield pair, scores[pair, j], members[j][pair]
+
+
+def chance_in_top(position: Array, scores: Array, k: int) -> Array:
+    """The chance that each row's score at `position` is among its k highest, if ties are broken at random."""
+    own = np.take_along_axis(scores, position.clip(0, scores.shape[1] - 1)[:, None], axis=1)
+    above, tied = np.count_nonzero(scores > own, axis=1), np.count_nonzero(scores == own, axis=1)
+    chance: Array = ((k - above) / np.maximum(tied, 1)).clip(0.0, 1.0)
+    return chance

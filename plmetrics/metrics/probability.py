@@ -46,28 +46,26 @@ def _two_classes(sample: Sample, pos_label: Label | None) -> Forecast:
 
 
 def _many_classes(sample: Sample, classes: ClassScores) -> Forecast:
-    given = classes.scores.cast(pl.Array(pl.Float64, classes.count))
+    given = classes.floats
+    each = classes.each
     which = "" if classes.role == "y_score" else "or another class's column "
-    outside = (given.arr.min() < 0) | outside_unit_interval(given.arr.max())
+    outside = (each(given).min() < 0) | outside_unit_interval(each(given).max())
     sample.refuse(classes.role, outside, f"{which}has a value outside [0, 1]", NOT_LOGITS)
     # Wide enough for probabilities that were rounded to three decimals.
-    excess = (given.arr.sum() - 1).abs().replace(math.nan, 0.0) > min(5e-4 * classes.count, 0.02) + 1e-9
+    excess = (each(given).sum() - 1).abs().replace(math.nan, 0.0) > (5e-4 * each(given).len()).clip(0.0, 0.02) + 1e-9
     cure = "Give every class a score, or divide each row by its sum."
     sample.refuse(classes.role, excess & ~outside, "has rows whose class probabilities do not sum to 1", cure)
 
     def base_rates(rows: Sample) -> pl.Expr:
         sizes = ClassCounts(rows.rows, classes.position, classes.position, pl.Int64(), tuple(range(classes.count)))
-        return (
-            rows.ledger.read(sizes, "class_sizes")
-            .list.eval(bound("tp") / bound("tp").sum())
-            .list.to_array(classes.count)
-        )
+        rates = rows.ledger.read(sizes, "class_sizes").list.eval(bound("tp") / bound("tp").sum())
+        return rates if classes.is_list else rates.list.to_array(classes.count)
 
     chances = sample.prediction(given, base_rates)
-    of_actual = chances.arr.get(classes.position)
-    squared_error = (chances.arr.eval(pl.element() ** 2).arr.sum() - of_actual**2).clip(0.0) + (1 - of_actual) ** 2
+    of_actual = each(chances).get(classes.position, null_on_oob=True)
+    squared_error = (each(each(chances).eval(pl.element() ** 2)).sum() - of_actual**2).clip(0.0) + (1 - of_actual) ** 2
     return Forecast(
-        sample, of_actual, squared_error, chances.arr.max(), chances.arr.arg_max() == classes.position, classes
+        sample, of_actual, squared_error, each(chances).max(), each(chances).arg_max() == classes.position, classes
     )
 
 

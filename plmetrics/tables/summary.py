@@ -179,8 +179,7 @@ def likeliest(y_true: IntoColumn | None, y_score: object, labels: Iterable[Label
     def label(sample: Sample) -> pl.Expr:
         classes = scoring.classes(sample)
         assert classes
-        position = pl.when(sample.complete).then(classes.scores.arr.arg_max())
-        return position.replace_strict(range(classes.count), classes.labels, return_dtype=classes.labels.dtype)
+        return pl.when(sample.complete).then(classes.likeliest)
 
     truth = {} if y_true is None else {"y_true": y_true}
     return Call({**truth, "y_score": y_score, "weight": weight}, label, name="multiclass").per_row()

@@ -19,7 +19,7 @@ from plmetrics.kernels.classes import Scheme, rankings
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ranking import near_one, steps
 from plmetrics.kernels.threads import in_batches
-from plmetrics.metrics.base.class_scores import ClassScores
+from plmetrics.metrics.base.class_scores import ClassScores, as_matrix
 from plmetrics.metrics.base.ranked import RANKING, Ranked, RankFormula, Ranking, read_ranked
 
 MAX_PAIRED_CLASSES = 100
@@ -38,8 +38,9 @@ class RankedClasses(Ranking):
     sizes = ("positives", "negatives")
 
     def two_class_rows(self, rows: pl.DataFrame) -> pl.DataFrame:
-        self._require_room({"rows": rows.height, "pairs of classes": 2 * (rows["scores"].to_numpy().shape[-1] - 1)})
-        each = rankings(self.scheme, rows["position"].to_numpy(), rows["scores"].to_numpy())
+        scores = as_matrix(rows["scores"])
+        self._require_room({"rows": rows.height, "pairs of classes": 2 * (scores.shape[-1] - 1)})
+        each = rankings(self.scheme, rows["position"].to_numpy(), scores)
         kept = rows.drop("position", "scores")
         return pl.concat(
             kept[taken].with_columns(pl.lit(i, pl.Int32).alias(RANKING), score=score, positive=positive)
@@ -76,7 +77,7 @@ class RankedClasses(Ranking):
                 results.append([curve.positives, curve.negatives, *(formula(curve) for formula in self.formulas)])
             return list(np.transpose(results, (1, 2, 0)))
 
-        scores = columns["scores"].to_numpy()
+        scores = as_matrix(columns["scores"])
         self._require_room({"groups": len(groups), "pairs of classes": scores.shape[-1] * (scores.shape[-1] - 1)})
         values = in_batches(finish, groups, columns["position"].to_numpy(), scores, weights(columns))
         lists = Groups(np.arange(len(groups) + 1) * values[0].shape[1])
@@ -98,8 +99,10 @@ def over_classes(
         raise WrongValue(
             f"{sample.metric}: {opt('multi_class', 'ovo')} takes up to {MAX_PAIRED_CLASSES} classes.", "Use 'ovr'."
         )
-    scores = classes.scores
-    if sample.trivial:
+    scores = classes.scores if classes.counted else classes.stored
+    if sample.trivial and not classes.counted:
+        scores = scores.list.eval(pl.element().is_null().cast(pl.Float64))
+    elif sample.trivial:
         scores = pl.lit([0.0] * classes.count, pl.Array(pl.Float64, classes.count))
     term = RankedClasses(sample.rows, classes.position, scores, scheme, descending=descending, name="ranked")
     if native:

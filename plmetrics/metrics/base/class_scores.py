@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -21,7 +22,8 @@ from plmetrics.core.labels import (
     refuse_unlisted,
 )
 from plmetrics.core.sample import NAN_CURE, Sample
-from plmetrics.core.terms import Rows, Sum
+from plmetrics.core.terms import Extreme, Rows, Sum
+from plmetrics.kernels.groups import Array
 from plmetrics.metrics.base import class_names
 
 MAX_CLASSES = 50_000
@@ -32,21 +34,74 @@ _SEVERAL = f"List their classes in order with {opt('labels')}, or for several mo
 
 @dataclass(frozen=True, eq=False)
 class ClassScores:
-    """Each row's `scores` as one Array, and the `position` in it of the row's actual class.
+    """Each row's scores as one Array or List, and the `position` in it of the row's actual class.
 
     Working on whole arrays keeps the cost linear in the classes; an expression for each would repeat
     the test for nulls in all the others.
     """
 
-    labels: pl.Series
+    known: pl.Series | WrongValue
+    """The labels. Those of a List without `labels` are its positions, and what needs their number gets the error."""
     position: pl.Expr
-    scores: pl.Expr
+    stored: pl.Expr
     role: str
     """The input to name in a message."""
+    is_list: bool = False
+
+    @property
+    def labels(self) -> pl.Series:
+        if isinstance(self.known, WrongValue):
+            raise self.known
+        return self.known
+
+    @property
+    def counted(self) -> bool:
+        """Whether the plan knows how many classes there are."""
+        return isinstance(self.known, pl.Series)
 
     @property
     def count(self) -> int:
         return len(self.labels)
+
+    @property
+    def scores(self) -> pl.Expr:
+        """As an Array, which copies a List. Cutting and padding lets rows that are left out have any length."""
+        if not self.is_list:
+            return self.stored
+        return self.stored.list.concat(pl.lit([0] * self.count)).list.head(self.count).list.to_array(self.count)
+
+    @property
+    def floats(self) -> pl.Expr:
+        return self.stored.cast(pl.List(pl.Float64) if self.is_list else pl.Array(pl.Float64, self.count))
+
+    def each(self, scores: pl.Expr) -> Any:
+        """The methods that work within each row, of an expression shaped like `stored`."""
+        return scores.list if self.is_list else scores.arr
+
+    @property
+    def likeliest(self) -> pl.Expr:
+        """The label of the highest score, or of the first such."""
+        place: pl.Expr = self.each(self.stored).arg_max()
+        if not self.counted:
+            return place.cast(pl.Int64)
+        return place.replace_strict(range(self.count), self.labels, default=None, return_dtype=self.labels.dtype)
+
+
+def width(scores: pl.Series) -> int:
+    """The number of scores in the longest row of an Array or List column, and at least 2."""
+    if isinstance(scores.dtype, pl.Array):
+        return scores.dtype.size
+    return int(scores.list.len().fill_null(0).to_numpy().max(initial=2))
+
+
+def as_matrix(scores: pl.Series) -> Array:
+    """A row for each row. Short and null ones are padded: they are left out, or a guard is about to refuse them."""
+    count = width(scores)
+    if scores.dtype == pl.List:
+        if not scores.list.len().eq_missing(count).all():
+            scores = pl.select(pl.lit(scores).fill_null([]).list.concat(pl.lit([0] * count)).list.head(count)).to_series()
+        scores = scores.list.to_array(count)
+    return (scores.arr.eval(pl.element().fill_null(0)) if scores.explode().has_nulls() else scores).to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,19 +151,22 @@ class Scoring:
                 f"Pass that column alone, or leave {arg('pos_label')} out and use {opt('labels')} or "
                 f"{tab('multiclass')}.",
             )
+        is_list = whole is not None and (whole.dtype == pl.List or is_vector(whole.dtype))
         try:
             scores, names, count = self._columns(sample) if whole is None else self._nested(sample, whole)
+            if count is None:
+                return _by_position(sample, scores)
             _check_count(count, self.labels)
             labels, by_place = (self.labels, False) if self.labels else _default_labels(sample, names, count)
         except WrongValue as error:
             raise error.within(sample.metric) from None
         if "y_true" not in sample.columns:
-            return ClassScores(pl.Series(labels), pl.lit(None), scores, "y_score")
+            return ClassScores(pl.Series(labels), pl.lit(None), scores, "y_score", is_list)
         refuse_unlisted(sample, labels, roles=("y_true",), implied="" if self.labels else _SEVERAL)
         (actual,) = alike(sample, labels, ("y_true",))
         levels = label_series(labels, actual.dtype)
         position = actual.expr.replace_strict(levels, range(count), default=0, return_dtype=pl.Int64)
-        classes = ClassScores(levels, position, scores, "y_score[0]" if whole is None else "y_score")
+        classes = ClassScores(levels, position, scores, "y_score[0]" if whole is None else "y_score", is_list)
         if by_place and whole is None:
             _refuse_models(sample, classes)
         return classes
@@ -118,12 +176,14 @@ class Scoring:
         if len(roles) <= _NAMED_IN_GUARDS:
             return pl.concat_arr(sample.score(role).expr for role in roles), self.names, len(roles)
         scores = pl.concat_arr(sample.numeric(role).expr for role in roles)
-        sample.refuse(roles[0], _has_nan(scores), "or another class's column has NaN", NAN_CURE)
+        if any(sample.columns[role].dtype.is_float() for role in roles):
+            sample.refuse(roles[0], scores.arr.contains(math.nan), "or another class's column has NaN", NAN_CURE)
         return scores, self.names, len(roles)
 
-    def _nested(self, sample: Sample, whole: Column) -> tuple[pl.Expr, tuple[str, ...] | None, int]:
-        """The column as an Array, with the names of a Struct's fields and the number of classes."""
+    def _nested(self, sample: Sample, whole: Column) -> tuple[pl.Expr, tuple[str, ...] | None, int | None]:
+        """The column as an Array or List, with the names of a Struct's fields and the number of classes, if known."""
         dtype, scores, names = whole.dtype, whole.expr, None
+        count: int | None
         if is_vector(dtype):
             cause, cure = "has a sparse vector", "Save it dense, as with Spark's vector_to_array."
             sample.refuse("y_score", scores.struct.field("type") == 0, cause, cure)
@@ -141,22 +201,46 @@ class Scoring:
             inner, count = [dtype.inner], len(self.labels)
             cause = f"has a list whose length is not {count}, the number of {opt('labels')}"
             sample.refuse("y_score", scores.list.len() != count, cause, "Give each class exactly one score.")
-            # Cutting and padding lets rows that are left out have any length.
-            scores = scores.list.concat(pl.lit([0] * count)).list.head(count).list.to_array(count)
+        elif isinstance(dtype, pl.List):
+            inner, count = [dtype.inner], None
         else:
-            raise WrongValue(
-                f"{whole.title} is {dtype}, which does not say what its classes are.", f"Pass {opt('labels')}."
-            )
+            raise _no_classes(whole)
         if not all(part.is_numeric() for part in inner):
             raise sample.wrong_dtype("y_score", "made of numbers", "Cast its parts to Float64.")
         if not all(part in (pl.Float32, pl.Float64, pl.Int64) for part in inner):
-            scores = scores.cast(pl.Array(pl.Float64, count))
-        sample.refuse("y_score", _has_nan(scores), "has NaN", "Set those rows' scores to null to leave them out.")
+            scores = scores.cast(pl.List(pl.Float64) if dtype == pl.List else pl.Array(pl.Float64, count))
+        if any(part.is_float() for part in inner):
+            has_nan = (scores.list if dtype == pl.List else scores.arr).contains(math.nan)
+            sample.refuse("y_score", has_nan, "has NaN", "Set those rows' scores to null to leave them out.")
         return scores, names, count
 
 
-def _has_nan(scores: pl.Expr) -> pl.Expr:
-    return scores.arr.eval(pl.element().cast(pl.Float64).is_nan()).arr.any()
+def _no_classes(whole: Column) -> WrongValue:
+    return WrongValue(
+        f"{whole.title} is {whole.dtype}, which does not say what its classes are.", f"Pass {opt('labels')}."
+    )
+
+
+def _by_position(sample: Sample, scores: pl.Expr) -> ClassScores:
+    """A List's classes are 0, 1, 2 and so on. Only the rows can show how many there are."""
+    unknown, length, position = _no_classes(sample.columns["y_score"]), scores.list.len(), pl.lit(None)
+    sample.refuse("y_score", length < 2, "has a list of fewer than two scores", "Give each class exactly one score.")
+    if "y_true" in sample.columns:
+        if is_text(sample.columns["y_true"].dtype):
+            raise unknown
+        actual = alike(sample, None, ("y_true",))[0].expr.cast(pl.Int64, strict=False)
+        inside = actual.is_between(0, length, closed="left").fill_null(False)
+        cause = f"has a label that is no position in the lists of {sample.columns['y_score'].title}"
+        cure = f"Give each class a score, and list the classes in order with {opt('labels')} unless they are 0, 1, 2..."
+        sample.refuse("y_true", ~inside, cause, cure)
+        position = pl.when(inside).then(actual).otherwise(0)
+    longest, shortest = (
+        sample.unsaved(Extreme(sample.rows, length.cast(pl.Float64), largest=largest, name="classes"))
+        for largest in (True, False)
+    )
+    cause, cure = "has lists of unequal length", "Give each class exactly one score."
+    sample.doubt("y_score", longest.max() > shortest.min(), cause, cure, in_parts=True)
+    return ClassScores(unknown.within(sample.metric), position, scores, "y_score", is_list=True)
 
 
 def _check_count(count: int, labels: Sequence[Label] | None) -> None:
