@@ -177,7 +177,7 @@ INPUTS = {
     "curve": ("score", "observed"),
     "drift": ("score",),
 }
-REQUIRED = {"beta": 2, "fpr": 0.25, "precision": 0.6, "share": 0.3}
+REQUIRED = {"k": 1, "beta": 2, "fpr": 0.25, "precision": 0.6, "share": 0.3}
 MONEY = {"tp": 10, "fp": -2.5, "fn": "amount", "tn": 0.5}
 MATRIX = {(1, 1): 4, (2, 2): 3, (3, 5): -7, (5, 1): "amount", (2, 3): -0.5}
 SETTINGS = {

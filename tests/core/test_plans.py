@@ -34,7 +34,7 @@ TABLES = {
 }
 every_table = pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 RANKED = [name for name, definition in REGISTRY.items() if "kernel" in definition.options]
-NEEDED = {"beta": 2.0, "fp": 1.0, "fn": 5.0, "fpr": 0.1, "precision": 0.5, "share": 0.2}
+NEEDED = {"k": 1, "beta": 2.0, "fp": 1.0, "fn": 5.0, "fpr": 0.1, "precision": 0.5, "share": 0.2}
 NEED_THE_ROWS = {"median_absolute_error", "median_squared_error", "spearman"}
 
 

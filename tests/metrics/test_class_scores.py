@@ -11,6 +11,7 @@ from plmetrics.core.registry import REGISTRY
 
 SCORED = [name for name, metric in REGISTRY.items() if metric.arguments[-1] == "y_score"]
 NEEDS = {"recall_at_fpr": {"fpr": 0.3}, "recall_at_precision": {"precision": 0.5}, "lift_at": {"share": 0.2}}
+NEEDS["top_k_accuracy"] = {"k": 2}
 PACKED = {"list": pl.concat_list(CHANCES), "array": pl.concat_arr(CHANCES), "struct": pl.struct(CHANCES)}
 PETS = {"y": ["cat", "dog", "owl", "dog"], "cat": [0.5, 0.5, 0.1, 0.2], "dog": [0.3, 0.4, 0.1, 0.7]}
 PETS["owl"] = [0.2, 0.1, 0.8, 0.1]

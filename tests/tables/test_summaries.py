@@ -11,7 +11,7 @@ import plmetrics as pm
 from plmetrics.core.registry import REGISTRY
 
 # Values for the options that a metric cannot do without.
-NEEDED = {"beta": 2.0, "fp": -1.5, "fn": -4.0, "quantile": 0.8, "fpr": 0.2, "precision": 0.6, "share": 0.25}
+NEEDED = {"k": 1, "beta": 2.0, "fp": -1.5, "fn": -4.0, "quantile": 0.8, "fpr": 0.2, "precision": 0.6, "share": 0.25}
 
 
 @pytest.fixture(scope="module")

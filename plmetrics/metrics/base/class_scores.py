@@ -99,7 +99,9 @@ def as_matrix(scores: pl.Series) -> Array:
     count = width(scores)
     if scores.dtype == pl.List:
         if not scores.list.len().eq_missing(count).all():
-            scores = pl.select(pl.lit(scores).fill_null([]).list.concat(pl.lit([0] * count)).list.head(count)).to_series()
+            scores = pl.select(
+                pl.lit(scores).fill_null([]).list.concat(pl.lit([0] * count)).list.head(count)
+            ).to_series()
         scores = scores.list.to_array(count)
     return (scores.arr.eval(pl.element().fill_null(0)) if scores.explode().has_nulls() else scores).to_numpy()
 
