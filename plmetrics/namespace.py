@@ -95,6 +95,12 @@ class Eval(Tables[Frame]):
     period
         With `every`: each row covers this length of time, such as `"28d"`, up to the end of its slice.
 
+    The summaries and `compare` also take this:
+
+    per
+        A column or several that name a unit, such as a series or a question. Each metric is the mean of the
+        units' own values, and the units are the observations of an interval or a test.
+
     In place of a column of scores or predictions, `{"name": column, ...}` evaluates several models and
     adds a `model` column.
 

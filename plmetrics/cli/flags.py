@@ -61,6 +61,7 @@ SHARED = {
     "max_levels": flag("The most bins of a text column; 50 by default.", "N"),
     "weight": flag("Each row's weight.", "COLUMN"),
     "by": flag("Give each segment its own rows.", "COLUMNS"),
+    "per": flag("Average the metric over these units, such as series.", "COLUMNS"),
     "time": flag("The column of times.", "COLUMN"),
     "every": flag("The length of a slice of time, such as 1d, 1w or 1mo.", "LENGTH"),
     **WINDOWS,

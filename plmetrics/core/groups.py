@@ -76,6 +76,16 @@ class Grouped:
         self.overall = self.keys[-1] if overall else None
         self.windows = Windows(self.segments, self.overall, self.time, every, period) if overall or period else None
         self._keys = {key: expr for key, (_, expr) in zip(self.keys, keys, strict=True)}
+        self.units: list[str] = []
+        """The last of the `keys`, which split each group further and are not shown."""
+        self._extend()
+
+    def split(self, role: str, source: IntoColumn) -> None:
+        """Gather the terms apart for each value of this column too."""
+        key = self._private(f"__key{len(self.keys)}")
+        self._keys[key] = self.column(role, source).expr
+        self.keys.append(key)
+        self.units.append(key)
         self._extend()
 
     def _extend(self) -> None:
@@ -237,7 +247,7 @@ class Grouped:
 
     def ordered(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         first = [~pl.col(self.overall)] if self.overall else []
-        return frame.sort(*first, *self.keys, maintain_order=True) if self.keys else frame
+        return frame.sort(*first, *self.names, maintain_order=True) if self.names else frame
 
     def within(self, value: pl.Expr, *keys: str) -> pl.Expr:
         """A window over each group and further key."""

@@ -129,7 +129,7 @@ def summary(
         point = {name: value for name, value in model.options.items() if name not in ("cluster", "weight_kind")}
         found.append(collect(table(**point, metrics=others, **groups)))
     # Both are sorted by the same groups.
-    return found[0].with_columns(found[-1].select(spec.column for spec in others))
+    return found[0].with_columns(found[-1].select(pl.exclude(found[0].columns)))
 
 
 def is_quick(model: Model, rows: pl.LazyFrame, spec: Metric, count: int) -> bool:

@@ -98,7 +98,9 @@ def _moved(row: Mapping[str, Any], name: str) -> str:
 
 
 def _explicable(rule: Rule) -> bool:
-    return isinstance(rule, Performance) and rule.of_champion and not (rule.estimated or rule.spec.grows)
+    if not isinstance(rule, Performance) or "per" in rule.model.options:
+        return False
+    return rule.of_champion and not (rule.estimated or rule.spec.grows)
 
 
 def _thinned(rows: pl.DataFrame) -> pl.DataFrame:

@@ -46,8 +46,8 @@ def obstacle(model: Model, schema: pl.Schema | None = None) -> str | None:
     """What a model lacks for an estimate, if anything. Only a `schema` tells class scores from a predicted class."""
     if model.task == "regression":
         return "a binary or multiclass task"
-    if "cluster" in model.options:
-        return "independent rows, so no cluster"
+    for key in model.only("cluster", "per"):
+        return f"independent rows, so no {key}"
     score = options_of(model).get("y_score")
     plain = model.task == "multiclass" and schema and isinstance(score, str) and not schema[score].is_nested()
     return "the model's scores" if score is None or plain else None

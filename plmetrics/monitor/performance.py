@@ -26,6 +26,7 @@ from plmetrics.monitor.sections import Section
 from plmetrics.monitor.timeline import AT, Window, private
 from plmetrics.monitor.wording import Segment, counted, number, short
 from plmetrics.namespace import Eval
+from plmetrics.tables.units import UNDEFINED
 
 Blanks: TypeAlias = Iterable[tuple[Segment, Finding]]
 
@@ -168,7 +169,8 @@ class Drop(Performance):
             elif reference is None or math.isinf(reference.value):
                 yield found.unjudged(f"it is {'infinite' if reference else 'undefined'} on the rows of the reference")
             else:
-                value = _widened(value, reference, before.n / found.n) if math.isfinite(value.value) else value
+                ratio = then.size(self, blank.key) / now.size(self, key)
+                value = _widened(value, reference, ratio) if math.isfinite(value.value) else value
                 yield self.compared(found, value, reference, now.scope.level)
 
     def compared(self, found: Finding, value: Estimate, reference: Estimate, level: float) -> Finding:
@@ -302,6 +304,11 @@ class Side:
             table = drawing.summary(self.model, rows.lazy(), metrics, scope.level, 0, by=self.keys)
             self.table = by_segment(table, len(self.keys))
         self.classes = _classes(self.model, rows, self.keys) if rules else {}
+
+    def size(self, rule: Rule, key: Segment) -> int:
+        """The observations behind a value: its units with `per`, and otherwise its rows."""
+        row = self.table[key]
+        return int(row["n_units"] - row[self.names[rule] + UNDEFINED] if "per" in self.model.options else row["n"])
 
     def filled(self, blank: Finding, key: Segment) -> tuple[Finding, Estimate | None]:
         """The finding with this side's rows and value, and that value."""

@@ -37,7 +37,7 @@ _BINS = ("bins", "edges", "special", "max_levels")
 _OF_ANY_RULE = ("name", "metric", "point", "warn", "min_rows", "by_segment", "require_segments")
 _DATA = (
     *("path", "task", "truth", "score", "pred", "weight", "weight_kind", "cluster", "by", "time", "every", "where"),
-    *("label_delay", "max_age", "labels", "on", "unlabelled", "nan_as_missing"),
+    *("per", "label_delay", "max_age", "labels", "on", "unlabelled", "nan_as_missing"),
     *("pos_label", "threshold", "lower_is_positive", "classes", "average", *_READING),
 )
 _RENAMED = {"y_true": "truth", "y_score": "score", "y_pred": "pred", "labels": "classes", "label_file": "labels"}
@@ -185,6 +185,7 @@ def _model(data: Section) -> Model:
         "weight": data.get("weight", str),
         "weight_kind": data.choice("weight_kind", ("sampling", "frequency")),
         "cluster": list(data.names("cluster")) or None,
+        "per": list(data.names("per")) or None,
         "pos_label": data.get("pos_label", str, int, bool),
         "threshold": data.get("threshold", float, str),
         "lower_is_positive": data.get("lower_is_positive", bool),

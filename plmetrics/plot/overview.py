@@ -16,12 +16,13 @@ from plmetrics.plot.figure import COLOURS, ROW_PIXELS, Chart, Look, category, dr
 from plmetrics.plot.inputs import OVERVIEW, finite
 from plmetrics.plot.summaries import over_time, segments
 from plmetrics.tables.catalogue import Table
+from plmetrics.tables.units import UNDEFINED
 
 if TYPE_CHECKING:
     import altair as alt
 
 MAX_CHARTS = 12
-_FACTS = ("n", "support", "n_missing", "n_positive", "weight_sum", "target_mean", "target_std")
+_FACTS = ("n", "support", "n_missing", "n_positive", "weight_sum", "n_units", "target_mean", "target_std")
 _PARTS = ("low", "high", "baseline")
 
 
@@ -35,7 +36,7 @@ def chart_of(entry: Table, table: pl.DataFrame, keys: int, time: str | None) -> 
 
 def _metrics(table: pl.DataFrame, keys: int) -> list[str]:
     own = table.columns[keys:]
-    beside = {*_FACTS, *(f"{name}_{part}" for name in own for part in _PARTS)}
+    beside = {*_FACTS, *(f"{name}_{part}" for name in own for part in _PARTS), *(name + UNDEFINED for name in own)}
     return [name for name in own if name not in beside and table.schema[name].is_numeric()]
 
 

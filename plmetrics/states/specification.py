@@ -27,7 +27,7 @@ from plmetrics.drift.reference import Reference
 from plmetrics.tables.catalogue import TABLES
 from plmetrics.tables.plans import Plan
 
-_LISTS = ("by", "columns")
+_LISTS = ("by", "per", "columns")
 
 
 @dataclass(frozen=True)

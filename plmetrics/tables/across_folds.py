@@ -12,10 +12,11 @@ from plmetrics.core.groups import By, Every, Grouped
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import raise_if
 from plmetrics.splits.inputs import PART, present, windows_of
+from plmetrics.tables.units import UNDEFINED
 
 _TABLE = "across_folds"
 _FOLD = "__fold"
-_NOT_METRICS = ("n", "n_missing", "n_positive", "weight_sum", "target_mean", "target_std")
+_NOT_METRICS = ("n", "n_missing", "n_positive", "weight_sum", "n_units", "target_mean", "target_std")
 
 
 def across_folds(
@@ -51,6 +52,7 @@ def across_folds(
         keys = schema.names()[: schema.names().index("n")]
     sizes = ["n", "n_missing"] if built_in else []
     metrics = [name for name in schema if name not in keys and not (built_in and name in _NOT_METRICS)]
+    metrics = [name for name in metrics if not (built_in and name in {one + UNDEFINED for one in metrics})]
     data.check_names(["metric", *sizes, "n_folds", "mean", "std", "min", "max", "pooled"])
     for name in metrics:
         if not (schema[name].is_numeric() or schema[name] == pl.Boolean):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,7 @@ from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.evaluation import TASKS, Evaluation
 from plmetrics.tables.summary import sizes
 from plmetrics.tables.two_classes import require_positives
+from plmetrics.tables.units import Units
 
 Output = IntoColumn | Sequence[IntoColumn]
 
@@ -46,7 +47,7 @@ BASELINE = "baseline"
 
 
 def compare(data: Evaluation, baseline: Output, challengers: Any, threshold: Any, p_adjust: Adjustment) -> pl.LazyFrame:
-    ledger, uncertainty, specs = Ledger(), data.testing, spec.chosen(data.metrics, TASKS, data.table)
+    ledger, specs = Ledger(), spec.chosen(data.metrics, TASKS, data.table)
     with naming(data.table):
         named = (
             list(challengers.items()) if isinstance(challengers, Mapping) else data.expand("challengers", challengers)
@@ -62,32 +63,68 @@ def compare(data: Evaluation, baseline: Output, challengers: Any, threshold: Any
         models = [(BASELINE, baseline), *named]
         cuts = _thresholds(threshold, [name for name, _ in models])
         p_adjusted = adjusted(pl.col("p_value"), p_adjust)
-    rows = []
+    pairs = []
     for metric in specs:
         calls = [data.call(metric, output, cut) for (_, output), cut in zip(models, cuts, strict=True)]
         calls, sample = _on_shared_rows(data, calls, ledger)
-        first, *values = (data.evaluate(call, ledger) for call in calls)
-        counted = dict(sizes(sample)[:2])
-        for (name, _), call, value in zip(named, calls[1:], values, strict=True):
-            error = measure(data, ledger, metric.definition, [calls[0], call], uncertainty)
-            pair = {"baseline": first.cast(pl.Float64), "value": value.cast(pl.Float64)}
-            delta = pair["value"] - pair["baseline"]
-            # McNemar's test counts rows, so it cannot take sampling weights or clusters.
-            plain = uncertainty.cluster is None and (uncertainty.frequency or sample.rows.weight is None)
-            exact = plain and error.method == "delta" and metric.definition.interval == "mcnemar"
-            if exact and (times := sample.rows.weight) is not None:
-                cause = "has a frequency that is not whole, and McNemar's test counts rows"
-                sample.refuse("weight", times != times.floor(), cause, f"Use {opt('weight_kind', 'sampling')}.")
-            test = ledger.derive(_test(delta, error, exact))
-            found = {column: test.struct.field(column) for column in ("low", "high", "p_value")}
-            about = {"model": name, "metric": metric.column, "method": "mcnemar" if exact else error.method}
-            rows.append(
-                (name, record({k: pl.lit(v) for k, v in about.items()} | pair | {"delta": delta} | found | counted))
-            )
-    ordered = [row for name, _ in named for model, row in rows if model == name]
+        values = [data.evaluate(call, ledger).cast(pl.Float64) for call in calls]
+        pairs.append(_Models(metric, calls, values, sample, dict(sizes(sample)[:2])))
     require_positives(data.labelled(ledger), data.pos_label, specs)
-    table = data.gather(ledger).select(*data.keys, __rows=pl.concat_list(ordered)).explode("__rows").unnest("__rows")
-    return data.finish(table.with_columns(p_adjusted=p_adjusted), [(name, pl.col(name)) for name in COLUMNS])
+    if data.per:
+        units = Units(data, data.gather(ledger), pl.max_horizontal(one.counts["n"] for one in pairs))
+        tests, terms = [_of_units(units, one) for one in pairs], units.gathered()
+    else:
+        tests, terms = [_of_rows(data, one) for one in pairs], data.gather(ledger)
+    rows = [{"model": pl.lit(name)} | test[i] for i, (name, _) in enumerate(named) for test in tests]
+    table = terms.select(*data.names, __rows=pl.concat_list(map(record, rows))).explode("__rows").unnest("__rows")
+    columns = dict.fromkeys([*COLUMNS, *rows[0]])
+    return data.finish(table.with_columns(p_adjusted=p_adjusted), [(name, pl.col(name)) for name in columns])
+
+
+class _Models(NamedTuple):
+    """One metric of the baseline and then of each challenger, on the rows that they share."""
+
+    metric: spec.Metric
+    calls: Sequence[Call]
+    values: Sequence[pl.Expr]
+    sample: Sample
+    counts: dict[str, pl.Expr]
+
+
+def _of_rows(data: Evaluation, models: _Models) -> list[dict[str, pl.Expr]]:
+    metric, (first, *calls), (baseline, *values), sample, counts = models
+    rows, uncertainty = [], data.testing
+    for call, value in zip(calls, values, strict=True):
+        error = measure(data, sample.ledger, metric.definition, [first, call], uncertainty)
+        # McNemar's test counts rows, so it cannot take sampling weights or clusters.
+        plain = uncertainty.cluster is None and (uncertainty.frequency or sample.rows.weight is None)
+        exact = plain and error.method == "delta" and metric.definition.interval == "mcnemar"
+        if exact and (times := sample.rows.weight) is not None:
+            cause = "has a frequency that is not whole, and McNemar's test counts rows"
+            sample.refuse("weight", times != times.floor(), cause, f"Use {opt('weight_kind', 'sampling')}.")
+        rows.append(_row(sample.ledger, metric, baseline, value, error, exact) | counts)
+    return rows
+
+
+def _of_units(units: Units, models: _Models) -> list[dict[str, pl.Expr]]:
+    metric, (baseline, *values) = models.metric, models.values
+    shared = pl.all_horizontal(value.is_not_null() for value in models.values)
+    counts = {name: units.total(count) for name, count in models.counts.items()}
+    counts |= {"n_units": units.count(), "n_undefined": units.count(~shared)}
+    rows = []
+    for value in values:
+        error = units.error(metric.definition, baseline, value, where=shared)
+        rows.append(_row(units.ledger, metric, units.mean(baseline, shared), units.mean(value, shared), error) | counts)
+    return rows
+
+
+def _row(
+    ledger: Ledger, metric: spec.Metric, baseline: pl.Expr, value: pl.Expr, error: StandardError, exact: bool = False
+) -> dict[str, pl.Expr]:
+    test = ledger.derive(_test(value - baseline, error, exact))
+    about = {"metric": pl.lit(metric.column), "method": pl.lit("mcnemar" if exact else error.method)}
+    found = {column: test.struct.field(column) for column in ("low", "high", "p_value")}
+    return about | {"baseline": baseline, "value": value, "delta": value - baseline} | found
 
 
 def _thresholds(threshold: Threshold | Mapping[str, Threshold], models: Sequence[str]) -> list[Threshold]:

@@ -50,6 +50,15 @@ class Evaluation(Grouped):
                 if not given["cluster"] and isinstance(cluster, pl.Expr):
                     raise WrongValue(f"{arg('cluster')} is a selector that matches no column.", "Name its columns.")
             self.uncertainty = Uncertainty.asked(given) if "resamples" in given else None
+            per = given.pop("per", None)
+            self.per = self.expand("per", per)
+            """The columns that tell the units apart. With them, every term is gathered for each unit."""
+            if not self.per and isinstance(per, pl.Expr):
+                raise WrongValue(f"{arg('per')} is a selector that matches no column.", "Name its columns.")
+        for _, source in self.per:
+            self.split("per", source)
+        if self.per and self.uncertainty and self.uncertainty.cluster is not None:
+            self.split("cluster", self.uncertainty.cluster)
 
     @property
     def testing(self) -> Uncertainty:

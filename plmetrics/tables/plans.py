@@ -68,6 +68,8 @@ class Draft(NamedTuple):
 
     need: Ledger | Sums
     finish: Callable[[pl.LazyFrame], Output]
+    then: Callable[[pl.LazyFrame, Columns], Output] = lambda frame, columns: (frame, columns)
+    """A last step, which also gets the bounds of values that are approximate."""
 
     @classmethod
     def of(cls, need: Ledger | Sums, columns: Columns, lists: str | None = None) -> Draft:
@@ -101,11 +103,12 @@ def per_model(data: Grouped, draft: Callable[..., Draft], *, takes_classes: bool
         for (model, one), (terms, beside) in zip(drafts.items(), gathered, strict=True):
             frame, own = one.finish(terms)
             columns = [column for name, value in own for column in ((name, value), *beside.get(name, ()))]
+            frame, columns = one.then(frame, columns)
             if not mappings:
                 return data.finish(frame, columns)
             columns.insert(0, ("model", pl.lit(model)))
             values = {f"__value{i}": value for i, (_, value) in enumerate(columns)}
-            parts.append(frame.with_columns(**values).select(*data.keys, *values))
+            parts.append(frame.with_columns(**values).select(*data.names, *values))
         stacked = data.ordered(pl.concat(parts, how="vertical_relaxed"))
         return data.finish(stacked, [(name, pl.col(f"__value{i}")) for i, (name, _) in enumerate(columns)])
 

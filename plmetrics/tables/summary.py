@@ -26,6 +26,7 @@ from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import ClassModels, Columns, Draft, Models, Plan, per_model
 from plmetrics.tables.two_classes import require_positives
+from plmetrics.tables.units import summarised
 
 BINARY_COUNTED = ("accuracy", "precision", "recall", "f1", "mcc")
 BINARY_RANKED = MULTICLASS_SCORED = ("roc_auc", "average_precision")
@@ -96,9 +97,9 @@ def binary(data: Evaluation, y_score: Models | None, y_pred: Models | None, thre
             ledger, y_true=data.y_true, y_score=y_score, y_pred=y_pred, threshold=per_row, weight=data.weight
         )
         positives = ("n_positive", sample.count("n_positive", positive(sample, "y_true", data.pos_label)))
-        columns = [*sizes(sample, positives), *values]
+        counted = sizes(sample, positives)
         require_positives(sample, data.pos_label, specs)
-        return Draft.of(ledger, columns)
+        return summarised(data, ledger, counted, values, specs)
 
     return per_model(data, table, y_score=y_score, y_pred=y_pred, threshold=threshold)
 
@@ -160,7 +161,7 @@ def multiclass(data: Evaluation, y_pred: ClassModels | None, y_score: ClassModel
             y_pred = likeliest(y_true, y_score, classes, weight)
         specs = listed or data.specs(MULTICLASS + (() if y_score is None else MULTICLASS_SCORED), *tasks)
         values = _metric_columns(data, ledger, specs, lambda metric: call(metric, y_pred, y_score), baseline)
-        return Draft.of(ledger, [*counted, *values])
+        return summarised(data, ledger, counted, values, specs)
 
     return per_model(data, table, takes_classes=True, y_pred=y_pred, y_score=y_score)
 
@@ -196,8 +197,9 @@ def regression(data: Evaluation, y_pred: Models, baseline: bool) -> Plan:
         sample = data.labelled(ledger, y_pred=y_pred)
         target = sample.finite("y_true")
         deviation = ratio(sample.spread("target", target), sample.total).sqrt()
-        columns = [*sizes(sample), ("target_mean", sample.mean("target", target)), ("target_std", deviation), *values]
-        return Draft.of(ledger, columns)
+        counted = sizes(sample)
+        values = [("target_mean", sample.mean("target", target)), ("target_std", deviation), *values]
+        return summarised(data, ledger, counted, values, specs)
 
     return per_model(data, table, y_pred=y_pred)
 
@@ -213,7 +215,7 @@ def _metric_columns(
         with ledger.asking(name, metric.name, _LEAVE_OUT + "."):
             value = ledger.values[name] = data.evaluate(call, ledger)
         columns.append((name, value))
-        if data.uncertainty is not None:
+        if data.uncertainty is not None and not data.per:
             with ledger.asking(f"{name}.interval", f"the interval of {metric.name}", _LEAVE_OUT + _OR_DROP):
                 error = measure(data, ledger, metric.definition, [call], data.uncertainty)
             columns += bound_columns(name, ledger.derive(error.interval(value)))

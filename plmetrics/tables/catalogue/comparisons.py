@@ -50,6 +50,7 @@ class Comparisons(Rows[Frame]):
         time: IntoColumn | None = None,
         every: Every = None,
         weight: IntoColumn | None = None,
+        per: By = None,
     ) -> Frame:
         """Whether challengers differ from a baseline on the same rows.
 

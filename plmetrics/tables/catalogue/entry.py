@@ -29,7 +29,7 @@ TABLES: dict[str, Table] = {}
 
 _USUAL_ROLES: dict[str, Role] = {"y_true": "truth", "y_pred": "prediction"}
 _USUAL_ROLES |= dict.fromkeys(("y_score", "weight", "threshold"), "number")
-_USUAL_ROLES |= dict.fromkeys(("by", "time", "cluster", "columns"), "key")
+_USUAL_ROLES |= dict.fromkeys(("by", "time", "cluster", "per", "columns"), "key")
 
 
 class Shown(NamedTuple):

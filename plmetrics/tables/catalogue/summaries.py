@@ -50,6 +50,7 @@ class Summaries(Rows[Frame]):
         weight: IntoColumn | None = None,
         period: Every = None,
         overall: bool = False,
+        per: By = None,
     ) -> Frame:
         """Precision, recall, AUC and more for two classes.
 
@@ -104,6 +105,7 @@ class Summaries(Rows[Frame]):
         weight: IntoColumn | None = None,
         period: Every = None,
         overall: bool = False,
+        per: By = None,
     ) -> Frame:
         """Accuracy, F1, kappa and more for any number of classes.
 
@@ -151,6 +153,7 @@ class Summaries(Rows[Frame]):
         weight: IntoColumn | None = None,
         period: Every = None,
         overall: bool = False,
+        per: By = None,
     ) -> Frame:
         """RMSE, MAE, R2 and more for numeric predictions.
 
