@@ -36,7 +36,7 @@ def on_log(
         for rule in rules:
             holds_reference = period is None or not period.files or log.source == period.files
             log = rule.reading_reference(log) if holds_reference else rule.reading(log)
-        log = monitor.model.request(y_true=None, cluster=None, by=monitor.by).reading(log)
+        log = monitor.model.request(y_true=None, cluster=None, per=None, by=monitor.by).reading(log)
         return log.reads(time=time, every=monitor.every)
 
     def with_log(rows: pl.LazyFrame) -> T:
