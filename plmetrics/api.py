@@ -12,6 +12,10 @@ from plmetrics.metrics.agreement import cohen_kappa as cohen_kappa
 from plmetrics.metrics.agreement import error_rate as error_rate
 from plmetrics.metrics.agreement import mcc as mcc
 from plmetrics.metrics.calibration import calibration_error as calibration_error
+from plmetrics.metrics.calibration_tests import hosmer_lemeshow as hosmer_lemeshow
+from plmetrics.metrics.calibration_tests import hosmer_lemeshow_p as hosmer_lemeshow_p
+from plmetrics.metrics.calibration_tests import spiegelhalter_p as spiegelhalter_p
+from plmetrics.metrics.calibration_tests import spiegelhalter_z as spiegelhalter_z
 from plmetrics.metrics.clustering import adjusted_rand as adjusted_rand
 from plmetrics.metrics.clustering import normalized_mutual_info as normalized_mutual_info
 from plmetrics.metrics.clustering import v_measure as v_measure

@@ -217,9 +217,11 @@ def _brier(y, s, w, labels=None):
     return sum(_mse([int(a == label) for a in y], [row[j] for row in s], w) for j, label in enumerate(labels))
 
 
-def _calibration_error(y, s, w, bins=10, strategy="uniform", labels=None):
-    if labels:
-        y, s = [int(labels[row.index(max(row))] == a) for a, row in _rows(y, s)], list(map(max, s))
+def _likeliest(y, s, labels):
+    return ([int(labels[row.index(max(row))] == a) for a, row in _rows(y, s)], list(map(max, s))) if labels else (y, s)
+
+
+def _places(s, w, bins, strategy):
     mass = _tally(s, w)
 
     def place(x):
@@ -227,7 +229,41 @@ def _calibration_error(y, s, w, bins=10, strategy="uniform", labels=None):
             return sum(x > k / bins for k in range(1, bins))
         return bins * sum(k for other, k in mass.items() if other < x) // sum(w)
 
-    gaps = _tally(list(map(place, s)), [k * (Fraction(x) - a) for a, x, k in _rows(y, s, w)])
+    return list(map(place, s))
+
+
+def _spiegelhalter(y, s, w, labels=None):
+    rows = [(a, Fraction(x), k) for a, x, k in _rows(*_likeliest(y, s, labels), w)]
+    # As first published: the Brier score less its expectation, over its standard deviation.
+    excess = sum(k * ((a - p) ** 2 - p * (1 - p)) for a, p, k in rows)
+    variance = sum(k * p * (1 - p) * (1 - 2 * p) ** 2 for _, p, k in rows)
+    return float(excess) / math.sqrt(variance) if variance else math.inf if excess else None
+
+
+def _spiegelhalter_p(*data, **options):
+    z = _spiegelhalter(*data, **options)
+    return None if z is None else math.erfc(abs(z) / math.sqrt(2))
+
+
+def _hosmer_lemeshow(y, s, w, bins=10, strategy="quantile", labels=None, fitted=None):
+    """Pearson's sum over both outcomes of each bin. With `fitted`, its p-value."""
+    y, s = _likeliest(y, s, labels)
+    places, parts = _places(s, w, bins, strategy), []
+    for place in set(places):
+        rows = [(a, Fraction(x), k) for a, x, k, own in _rows(y, s, w, places) if own == place]
+        seen, due = (sum(row[i] * row[2] for row in rows) for i in (0, 1))
+        if 0 < due < (size := sum(k for *_, k in rows)):
+            parts.append(float((seen - due) ** 2 / due + (seen - due) ** 2 / (size - due)))
+        elif seen != due:
+            parts.append(math.inf)
+    if fitted is None:
+        return sum(parts) if parts else None
+    return stats.chi2.sf(sum(parts), len(parts) - 2 * fitted) if len(parts) > 2 * fitted else None
+
+
+def _calibration_error(y, s, w, bins=10, strategy="uniform", labels=None):
+    y, s = _likeliest(y, s, labels)
+    gaps = _tally(_places(s, w, bins, strategy), [k * (Fraction(x) - a) for a, x, k in _rows(y, s, w)])
     return sum(map(abs, gaps.values())) / sum(w)
 
 
@@ -349,6 +385,10 @@ EXACT = {
     "brier": _brier,
     "top_k_accuracy": _top_k,
     "calibration_error": _calibration_error,
+    "spiegelhalter_z": _spiegelhalter,
+    "spiegelhalter_p": _spiegelhalter_p,
+    "hosmer_lemeshow": _hosmer_lemeshow,
+    "hosmer_lemeshow_p": lambda *data, fitted=False, **options: _hosmer_lemeshow(*data, fitted=fitted, **options),
     "pr_auc_trapezoid": _of_points(_pr_trapezoid),
     "ks": _of_points(lambda points, p, n: max(abs(tp / p - fp / n) for tp, fp in points), needs_negatives=True),
     "recall_at_fpr": _of_points(

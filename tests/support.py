@@ -186,7 +186,8 @@ SETTINGS = {
     "fpr": [0, 1],
     "precision": [0, 1],
     "share": [0.01, 1],
-    "strategy": ["quantile"],
+    "strategy": ["quantile", "uniform"],
+    "fitted": [True],
     "ddof": [0, 4.5],
     "eps": [0.15],
     "half": [True],
@@ -240,7 +241,8 @@ def uses(name, thorough=False):
             for k in (1, 7)
         ]
     if "strategy" in takes:
-        ways += [(usual, {"strategy": "quantile", "bins": 3})]
+        other = "uniform" if definition.signature.parameters["strategy"].default == "quantile" else "quantile"
+        ways += [(usual, {"strategy": other, "bins": 3})]
     if "multi_class" in takes:
         for kernel in ("numpy", "native"):
             kinds = [("weighted", "ovr"), ("micro", "ovr"), ("macro", "ovo"), ("weighted", "ovo")]

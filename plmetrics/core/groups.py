@@ -94,6 +94,14 @@ class Grouped:
         for added in filter(None, (self._inputs, self._keys)):
             self.frame = self.frame.with_columns(**added)
 
+    def add_key(self, role: str, source: IntoColumn) -> str:
+        """Split each group by one more column, and give that key's private name."""
+        value, key = self.column(role, source).expr, self._private(f"__key{len(self.keys)}")
+        self.names[key], self._keys[key] = self.expand(role, source)[0][0], value
+        self.keys.append(key)
+        self._extend()
+        return key
+
     def without_segments(self) -> Grouped:
         """The same frame and time slices."""
         return Grouped(self.table, self._source, None, self._time, self.every)

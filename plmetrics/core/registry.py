@@ -40,7 +40,7 @@ Task: TypeAlias = Literal[
 ]
 Direction: TypeAlias = Literal["higher", "lower", "zero", "one"] | None
 Interval: TypeAlias = Literal["delong", "influence", "mcnemar", "bootstrap"] | None
-Growth: TypeAlias = Literal["a total", "an extreme"] | None
+Growth: TypeAlias = Literal["a total", "an extreme", "evidence"] | None
 Bounds: TypeAlias = tuple[float, float]
 Check: TypeAlias = Callable[[str, Any], Any]
 

@@ -18,7 +18,7 @@ from plmetrics.files.options import folded
 from plmetrics.tables.catalogue.entry import TABLES, Table, names_in
 
 _AMOUNTS = ("weight", "threshold", "tp", "fp", "fn", "tn")
-_KEYS = ("by", "cluster", "per", "split", "id")
+_KEYS = ("by", "cluster", "per", "split", "id", "group", "grade")
 
 
 @dataclass(frozen=True)
@@ -147,6 +147,8 @@ class Request:
         """How many of a result's first columns identify its row."""
         count = len([*names_in(self.options.get("by")), *names_in(self.options.get("time"))])
         count += self.options.get("overall") is True
-        while count < table.width and table.columns[count] in ("model", *self.entry.index):
+        # An option in the index stands for the column that it names.
+        index = ["model", *self.entry.index, *names_in([self.options.get(name) for name in self.entry.index])]
+        while count < table.width and table.columns[count] in index:
             count += 1
         return count

@@ -56,6 +56,40 @@ def wilson(share: Array, n: Array, reach: Array) -> tuple[Array, Array]:
     return (centre - half) / (1 + pull), (centre + half) / (1 + pull)
 
 
+def jeffreys(share: Array, n: Array, expected: Array, level: float) -> tuple[Array, Array, Array]:
+    """Jeffreys' interval of a share of `n`, and the one-sided p-value for its being above `expected`."""
+    from scipy import special
+
+    hits, misses = n * share + 0.5, n * (1 - share) + 0.5
+    low, high = (special.betaincinv(hits, misses, (1 + side * level) / 2) for side in (-1, 1))
+    return np.minimum(low, share), np.maximum(high, share), special.betainc(hits, misses, expected.clip(0, 1))
+
+
+def of_difference(a: Array, a_low: Array, a_high: Array, b: Array, b_low: Array, b_high: Array) -> tuple[Array, Array]:
+    """The interval of a − b from those of two independent values. On Wilson's intervals, it is Newcombe's."""
+    return a - b - np.hypot(a - a_low, b_high - b), a - b + np.hypot(a_high - a, b - b_low)
+
+
+def of_ratio(a: Array, a_low: Array, a_high: Array, b: Array, b_low: Array, b_high: Array) -> tuple[Array, Array]:
+    """The same for a / b, after Donner and Zou: the ratios r for which the interval of a − r b holds 0."""
+
+    def sizes(value: Array, low: Array, high: Array) -> Array:
+        return np.where(value < 0, [-value, -high, -low], [value, low, high]) / np.abs(b)
+
+    (top, least, most), (_, near, far) = sizes(a, a_low, a_high), sizes(b, b_low, b_high)
+
+    def root(end: Array, other: Array) -> Array:
+        found: Array = top + np.sqrt(np.maximum(top**2 - end * (2 * top - end) * other * (2 - other), 0))
+        return found
+
+    low = least * (2 * top - least) / root(least, np.where(least < 0, near, far))
+    low = np.where((near < 0) | np.isinf(least), -np.inf, np.where((least == 0) | np.isinf(far) & (least > 0), 0, low))
+    high = np.where((near > 0) & np.isfinite(most), root(most, near) / (near * (2 - near)), np.inf)
+    low, high = np.minimum(low, top), np.maximum(high, top)
+    flipped = (a < 0) != (b < 0)
+    return np.where(flipped, -high, low), np.where(flipped, -low, high)
+
+
 def interval(
     value: Array, error: dict[str, Array], level: float, bounds: Bounds, shape: Shape, *, never_empty: bool
 ) -> tuple[Array, Array]:

@@ -41,14 +41,22 @@ def _share_before(groups: Groups, weight: Array) -> Array:
     return share
 
 
-def quantile_gap(groups: Groups, weight: Array | None, values: Array, gaps: Array, *, bins: int) -> Array:
-    """The weighted mean, over the quantile bins of `values`, of the size of each bin's mean gap."""
+def quantile_sums(
+    groups: Groups, weight: Array | None, values: Array, amounts: list[Array], bins: int
+) -> tuple[Groups, list[Array]]:
+    """The weighted sums of each of `amounts` in the filled quantile bins of `values`, and the bins of each group."""
     rows = order(ordinal(values), groups)
     weight = None if weight is None else weight.take(rows)
     cells = groups.runs(_bins_in_order(groups, weight, values.take(rows), bins))
-    net = cells.sum(gaps.take(rows) if weight is None else gaps.take(rows) * weight)
+    sums = [cells.sum(one.take(rows) if weight is None else one.take(rows) * weight) for one in amounts]
+    return groups.take(cells.starts), sums
+
+
+def quantile_gap(groups: Groups, weight: Array | None, values: Array, gaps: Array, *, bins: int) -> Array:
+    """The weighted mean, over the quantile bins of `values`, of the size of each bin's mean gap."""
+    cells, (net,) = quantile_sums(groups, weight, values, [gaps], bins)
     total = groups.lengths if weight is None else groups.sum(weight)
-    mean: Array = groups.take(cells.starts).sum(np.abs(net)) / total
+    mean: Array = cells.sum(np.abs(net)) / total
     return mean
 
 

@@ -63,6 +63,8 @@ class Performance(Rule):
         self.bounds, self.direction = (0, high - low) if self.tests_gap else (low, high), self.spec.definition.direction
         self.min_per_class = section.count("min_per_class", 10)
         self.adds_up = self.of_champion and not self.spec.grows
+        # A test has allowed for noise already, and an interval around it would do so twice.
+        self.point = self.point or self.spec.grows == "evidence"
 
     def reading(self, log: Log) -> Log:
         return self.model.request(metrics=[self.spec]).reading(log)

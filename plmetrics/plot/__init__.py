@@ -10,6 +10,7 @@ from plmetrics.plot.changes import explain_change
 from plmetrics.plot.curves import cutoffs, pr, roc
 from plmetrics.plot.drift import stability, stability_bins
 from plmetrics.plot.estimates import estimate
+from plmetrics.plot.fairness import fairness
 from plmetrics.plot.matrix import confusion
 from plmetrics.plot.saving import save
 from plmetrics.plot.slices import slices
@@ -23,6 +24,7 @@ __all__ = [
     "cutoffs",
     "estimate",
     "explain_change",
+    "fairness",
     "gains",
     "lift",
     "over_time",

@@ -29,7 +29,13 @@ def calibration(
 ) -> Chart:
     """The observed rate against the predicted probability, from `eval.calibration`. A dot's area shows its rows."""
     look = Look(title, width, height)
-    groups = _largest(inputs.read("calibration", table, "calibration"), "predicted_mean", "observed_rate")
+    rows = inputs.checked("calibration", table, "calibration")
+    own = {name: name for name in ("n", "predicted_mean", "observed_rate")}
+    ends = {end: f"observed_rate_{end}" for end in ("low", "high") if f"observed_rate_{end}" in rows.columns}
+    keys = inputs.before(rows, *own)
+    graded = keys[-1:] == ["grade"]
+    keys = keys[:-1] if graded else keys[: keys.index("bin")] if "bin" in keys else keys
+    groups = _largest(Source.of(rows, keys, **own, **ends), "predicted_mean", "observed_rate")
     # With rare positives, a full unit square would put every point in one corner.
     highest = max([0.0, *groups.rows["predicted_mean"], *groups.rows["observed_rate"]])
     top = min(1.0, 1.1 * highest) or 1.0
@@ -40,6 +46,10 @@ def calibration(
     area = {"field": "n", "type": "quantitative", "scale": {"range": [8, 160 if _few(groups) else 30]}, "legend": None}
     layers = [guide(x=0, y=0, x2=top, y2=top), line, replace(dots, encoding={**dots.encoding, "size": area})]
     notes = ["The dashed line is perfect calibration. Larger dots hold more rows.", *groups.notes]
+    if ends:
+        span = {"x": x, "y": {**y, "field": "low"}, "y2": {"field": "high"}, "color": figure.by_group(groups)}
+        layers.insert(1, layer("rule", span, opacity=0.6, clip=True))
+        notes.insert(1, "Upright lines are confidence intervals.")
     return draw(groups.rows, layers, "Calibration", notes, look, SQUARE)
 
 

@@ -14,7 +14,7 @@ from plmetrics.core.errors import naming
 from plmetrics.core.groups import Grouped, checked
 from plmetrics.core.plan import bin_index, record
 from plmetrics.core.sample import Sample
-from plmetrics.kernels.binning import quantile_bins, uniform_bins
+from plmetrics.kernels.binning import as_stored, quantile_bins, uniform_bins
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order, ordinal
 from plmetrics.kernels.threads import in_batches
@@ -42,17 +42,24 @@ class Binned:
         with naming(data.table):
             return cls(data, options.whole("bins", bins, 1, MAX_BINS), check_strategy("strategy", strategy))
 
-    def levels(self, sample: Sample, role: str) -> Output:
+    def levels(self, sample: Sample, value: pl.Expr, name: str = "level") -> Output:
         """A bin for each distinct value."""
-        return self._gather(self._used(sample), sample, sample.columns[role].expr), [("level", pl.col(BIN))]
+        return self._gather(self._used(sample), sample, value), [(name, pl.col(BIN))]
 
     def probabilities(self, sample: Sample, role: str) -> Output:
         """Equal-width edges are known in advance here, which lets the plan stream."""
         if self.strategy == "quantile":
             return self.numbers(sample, role)
-        inner = unit_edges(self.bins, stored_bits(sample.columns[role].dtype))[1:]
+        return self.between(sample, role, unit_edges(self.bins))
+
+    def between(self, sample: Sample, role: str, edges: Array) -> Output:
+        """Right-closed bins of probabilities. The `edges` ascend from 0 to 1."""
+        # Edges that a narrow float cannot tell apart leave empty bins between them.
+        inner, first = np.unique(as_stored(edges[1:], stored_bits(sample.columns[role].dtype)), return_index=True)
         place = bin_index(sample.probability(role), pl.Series(inner), right_closed=True).cast(pl.Int64)
-        shown = dict(enumerate(unit_edges(self.bins).tolist()))
+        if len(inner) < len(edges) - 1:
+            place = place.replace(dict(enumerate(first.tolist())))
+        shown = dict(enumerate(edges.tolist()))
         low, high = ((pl.col(BIN) + i).replace_strict(shown, default=None, return_dtype=pl.Float64) for i in (0, 1))
         return self._gather(self._used(sample), sample, place), [("bin", pl.col(BIN)), ("low", low), ("high", high)]
 

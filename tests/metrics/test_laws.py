@@ -12,7 +12,7 @@ from support import ENGINES, assert_same, log, uses
 
 import plmetrics as pm
 from plmetrics.core.options import interval
-from plmetrics.core.registry import REGISTRY, ROW_WISE
+from plmetrics.core.registry import REGISTRY, ROW_WISE, badness
 
 every_metric = pytest.mark.parametrize("name", REGISTRY)
 
@@ -222,6 +222,10 @@ def test_a_value_outside_its_domain_is_refused(name):
 @every_metric
 def test_it_is_declared_a_total_if_it_doubles_with_the_rows(name):
     use, rows = uses(name)[0], groups()["ordinary 1"].with_columns(once=1e6, twice=2e6)
+    if REGISTRY[name].grows == "evidence":
+        once, twice = (rows.select(use.expr(weight=pl.lit(times))).item() for times in (1, 2))
+        assert badness(twice, REGISTRY[name].direction) > badness(once, REGISTRY[name].direction)
+        return
     once, twice = (rows.select(use.expr(weight=weight)).item() for weight in ("once", "twice"))
     once, twice = (sum(value.values()) if isinstance(value, dict) else value for value in (once, twice))
     assert twice == pytest.approx(once * (2 if REGISTRY[name].grows == "a total" else 1), rel=1e-5)

@@ -38,6 +38,7 @@ TABLES = {
     "score_distribution": lambda e, by: e.score_distribution("y", "s", by=by),
     "confusion": lambda e, by: e.confusion_matrix("y", "s", threshold=0.5, by=by),
     "calibration": lambda e, by: e.calibration("y", "s", by=by),
+    "fairness": lambda e, by: e.fairness("y", "s", group=by or "g", ci=0.9),
     "gains": lambda e, by: e.gains("y", "s", by=by),
     "lift": lambda e, by: e.gains("y", "s", by=by),
     "residuals": lambda e, by: e.residuals("v", "s", by=by),

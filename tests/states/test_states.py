@@ -22,6 +22,11 @@ RANKED = [use for name, metric in REGISTRY.items() if metric.task == "ranking" f
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
+def needs_rows(use):
+    usual = getattr(REGISTRY[use.name].signature.parameters.get("strategy"), "default", None)
+    return use.name in NEED_ROWS or use.options.get("strategy", usual) == "quantile"
+
+
 def split_state(rows, *arguments, seed=0, parts=4, **options):
     rng = random.Random(seed)
     part = pl.Series([rng.randrange(parts) for _ in range(rows.height)])
@@ -58,7 +63,7 @@ def test_every_metric_merges_or_says_that_it_cannot(name):
     for i, use in enumerate(uses(name)):
         (table, *inputs), options = summary_of(use)
         options |= {"by": "group", "weight": "weight" if i % 2 == 0 else None}
-        if name in NEED_ROWS or use.options.get("strategy") == "quantile":
+        if needs_rows(use):
             unread = pl.defer(lambda: pytest.fail("rows were read"), schema=log().schema)
             with pytest.raises(ValueError, match=f"{name} needs all the rows"):
                 unread.eval.state(table, *inputs, **options)
@@ -309,7 +314,7 @@ def stored_rows():
 
 def stored_tables():
     def all_of(*tasks):
-        names = [name for name in IN_SUMMARIES if REGISTRY[name].task in tasks and name not in NEED_ROWS]
+        names = [name for name in IN_SUMMARIES if REGISTRY[name].task in tasks and not needs_rows(uses(name)[0])]
         return [
             pm.metric(name, **{k: 2 if v == "amount" else v for k, v in uses(name)[0].options.items()})
             for name in names

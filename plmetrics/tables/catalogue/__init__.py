@@ -15,6 +15,7 @@ from plmetrics.tables.catalogue.drift import Drift
 from plmetrics.tables.catalogue.changes import Changes
 from plmetrics.tables.catalogue.estimates import Estimates
 from plmetrics.tables.catalogue.slices import Slices
+from plmetrics.tables.catalogue.fairness import Fairness
 
 __all__ = ["TABLES", "Frame", "Role", "Rows", "Table", "Tables", "Task"]
 
@@ -29,5 +30,6 @@ class Tables(
     Changes[Frame],
     Estimates[Frame],
     Slices[Frame],
+    Fairness[Frame],
 ):
     """Every table of a frame."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from plmetrics.tables.catalogue.entry import Frame, Rows, Shown, Table
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from plmetrics.core.columns import IntoColumn
     from plmetrics.core.groups import By, Every
     from plmetrics.core.labels import Label
+    from plmetrics.inference.settings import WeightKind
     from plmetrics.metrics.base.unit_bins import Strategy
     from plmetrics.tables.plans import Models
 
@@ -20,8 +22,9 @@ class Diagnostics(Rows[Frame]):
         known_as=["calibration_curve"],
         tasks=["binary"],
         chart="calibration",
-        index=["bin"],
-        columns=["bin", "n", "predicted_mean", "observed_rate"],
+        roles={"grade": "key"},
+        index=["bin", "grade"],
+        columns=["n", "predicted_mean", "observed_rate"],
         report=[
             Shown(
                 6, "Calibration", "On the diagonal, a score of 0.3 comes true 30% of the time.", of_probabilities=True
@@ -35,7 +38,11 @@ class Diagnostics(Rows[Frame]):
         *,
         bins: int = 10,
         strategy: Strategy = "uniform",
+        edges: Sequence[float] | None = None,
+        grade: IntoColumn | None = None,
         pos_label: Label | None = None,
+        ci: float | None = None,
+        weight_kind: WeightKind = "sampling",
         by: By = None,
         time: IntoColumn | None = None,
         every: Every = None,
@@ -44,7 +51,9 @@ class Diagnostics(Rows[Frame]):
         """Predicted and observed rates in bins of the score.
 
         A row per bin that has rows: `bin low high n n_positive predicted_mean observed_rate`.
-        These are the bins of `pm.calibration_error`. A weight adds `weight_sum`.
+        These are the bins of `pm.calibration_error`. A weight adds `weight_sum`. `ci` adds Jeffreys'
+        interval, `observed_rate_low observed_rate_high`, and his one-sided `p_value`, which is small where the
+        rate exceeds its prediction.
 
         Parameters
         ----------
@@ -56,7 +65,12 @@ class Diagnostics(Rows[Frame]):
             `"uniform"` gives right-closed bins with edges k / bins, and streams. `"quantile"` gives each
             group bins of equal weight, as far as ties allow; `low` and `high` are then the smallest and
             largest value in the bin.
-        pos_label
+        edges
+            Ascending probabilities to cut at, in place of `bins`. The bins are right-closed, and reach 0 and 1.
+        grade
+            A column of rating grades, in place of bins. Each value has a row, null too, with `grade` in place of
+            `bin low high`.
+        pos_label, ci, weight_kind
             As for `binary`.
 
         Examples
