@@ -17,13 +17,13 @@ SNAPSHOT = Path(__file__).with_name("api_snapshot.txt")
 LOG = pl.DataFrame({"y": [1, 0, 1, 0], "p": [1, 1, 0, 0], "s": [0.9, 0.6, 0.4, 0.1], "w": [1, 2, 1, 2]})
 # A table is called with those of these that it takes. A new required argument needs a value here.
 ARGUMENTS = {
-    "group": "group",
     "y_true": "y",
     "y_pred": "p",
     "y_score": "s",
     "columns": "s",
     "reference": pl.concat([LOG] * 10),
     "metric": "f1",
+    "group": "w",
 }
 ARGUMENTS |= {"split": "w", "fold": "w", "baseline": "s", "challengers": "p", "by": "w"}
 

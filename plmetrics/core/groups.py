@@ -80,12 +80,15 @@ class Grouped:
         """The last of the `keys`, which split each group further and are not shown."""
         self._extend()
 
-    def split(self, role: str, source: IntoColumn) -> None:
-        """Gather the terms apart for each value of this column too."""
+    def split(self, role: str, source: IntoColumn, *, shown: bool = False) -> None:
+        """Gather the terms apart for each value of this column too. If `shown`, it is a key of the table."""
         key = self._private(f"__key{len(self.keys)}")
         self._keys[key] = self.column(role, source).expr
         self.keys.append(key)
-        self.units.append(key)
+        if shown:
+            self.names[key] = self.expand(role, source)[0][0]
+        else:
+            self.units.append(key)
         self._extend()
 
     def _extend(self) -> None:
@@ -93,14 +96,6 @@ class Grouped:
         self.frame = self._source
         for added in filter(None, (self._inputs, self._keys)):
             self.frame = self.frame.with_columns(**added)
-
-    def add_key(self, role: str, source: IntoColumn) -> str:
-        """Split each group by one more column, and give that key's private name."""
-        value, key = self.column(role, source).expr, self._private(f"__key{len(self.keys)}")
-        self.names[key], self._keys[key] = self.expand(role, source)[0][0], value
-        self.keys.append(key)
-        self._extend()
-        return key
 
     def without_segments(self) -> Grouped:
         """The same frame and time slices."""

@@ -38,7 +38,8 @@ def fairness(
         if len({metric.column for metric in specs}) < len(specs):
             raise WrongValue(f"{arg('metrics')} lists a name twice.", "Name them with alias.")
         label = None if reference_group is None else check_label("reference_group", reference_group)
-    key, column = pl.col(data.add_key("group", group)), data.column("group", group)
+    data.split("group", group, shown=True)
+    key, column = pl.col(data.keys[-1]), data.column("group", group)
     ends = list(BOUNDS.values()) if uncertainty else [""]
 
     def mark_reference(groups: pl.LazyFrame) -> pl.LazyFrame:
