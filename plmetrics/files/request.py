@@ -127,7 +127,8 @@ class Request:
             return
         for name in names_in(self.options.get("y_pred")):
             kinds = dtype, schema[name]
-            if is_text(kinds[0]) != is_text(kinds[1]) and pl.Null not in kinds and not kinds[1].is_float():
+            scores = kinds[1].is_float() or kinds[1].is_nested()
+            if is_text(kinds[0]) != is_text(kinds[1]) and pl.Null not in kinds and not scores:
                 text, other = (truth, name) if is_text(dtype) else (name, truth)
                 raise WrongValue(
                     f"Column {col(text)} is read as text and {other!r} is not, so no label can match.",

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import polars as pl
 
-from plmetrics.core.errors import Problem
+from plmetrics.core.columns import named
+from plmetrics.drift.scales import clashes, scale_of
 from plmetrics.files.log import Log
 from plmetrics.monitor.charts import in_segment
 from plmetrics.monitor.performance import Performance
@@ -18,31 +20,46 @@ from plmetrics.monitor.scope import Scope
 from plmetrics.monitor.timeline import AT
 from plmetrics.monitor.wording import number, short
 from plmetrics.namespace import Eval
+from plmetrics.tables.slices.conditions import kind_of
 
 MAX_ROWS = 500_000
 """Of each side. More are thinned, so that a diagnosis does not hold up the verdict."""
 MAX_COLUMNS = 30
 _NOTABLE = 0.1
 """The share of a change that a column's mix must explain to be named."""
+_UNMATCHED = 0.5
+"""With more of a side in levels that the other lacks, as in an id or a date, any change would pass for mix."""
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Of one finding: the tables of `explain_change` and `find_slices`, or why there are none."""
+    """Of one finding: the tables of `explain_change` and `find_slices`. Text says why one could not be made."""
 
     found: Finding
     columns: Sequence[str]
-    changes: pl.DataFrame | None = None
-    slices: pl.DataFrame | None = None
-    problem: str = ""
+    explained: pl.DataFrame | str
+    searched: pl.DataFrame | str | None
+    clustered: bool
+
+    @property
+    def changes(self) -> pl.DataFrame | None:
+        """Of the columns whose levels overlap enough to have a mix."""
+        return None if isinstance(self.explained, str) else self.explained.filter(pl.col("unmatched") <= _UNMATCHED)
+
+    @property
+    def slices(self) -> pl.DataFrame | None:
+        return None if isinstance(self.searched, str) else self.searched
 
     @property
     def sentences(self) -> list[str]:
-        if self.changes is None or self.slices is None:
-            return [f"No diagnosis could be made: {self.problem}"]
-        return [*self._why(self.changes), *self._where(self.slices)]
+        return [*self._why(), *self._where()]
 
-    def _why(self, changes: pl.DataFrame) -> Iterator[str]:
+    def _why(self) -> Iterator[str]:
+        if isinstance(self.explained, str):
+            yield f"The change could not be explained: {self.explained}"
+            return
+        changes = self.changes
+        assert changes is not None
         place, metric = f"In {self.found.place}" if self.found.place else "Overall", self.found.rule.metric
         for first in changes.filter(pl.col("mix").is_finite(), pl.col("change") != 0).head(1).iter_rows(named=True):
             change, part = f"the change of {number(first['change'])} in {metric}", first["mix"] / first["change"]
@@ -53,13 +70,21 @@ class Diagnosis:
                     f"{place}, a shift in the mix of {short(first['column'])} explains {number(first['mix'])} of "
                     f"{change} ({part:.0%}), and {number(first['within'])} is within its levels."
                 )
+        if apart := self.explained.filter(pl.col("unmatched") > _UNMATCHED)["column"].to_list():
+            names = ", ".join(map(short, apart))
+            yield f"The values of {names} barely overlap with the reference's, so their mix is not judged."
 
-    def _where(self, slices: pl.DataFrame) -> Iterator[str]:
+    def _where(self) -> Iterator[str]:
+        if isinstance(self.searched, str):
+            yield f"No slices could be searched: {self.searched}"
+        if (slices := self.slices) is None:
+            return
         if slices.is_empty():
             yield "No slice of the watched columns is confirmed to have worsened more than the rest."
         for row in slices.head(1).iter_rows(named=True):
+            rows = f"{row['n']:,} rows, one of each cluster" if self.clustered else f"those {row['n']:,} rows"
             yield (
-                f"It worsened most where {row['slice']}: {_moved(row, 'value')} in those {row['n']:,} rows, against "
+                f"It worsened most where {row['slice']}: {_moved(row, 'value')} in {rows}, against "
                 f"{_moved(row, 'rest')} in the rest."
             )
 
@@ -77,20 +102,43 @@ def diagnosed(scope: Scope, rules: Sequence[Rule], found: Sequence[Finding]) -> 
     others = {*inputs, *(worst.segment or ()), scope.monitor.time}
     drifting = [one.column for one in found if one.broken]
     columns = [name for name in dict.fromkeys(watched) if name in known and name not in others]
+    columns = [name for name in columns if _comparable(scope.schema[name], known[name])]
     columns = sorted(columns, key=lambda name: name not in drifting)[:MAX_COLUMNS]
     if not columns or not set(inputs) <= set(known):
         return None
-    now, then = (
-        _thinned(scope.held(in_segment(rows, worst.segment), [*inputs, *columns]).drop(AT, strict=False))
-        for rows in (scope.timeline.rows_in([worst.window]), scope.reference)
-    )
-    given: dict[str, Any] = {**rule.of_any_task(scope.monitor.model.fitted(scope.schema)), "metric": rule.spec}
-    given |= {"reference": then, "columns": columns}
-    try:
-        return Diagnosis(worst, columns, Eval(now).explain_change(**given), Eval(now).find_slices(**given))
-    except Problem as error:
-        # The verdict stands without it.
-        return Diagnosis(worst, columns, problem=str(error))
+    model = scope.monitor.model
+    cluster, sides = model.options.get("cluster"), (scope.timeline.rows_in([worst.window]), scope.reference)
+
+    @cache
+    def held() -> list[pl.DataFrame]:
+        whole = (scope.held(in_segment(rows, worst.segment), [*inputs, *columns]) for rows in sides)
+        return [_thinned(rows.drop(AT, strict=False)) for rows in whole]
+
+    def table(method: Callable[..., Any], names: Sequence[str], units: Sequence[str] | None) -> pl.DataFrame | str:
+        try:
+            now, then = (_one_of_each(rows, units) for rows in held())
+            given = rule.of_any_task(model.fitted(scope.schema), scope.schema)
+            given = {name: value for name, value in given.items() if name not in ("cluster", "weight_kind")}
+            return cast(pl.DataFrame, method(Eval(now), **given, metric=rule.spec, reference=then, columns=names))
+        except (Exception, pl.exceptions.PanicException) as error:
+            # Whatever goes wrong here, the verdict stands.
+            return str(error).partition("\n")[0] or type(error).__name__
+
+    searched = [name for name in columns if rule.direction and kind_of(scope.schema[name])]
+    # The search takes its rows to be independent.
+    slices = table(Eval.find_slices, searched, cluster) if searched else None
+    return Diagnosis(worst, columns, table(Eval.explain_change, columns, None), slices, bool(cluster))
+
+
+def _comparable(now: pl.DataType, then: pl.DataType) -> bool:
+    one, other = scale_of(now), scale_of(then)
+    return one is not None and other is not None and not clashes(one, other)
+
+
+def _one_of_each(rows: pl.DataFrame, cluster: Sequence[str] | None) -> pl.DataFrame:
+    if not cluster:
+        return rows
+    return rows.sample(fraction=1, shuffle=True, seed=0).filter(pl.struct(map(named, cluster)).is_first_distinct())
 
 
 def _moved(row: Mapping[str, Any], name: str) -> str:

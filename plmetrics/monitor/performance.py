@@ -26,6 +26,7 @@ from plmetrics.monitor.sections import Section
 from plmetrics.monitor.timeline import AT, Window, private
 from plmetrics.monitor.wording import Segment, counted, number, short
 from plmetrics.namespace import Eval
+from plmetrics.tables.summary import likeliest
 from plmetrics.tables.units import UNDEFINED
 
 Blanks: TypeAlias = Iterable[tuple[Segment, Finding]]
@@ -118,15 +119,15 @@ class Performance(Rule):
         needed = self.min_per_class
         return f"{where} has {counted(least, name)}, and needs {needed:,} of each class" if least < needed else None
 
-    def of_any_task(self, model: Model) -> dict[str, Any]:
+    def of_any_task(self, model: Model, schema: pl.Schema) -> dict[str, Any]:
         """The model's options for a table that takes a metric of any task, with its one output as `y_pred`."""
         given = dict(model.options)
         score, pred = given.pop("y_score", None), given.pop("y_pred", None)
         if model.task == "multiclass":
             given.setdefault("average", "macro")
-        return given | {
-            "y_pred": (score or pred) if self.spec.definition.arguments[-1] == "y_score" else (pred or score)
-        }
+        if self.spec.definition.arguments[-1] == "y_score":
+            return given | {"y_pred": score or pred}
+        return given | {"y_pred": _predicted(model, pred or score, schema)}
 
     def reach(self, bad: Estimate) -> float:
         return bad.value - bad.low
@@ -250,9 +251,12 @@ class Challenger(Performance):
 
     def comparison(self, model: Model, rows: Any, level: float, **groups: Any) -> Any:
         """The table of `eval.compare`."""
-        given = self.of_any_task(model)
+        schema = rows.collect_schema()
+        given = self.of_any_task(model, schema)
         given["baseline"] = given.pop("y_pred")
-        given["challengers"] = {"challenger": self.challenger if self.challenger[1:] else self.challenger[0]}
+        own = self.challenger if self.challenger[1:] else self.challenger[0]
+        scored = self.spec.definition.arguments[-1] == "y_score"
+        given["challengers"] = {"challenger": own if scored else _predicted(model, own, schema)}
         return Eval(rows).compare(**given, **groups, metrics=self.spec, ci=level, resamples=RESAMPLES, p_adjust=None)
 
     def test(self, blanks: Blanks, now: Side, then: Side | None) -> Iterator[Finding]:
@@ -317,6 +321,13 @@ class Side:
         name, row = self.names[blank.rule], self.table.get(key, {})
         value = _estimate(row, name, f"{name}_low", f"{name}_high")
         return replace(blank, n=row.get("n", 0), value=row.get(name), interval=value[1:] if value else None), value
+
+
+def _predicted(model: Model, output: Any, schema: pl.Schema) -> Any:
+    """Scores for each class predict the likeliest, as in the summary."""
+    if model.task == "multiclass" and (isinstance(output, list) or schema[output].is_nested()):
+        return likeliest(model.options["y_true"], output, model.options.get("labels"), model.options.get("weight"))
+    return output
 
 
 def _estimate(row: Mapping[str, Any], *names: str) -> Estimate | None:

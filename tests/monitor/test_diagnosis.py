@@ -16,12 +16,12 @@ BROKEN = make_log(size=1500).with_columns(kind=pl.when(pl.int_range(pl.len()) % 
 BROKEN = BROKEN.with_columns(s=pl.when(LAST & (col("kind") == "it's")).then(1 - col("s")).otherwise("s"))
 
 
-def check(log, metric="roc_auc", columns=("s", "x", "kind"), **top):
-    watching = {"metric": "stability_index", "columns": columns, "max": 5}
+def check(log, metric="roc_auc", columns=("s", "x", "kind"), data=(), rule=(), **top):
+    watching = {"metric": "missing_share", "columns": columns, "max": 1, "warn": True}
     rules = {
-        "data": {"truth": "y", "score": "s", "time": "ts", "every": "1w"},
+        "data": {"truth": "y", "score": "s", "time": "ts", "every": "1w", **dict(data)},
         "reference": {"until": date(2026, 2, 2)},
-        "rule": [{"metric": metric, "max_drop": 0}, watching],
+        "rule": [{"metric": metric, **dict(rule or {"max_drop": 0})}, watching],
     }
     return pm.check(rules | top, data=log)
 
@@ -48,3 +48,52 @@ def test_a_change_of_mix_is_named():
 def test_it_can_be_left_out_and_never_looks_at_the_score(options):
     verdict = check(BROKEN, **options)
     assert (verdict.exit_code, verdict.diagnosis) == (1, [])
+
+
+ROW = pl.int_range(pl.len())
+ODD = BROKEN.with_columns(
+    row=ROW, pair=ROW // 2, times=ROW % 3 + 1, clock=col("ts").dt.time(), no=1 - col("s"), yes="s"
+).with_columns(both=pl.concat_list("no", "yes"), word=col("y").replace_strict({0: "no", 1: "yes"}))
+CLASSES = {"task": "multiclass", "truth": "word", "classes": ["no", "yes"]}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"weight": "times", "weight_kind": "frequency"},
+        {"cluster": "pair"},
+        CLASSES | {"score": ["no", "yes"]},
+        CLASSES | {"score": "both"},
+    ],
+)
+def test_any_model_is_diagnosed(data):
+    why, where = check(ODD, "accuracy", ["kind"], data).diagnosis
+    assert why.startswith("Overall, no shift in the mix")
+    assert where.startswith("It worsened most where kind = 'it''s'")
+    assert ("one of each cluster" in where) == ("cluster" in data)
+
+
+def test_odd_columns_are_not_blamed_and_spoil_nothing():
+    why, apart, where = check(ODD, columns=["both", "clock", "row", "kind"]).diagnosis
+    assert why.startswith("Overall, no shift in the mix")
+    assert apart.startswith("The values of row barely overlap")
+    assert where.startswith("It worsened most where kind = 'it''s'")
+
+
+def test_a_metric_with_no_direction_is_still_explained():
+    (why,) = check(ODD, "prevalence", rule={"max_change": 0, "point": True}).diagnosis
+    assert "in prevalence" in why
+
+
+def test_a_fault_in_one_half_leaves_the_other_and_the_verdict(monkeypatch):
+    monkeypatch.setattr("plmetrics.tables.explain_change.Change.run", lambda _: 1 / 0)
+    verdict = check(BROKEN)
+    assert (verdict.exit_code, verdict.diagnosis[0]) == (1, "The change could not be explained: division by zero")
+    assert verdict.diagnosis[1].startswith("It worsened most")
+
+
+def test_a_challenger_may_give_a_score_for_each_class():
+    log, rule = ODD.with_columns(other=col("both").list.reverse()), {"challenger": "other", "margin": 0.01}
+    found = check(log, "accuracy", data=CLASSES | {"score": ["no", "yes"]}, rule=rule).findings.row(0, named=True)
+    right = log.filter(LAST).select(((col("s") > 0.5) == col("y")).mean()).item()
+    assert (found["reference"], found["value"]) == pytest.approx((right, 1 - right))

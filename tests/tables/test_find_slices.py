@@ -53,6 +53,18 @@ def test_a_planted_slice_of_four_percent_among_twelve_columns_is_the_only_one(me
     assert find(make_log(80_000, 6), metric, ORACLES[metric][0])["slice"].to_list() == [PLANTED]
 
 
+@pytest.mark.parametrize("inverted", [False, True])
+def test_a_broken_slice_comes_before_the_rows_that_are_only_harder(inverted):
+    log, rng = make_log(20_000), np.random.default_rng(1)
+    chance = 1 / (1 + np.exp(4 - 8 * log["x0" if inverted else "x1"].to_numpy()))
+    broken = pl.Series(1 - chance if inverted else rng.permutation(chance))
+    score = pl.when(pl.sql_expr(PLANTED)).then(broken).otherwise(pl.Series(chance))
+    found = find(log.with_columns(y=rng.random(log.height) < chance, s=score), "log_loss")
+    assert found["slice"][0] == PLANTED
+    assert found["n"].max() > 5 * found["n"][0]
+    assert found["p_adjusted"].is_sorted()
+
+
 @pytest.mark.parametrize("metric", ORACLES)
 def test_values_are_those_of_the_rows_that_the_condition_selects(metric):
     (truth, oracle), log = ORACLES[metric], make_log()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,9 @@ from plmetrics.tables.slices.judge import Judge, contrast
 from plmetrics.tables.slices.search import Slice, Tally, members, search
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_CERTAIN = 1e-16
+"""The least p-value. Below it, a smaller one tells of a slice's size and not of more certainty."""
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,17 @@ class Search:
     max_slices: int
     level: float
     seed: int
+
+
+class _Kept(NamedTuple):
+    """A confirmed slice, and the least by which it falls short."""
+
+    columns: set[int]
+    inside: list[Array]
+    shortfall: float
+
+    def narrows(self, other: _Kept) -> bool:
+        return other.columns <= self.columns and bool(other.inside[0][self.inside[0]].mean() >= _NEARLY_ALL)
 
 
 def _shuffled(inputs: pl.DataFrame, columns: pl.DataFrame, offered: Sequence[Conditions], seed: int) -> tuple[Any, Any]:
@@ -76,22 +90,26 @@ class Group:
     def _members(self, found: Slice) -> list[Array]:
         return [members(found, self.holds, bins) for bins in self.bins]
 
-    def confirmed(self, p_adjusted: Sequence[float]) -> Iterator[tuple[Any, ...]]:
-        """The table's rows, surest first."""
-        judge, alpha, kept = self.how.judge, 1 - self.how.level, list[list[Array]]()
+    def confirmed(self, p_adjusted: Sequence[float]) -> list[tuple[Any, ...]]:
+        """The table's rows, surest first. Of those beyond doubt, that which is sure to fall shortest is first."""
+        judge, kept, rows = self.how.judge, list[_Kept](), []
         tested = zip(self.found, self.tests, p_adjusted, strict=True)
         for found, test, p in sorted(tested, key=lambda one: (float(f"{one[2]:.9g}"), -round(one[1].z, 6))):
-            if p >= alpha:
-                return
+            if p >= 1 - self.how.level:
+                break
             inside = self._members(found)
-            if kept and self._is_copy(inside, kept):
+            if kept and self._is_copy(inside, [one.inside for one in kept]):
                 continue
-            kept.append(inside)
-            values = judge.values(self.rows, inside)
-            delta, half = contrast(values), float(bounds.critical(self.how.level, test.df)) * test.se
+            values, critical = judge.values(self.rows, inside), float(bounds.critical(self.how.level, test.df))
+            own = _Kept({column for column, _ in found}, inside, float(f"{(test.z - critical) * test.se:.6g}"))
+            # A narrower form of a surer slice comes after it.
+            kept.append(own._replace(shortfall=min(one.shortfall for one in (own, *filter(own.narrows, kept)))))
+            delta, half, p = contrast(values), critical * test.se, max(p, _CERTAIN)
             sql = " AND ".join(self.offered[column].sql[i] for column, i in found)
             now, *before = ((int(own.sum()), *values[2 * i : 2 * i + 2].tolist()) for i, own in enumerate(inside))
-            yield sql, *now, delta, delta - half, delta + half, p, *(before[0] if before else ())
+            row = sql, *now, delta, delta - half, delta + half, p, *(before[0] if before else ())
+            rows.append((-kept[-1].shortfall if p == _CERTAIN else np.inf, row))
+        return [row for _, row in sorted(rows, key=lambda one: one[0])]
 
     def _is_copy(self, inside: list[Array], surer: Sequence[list[Array]]) -> bool:
         """Whether a slice has much the same rows as a surer one, or is no worse than rows in the same surer ones."""

@@ -123,7 +123,7 @@ def _table(how: Search, sides: Sequence[Side], roles: pl.Schema, schema: pl.Sche
     corrected = iter(p.to_frame().select(adjusted(pl.col("p"), "holm")).to_series())
     tables, own = [pl.DataFrame(schema=schema)], {name: schema[name] for name in schema if name not in keys}
     for first, group in groups:
-        found = pl.DataFrame(list(group.confirmed(list(islice(corrected, len(group.tests))))), own, orient="row")
+        found = pl.DataFrame(group.confirmed(list(islice(corrected, len(group.tests)))), own, orient="row")
         tables.append(first.join(found, how="cross", maintain_order="right") if keys else found)
     return pl.concat(tables)
 
