@@ -11,7 +11,7 @@ from typing import Any, cast
 import polars as pl
 
 from plmetrics.core.columns import named
-from plmetrics.drift.scales import clashes, scale_of
+from plmetrics.drift.scales import ORDERED, clashes, scale_of
 from plmetrics.files.log import Log
 from plmetrics.monitor.charts import in_segment
 from plmetrics.monitor.performance import Performance
@@ -27,8 +27,8 @@ MAX_ROWS = 500_000
 MAX_COLUMNS = 30
 _NOTABLE = 0.1
 """The share of a change that a column's mix must explain to be named."""
-_UNMATCHED = 0.5
-"""With more of a side in levels that the other lacks, as in an id or a date, any change would pass for mix."""
+_NEW = 0.5
+"""With more rows unlike any of the reference, as in an id or a date, any change would pass for mix."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,14 @@ class Diagnosis:
     explained: pl.DataFrame | str
     searched: pl.DataFrame | str | None
     clustered: bool
+    apart: Sequence[str]
+    """The columns whose values barely overlap with the reference's."""
 
     @property
     def changes(self) -> pl.DataFrame | None:
-        """Of the columns whose levels overlap enough to have a mix."""
-        return None if isinstance(self.explained, str) else self.explained.filter(pl.col("unmatched") <= _UNMATCHED)
+        if isinstance(self.explained, str):
+            return None
+        return self.explained.filter(~pl.col("column").is_in(self.apart))
 
     @property
     def slices(self) -> pl.DataFrame | None:
@@ -70,8 +73,7 @@ class Diagnosis:
                     f"{place}, a shift in the mix of {short(first['column'])} explains {number(first['mix'])} of "
                     f"{change} ({part:.0%}), and {number(first['within'])} is within its levels."
                 )
-        if apart := self.explained.filter(pl.col("unmatched") > _UNMATCHED)["column"].to_list():
-            names = ", ".join(map(short, apart))
+        if names := ", ".join(map(short, self.apart)):
             yield f"The values of {names} barely overlap with the reference's, so their mix is not judged."
 
     def _where(self) -> Iterator[str]:
@@ -114,20 +116,47 @@ def diagnosed(scope: Scope, rules: Sequence[Rule], found: Sequence[Finding]) -> 
         whole = (scope.held(in_segment(rows, worst.segment), [*inputs, *columns]) for rows in sides)
         return [_thinned(rows.drop(AT, strict=False)) for rows in whole]
 
-    def table(method: Callable[..., Any], names: Sequence[str], units: Sequence[str] | None) -> pl.DataFrame | str:
-        try:
-            now, then = (_one_of_each(rows, units) for rows in held())
-            given = rule.of_any_task(model.fitted(scope.schema), scope.schema)
-            given = {name: value for name, value in given.items() if name not in ("cluster", "weight_kind")}
-            return cast(pl.DataFrame, method(Eval(now), **given, metric=rule.spec, reference=then, columns=names))
-        except (Exception, pl.exceptions.PanicException) as error:
-            # Whatever goes wrong here, the verdict stands.
-            return str(error).partition("\n")[0] or type(error).__name__
+    def table(method: Callable[..., Any], names: Sequence[str], units: Sequence[str] | None) -> pl.DataFrame:
+        now, then = (_one_of_each(rows, units) for rows in held())
+        given = rule.of_any_task(model.fitted(scope.schema), scope.schema)
+        given = {name: value for name, value in given.items() if name not in ("cluster", "weight_kind")}
+        return cast(pl.DataFrame, method(Eval(now), **given, metric=rule.spec, reference=then, columns=names))
 
-    searched = [name for name in columns if rule.direction and kind_of(scope.schema[name])]
+    def explained() -> pl.DataFrame:
+        apart.extend(name for name in columns if _is_new(*(rows[name] for rows in held())))
+        return table(Eval.explain_change, columns, None)
+
+    apart, searched = list[str](), [name for name in columns if rule.direction and kind_of(scope.schema[name])]
     # The search takes its rows to be independent.
-    slices = table(Eval.find_slices, searched, cluster) if searched else None
-    return Diagnosis(worst, columns, table(Eval.explain_change, columns, None), slices, bool(cluster))
+    slices = _tried(lambda: table(Eval.find_slices, searched, cluster)) if searched else None
+    return Diagnosis(worst, columns, _tried(explained), slices, bool(cluster), apart)
+
+
+def _tried(make: Callable[[], pl.DataFrame]) -> pl.DataFrame | str:
+    try:
+        return make()
+    except (Exception, pl.exceptions.PanicException) as error:
+        # Whatever goes wrong here, the verdict stands.
+        return str(error).partition("\n")[0] or type(error).__name__
+
+
+def _is_new(now: pl.Series, then: pl.Series) -> bool:
+    """Whether most values are beyond the reference's range or levels. A population that only narrows is not new."""
+    rows, now, then = len(now), now.alias("x").drop_nulls(), then.alias("x").drop_nulls()
+    if now.is_empty() or then.is_empty():
+        return len(now) > _NEW * rows
+    if scale_of(now.dtype) not in ORDERED:
+        return (~now.cast(pl.String).is_in(then.cast(pl.String).implode())).sum() > _NEW * rows
+    now, then = (one.cast(pl.Float64) if one.dtype.is_numeric() else _ticks(one) for one in (now, then))
+    now, then = now.drop_nans(), then.drop_nans()
+    return (~now.is_between(then.min(), then.max())).fill_null(True).sum() > _NEW * rows
+
+
+def _ticks(times: pl.Series) -> pl.Series:
+    """Whole numbers in one unit, whatever that of the column."""
+    if times.dtype == pl.Duration:
+        return times.dt.total_milliseconds()
+    return times.to_physical() if times.dtype == pl.Time else times.dt.epoch("ms")
 
 
 def _comparable(now: pl.DataType, then: pl.DataType) -> bool:

@@ -97,3 +97,9 @@ def test_a_challenger_may_give_a_score_for_each_class():
     found = check(log, "accuracy", data=CLASSES | {"score": ["no", "yes"]}, rule=rule).findings.row(0, named=True)
     right = log.filter(LAST).select(((col("s") > 0.5) == col("y")).mean()).item()
     assert (found["reference"], found["value"]) == pytest.approx((right, 1 - right))
+
+
+def test_a_population_that_narrows_to_one_level_is_a_change_of_mix():
+    log = make_log(size=1500).with_columns(kind=LAST | (ROW % 4 == 0))
+    why, _ = check(log.with_columns(s=pl.when("kind").then(1 - col("s")).otherwise("s")), "accuracy").diagnosis
+    assert "a shift in the mix of kind explains" in why
