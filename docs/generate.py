@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 import plmetrics.api  # noqa: F401  (importing it fills the registry)
-from plmetrics.core.registry import BUILT_IN, ROW_WISE, Definition
+from plmetrics.core.registry import BUILT_IN, ROW_WISE, STATISTICS, Definition
 from plmetrics.tables.catalogue import TABLES, Table
 
 PAGE = Path(__file__).with_name("metrics.md")
@@ -54,11 +54,16 @@ def page() -> str:
         lines += [f"## {task.capitalize()}\n", "| metric | definition | better | range | options |", "|---" * 5 + "|"]
         lines += [row(metric) for metric in built_in if metric.task == task]
         lines.append("")
-    lines += ["## Row-wise\n", "These give a value for each row.\n", "| function | definition |", "|---|---|"]
-    for name, function in sorted(ROW_WISE.items()):
-        arguments = [p.name for p in inspect.signature(function).parameters.values() if p.kind is not p.KEYWORD_ONLY]
-        lines.append(f"| `{name}({', '.join(arguments)})` | {summary(inspect.getdoc(function) or '')} |")
-    return "\n".join(lines) + "\n"
+    for heading, text, functions in (
+        ("Other aggregates", "These describe the data, and take no weight.", STATISTICS),
+        ("Row-wise", "These give a value for each row.", ROW_WISE),
+    ):
+        lines += [f"## {heading}\n", f"{text}\n", "| function | definition |", "|---|---|"]
+        for name, function in sorted(functions.items()):
+            inputs = [p.name for p in inspect.signature(function).parameters.values() if p.kind is not p.KEYWORD_ONLY]
+            lines.append(f"| `{name}({', '.join(inputs)})` | {summary(inspect.getdoc(function) or '')} |")
+        lines.append("")
+    return "\n".join(lines)
 
 
 def table_row(table: Table) -> str:

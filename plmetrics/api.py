@@ -11,6 +11,9 @@ from plmetrics.metrics.agreement import balanced_accuracy as balanced_accuracy
 from plmetrics.metrics.agreement import cohen_kappa as cohen_kappa
 from plmetrics.metrics.agreement import error_rate as error_rate
 from plmetrics.metrics.agreement import mcc as mcc
+from plmetrics.metrics.amounts import normalized_gini as normalized_gini
+from plmetrics.metrics.amounts import rmsle as rmsle
+from plmetrics.metrics.amounts import tweedie_deviance as tweedie_deviance
 from plmetrics.metrics.calibration import calibration_error as calibration_error
 from plmetrics.metrics.calibration_tests import hosmer_lemeshow as hosmer_lemeshow
 from plmetrics.metrics.calibration_tests import hosmer_lemeshow_p as hosmer_lemeshow_p
@@ -28,6 +31,12 @@ from plmetrics.metrics.curves import auc as auc
 from plmetrics.metrics.custom import define_metric as define_metric
 from plmetrics.metrics.drift import stability_band as stability_band
 from plmetrics.metrics.drift import stability_index as stability_index
+from plmetrics.metrics.forecasts import interval_coverage as interval_coverage
+from plmetrics.metrics.forecasts import interval_score as interval_score
+from plmetrics.metrics.forecasts import mase as mase
+from plmetrics.metrics.forecasts import naive_scale as naive_scale
+from plmetrics.metrics.forecasts import rmsse as rmsse
+from plmetrics.metrics.forecasts import weighted_interval_score as weighted_interval_score
 from plmetrics.metrics.money import detection_cost as detection_cost
 from plmetrics.metrics.money import profit as profit
 from plmetrics.metrics.probability import brier as brier

@@ -37,6 +37,9 @@ def expected(oracles, use, frame, weight=None):
     if "threshold" in options:
         inputs[1] = [int(s >= sign * t) for s, t in zip(inputs[1], per_row(options.pop("threshold")), strict=True)]
     options |= {cell: per_row(options[cell]) for cell in CELLS if cell in options}
+    for name in REGISTRY[use.name].columns:
+        given = options[name]
+        options[name] = {k: per_row(v) for k, v in given.items()} if isinstance(given, dict) else per_row(given)
     if "matrix" in options:
         options["matrix"] = {cell: per_row(value) for cell, value in options["matrix"].items()}
     weights = per_row(weight or 1)
@@ -353,6 +356,42 @@ def _fbeta(tp, fp, fn, tn, beta):
     return (1 + square) * tp / ((1 + square) * tp + square * fn + fp)
 
 
+def _scaled(y, p, w, scale, power):
+    errors = [abs(a - b) ** power / Fraction(s) for a, b, s in _rows(y, p, scale) if s]
+    return _mean(errors, w) ** (1 / power) if all(scale) else None
+
+
+def _winkler(y, low, high, alpha):
+    return high - low + 2 / alpha * ((low - y) * (y < low) + (y - high) * (y > high))
+
+
+def _quantile_scores(y, w, quantiles):
+    scores = [[2 * ((a <= b) - q) * (b - a) for a, b in _rows(y, p)] for q, p in quantiles.items()]
+    return sum(_mean(one, w) for one in scores) / len(scores)
+
+
+def _deviance(y, p, power):
+    """Twice the integral of (y − t) / t^power, from the prediction to the observed value."""
+
+    def integral(k):
+        return math.log(y / p) if k == -1 else ((max(y, 0) if power else y) ** (k + 1) - p ** (k + 1)) / (k + 1)
+
+    return 2 * ((y and y * integral(-power)) - integral(1 - power))
+
+
+def _normalized_gini(y, p, w):
+    def lorenz(by):
+        """The area between the diagonal and the curve, before its axes are scaled to 1."""
+        area = height = 0
+        for value in sorted(set(by)):
+            tied = [(a, k) for a, k, b in _rows(y, w, by) if b == value]
+            rise = sum(a * k for a, k in tied)
+            area, height = area + sum(k for _, k in tied) * (height + rise / 2), height + rise
+        return sum(w) * height / 2 - area
+
+    return _over(lorenz(p), lorenz(y))
+
+
 EXACT = {
     **retrieval_oracles.EXACT,
     "true_positives": lambda *data: _counts(*data)["tp"],
@@ -415,6 +454,16 @@ EXACT = {
     "smape": _loss(lambda y, p: 0 if y == p else 2 * abs(y - p) / (abs(y) + abs(p))),
     "wape": lambda y, p, w: _over(_mae(y, p, w), _mean(map(abs, y), w)),
     "pinball": _loss(lambda y, p, quantile=0.5: max(quantile * (y - p), (1 - quantile) * (p - y))),
+    "rmsle": lambda *data: math.sqrt(_loss(lambda y, p: math.log((1 + y) / (1 + p)) ** 2)(*data)),
+    "tweedie_deviance": _loss(_deviance),
+    "normalized_gini": _normalized_gini,
+    "mase": lambda *data, scale: _scaled(*data, scale, 1),
+    "rmsse": lambda *data, scale: _scaled(*data, scale, 2),
+    "interval_coverage": lambda y, w, lower, upper: _mean([a <= b <= c for a, b, c in _rows(lower, y, upper)], w),
+    "interval_score": lambda y, w, lower, upper, level: _mean(
+        [_winkler(*r, 1 - level) for r in _rows(y, lower, upper)], w
+    ),
+    "weighted_interval_score": _quantile_scores,
     "r2": _r2,
     "pearson": _pearson,
     "spearman": lambda y, p, w: _pearson(_mid_ranks(y, w), _mid_ranks(p, w), w),
@@ -498,6 +547,8 @@ LIBRARIES = {
     "max_error": _repeated(sk.max_error),
     "mape": _weighted(sk.mean_absolute_percentage_error),
     "pinball": lambda y, p, w, quantile=0.5: sk.mean_pinball_loss(y, p, sample_weight=w, alpha=quantile),
+    "rmsle": _weighted(sk.root_mean_squared_log_error),
+    "tweedie_deviance": _weighted(sk.mean_tweedie_deviance),
     "r2": _weighted(sk.r2_score),
     "pearson": _repeated(lambda y, p: stats.pearsonr(y, p).statistic),
     "spearman": _repeated(lambda y, p: stats.spearmanr(y, p).statistic),

@@ -86,8 +86,8 @@ def _rows(rng, size):
 
 def _usual(metric):
     """The log's columns that a metric usually reads, and the domain that it declares for each, if any."""
-    columns = INPUTS[metric.task]
-    return columns, [metric.domain.get(role) for role in metric.arguments[: len(columns)]]
+    columns = INPUTS[metric.task][: 1 if metric.own_predictions else None]
+    return columns, [metric.spans(REQUIRED).get(role) for role in metric.arguments[: len(columns)]]
 
 
 def _inside(value, span):
@@ -122,6 +122,8 @@ def log():
     narrowed = {pair for metric in REGISTRY.values() for pair in zip(*_usual(metric), strict=True) if pair[1]}
     return pl.concat(parts, how="vertical_relaxed").with_columns(
         *(_inside(pl.col(name), span).alias(f"{name} in {span}") for name, span in sorted(narrowed)),
+        least=pl.col("predicted") - pl.col("repeats") / 2,
+        most=pl.col("predicted") + 1,
         animal=pl.col("grade").replace_strict(ANIMALS),
         sighted=pl.col("graded").replace_strict(ANIMALS),
         happened=pl.col("label") == 1,
@@ -160,9 +162,17 @@ class Use:
         """The columns in which a null leaves a row out."""
         return self.columns()[:1] if REGISTRY[self.name].task == "retrieval" else self.columns()
 
+    @property
+    def in_table(self):
+        """A table's truth and prediction. It needs one even if the metric's options name its own."""
+        return (*self.inputs, "predicted")[:2]
+
     def columns(self):
         """Every column that it reads."""
-        values = [*self.options.values(), *self.options.get("matrix", {}).values()]
+        values = [
+            *self.options.values(),
+            *(v for o in self.options.values() if isinstance(o, dict) for v in o.values()),
+        ]
         inputs = [name for given in self.inputs for name in (given if isinstance(given, tuple) else [given])]
         return [*inputs, *(value for value in values if isinstance(value, str) and value in log().columns)]
 
@@ -178,6 +188,8 @@ INPUTS = {
     "drift": ("score",),
 }
 REQUIRED = {"k": 1, "beta": 2, "fpr": 0.25, "precision": 0.6, "share": 0.3}
+REQUIRED |= {"power": 1.5, "level": 0.8, "scale": "amount", "lower": "least", "upper": "most"}
+REQUIRED |= {"quantiles": {0.9: "most", 0.25: "least", 0.5: "predicted"}}
 MONEY = {"tp": 10, "fp": -2.5, "fn": "amount", "tn": 0.5}
 MATRIX = {(1, 1): 4, (2, 2): 3, (3, 5): -7, (5, 1): "amount", (2, 3): -0.5}
 SETTINGS = {
@@ -191,6 +203,7 @@ SETTINGS = {
     "ddof": [0, 4.5],
     "eps": [0.15],
     "half": [True],
+    "power": [-1, 0, 1],
     "quantile": [0, 0.9],
     "zero_division": [0, 1],
 }
@@ -204,6 +217,7 @@ def uses(name, thorough=False):
     definition = REGISTRY[name]
     takes = definition.options
     required = [o for o in takes if definition.signature.parameters[o].default is inspect.Parameter.empty]
+    required += definition.own_predictions
     base = {o: MONEY[o] for o in takes if o in MONEY} | {o: REQUIRED[o] for o in required if o not in MONEY}
     usual = tuple(f"{name} in {span}" if span else name for name, span in zip(*_usual(definition), strict=True))
     grades, animals = ("grade", "graded"), ("animal", "sighted")

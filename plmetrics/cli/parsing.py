@@ -104,6 +104,8 @@ def metric(option: str, given: str) -> Metric:
 def _value(node: ast.expr) -> Any:
     if isinstance(node, ast.Name):
         return {"true": True, "false": False}.get(node.id, node.id)
+    if isinstance(node, ast.Dict):
+        return {ast.literal_eval(key or ""): _value(item) for key, item in zip(node.keys, node.values, strict=True)}
     return ast.literal_eval(node)
 
 

@@ -171,12 +171,16 @@ class Definition:
     """A narrower range that holds for a single score."""
     grows: Growth | Callable[[Mapping[str, Any]], Growth] = None
     """Whether it grows with the rows, so that groups of different sizes cannot be compared. It may hang on options."""
-    domain: Mapping[str, str] = field(default_factory=dict)
-    """The interval that a numeric input must lie in, such as `"(0, inf)"`, where its family would take more."""
+    domain: Mapping[str, str] | Callable[[Mapping[str, Any]], Mapping[str, str]] = field(default_factory=dict)
+    """The interval that a numeric input must lie in, such as `"(0, inf)"`, where its family would take more. It may
+    hang on options."""
+    columns: tuple[str, ...] = ()
+    """Its parameters that take further numeric columns. In a table, they are among the metric's own options."""
     family_domain: Mapping[str, str] = field(default_factory=dict)
     """The same for all its family, which checks that itself."""
     known_as: tuple[str, ...] = ()
-    """Its other names in scikit-learn and the field, without any `_score`. An error points from them to this one."""
+    """Its other names in scikit-learn and the field, without any `_score`. An error points from them to this one.
+    A setting that makes it so follows a space."""
     also: tuple[Task, ...] = ()
     """Further tasks whose tables can hold it."""
     reads: tuple[str, ...] = ()
@@ -190,6 +194,15 @@ class Definition:
     def arguments(self) -> list[str]:
         return [name for name in self.signature.parameters if name not in self.options]
 
+    @cached_property
+    def own_predictions(self) -> list[str]:
+        """The further columns that stand in the place of one prediction, as an interval's bounds do."""
+        return [name for name in self.arguments if name in self.columns]
+
+    def spans(self, options: Mapping[str, Any]) -> Mapping[str, str]:
+        """The `domain` under these options."""
+        return self.domain(options) if callable(self.domain) else self.domain
+
     def check_options(self, names: Mapping[str, object]) -> None:
         for name in names:
             if name not in self.signature.parameters:
@@ -198,12 +211,12 @@ class Definition:
     def call(self, *arguments: object, **options: object) -> Call:
         self.check_options(options)
         with naming(self.name):
-            for name in self.options:
+            for name in [*self.options, *(name for name in self.arguments[len(arguments) :] if name in self.columns)]:
                 if name not in options and self.signature.parameters[name].default is inspect.Parameter.empty:
                     cure = phrase("metric_option", f"Pass {name}=.", metric=self.name, option=name)
                     raise WrongType(f"missing a required argument: {name!r}.", cure)
             self.signature.bind(*arguments, **options)
-            return replace(self.build(*arguments, **options), name=self.name, domain=self.domain)
+            return replace(self.build(*arguments, **options), name=self.name, domain=self.spans(options))
 
     @cached_property
     def full_signature(self) -> inspect.Signature:
@@ -241,6 +254,7 @@ REGISTRY: dict[str, Definition] = {}
 """Every metric by name. A user's own takes the place of a built-in one, so a later release cannot displace it."""
 BUILT_IN: dict[str, Definition] = {}
 ROW_WISE: dict[str, Callable[..., pl.Expr]] = {}
+STATISTICS: dict[str, Callable[..., pl.Expr]] = {}
 
 
 def badness(value: V, direction: Direction) -> V:
@@ -255,6 +269,12 @@ def rowwise(function: Callable[P, pl.Expr]) -> Callable[P, pl.Expr]:
     return function
 
 
+def statistic(function: Callable[P, pl.Expr]) -> Callable[P, pl.Expr]:
+    """Register an aggregate that judges no model, and so has no weights, interval or table. It takes `where`."""
+    STATISTICS[function.__name__] = function
+    return function
+
+
 def lookup(name: str) -> Definition:
     if name not in REGISTRY:
         raise WrongValue(f"There is no metric {name!r}.", suggestion(name, REGISTRY))
@@ -266,12 +286,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     names = list(known)
     found = re.fullmatch(r"(?:neg_)?(.*?)(?:_score)?(?:_(ovr|ovo))?(?:_(macro|micro|weighted))?", name.casefold(), re.S)
     assert found
-    ours = {other: one.name for one in BUILT_IN.values() for other in one.known_as if one.name in names}
-    ours |= {one.casefold(): one for one in names}
+    others = [(one.name, *other.split()) for one in BUILT_IN.values() for other in one.known_as if one.name in names]
+    ours = {other: [own, *given] for own, other, *given in others} | {one.casefold(): [one] for one in names}
     if close := [one for one in get_close_matches(found[1], ours, cutoff=0.6) if _misspells(found[1], one)]:
         pairs = ("multi_class", found[2]), ("average", found[3])
-        settings = " and ".join(f"{option}={value!r}" for option, value in pairs if value)
-        return f"Did you mean {ours[close[0]]!r}{settings and ', with '}{settings}?"
+        own, *given = ours[close[0]]
+        settings = " and ".join([*given, *(f"{option}={value!r}" for option, value in pairs if value)])
+        return f"Did you mean {own!r}{settings and ', with '}{settings}?"
     return nearest("", names)
 
 
@@ -323,7 +344,8 @@ class Family(Generic[P]):
     """Metrics that share a signature and differ in a formula.
 
     `build(formula, *inputs, **options)` checks the shared options. A formula's keyword-only parameters
-    are the metric's own further options, each with a check. `domain` is the interval of each numeric input.
+    are the metric's own further options, each with a check, and its `columns` are options that name further inputs,
+    which it reads from the sample by role. `domain` is the interval of each numeric input.
     """
 
     def __init__(self, task: Task, build: Callable[Concatenate[Callable[[Any], Any], P], Call], **domain: str) -> None:
@@ -343,27 +365,41 @@ class Family(Generic[P]):
 
     @overload
     def __call__(
-        self, direction: Direction, bounds: Bounds, *, checks: Mapping[str, Check]
+        self, direction: Direction, bounds: Bounds, *, checks: Mapping[str, Check] = ..., columns: Sequence[str] = ...
     ) -> Callable[[Callable[..., Any]], Callable[..., pl.Expr]]: ...
 
     def __call__(
-        self, direction: Direction, bounds: Bounds, *, checks: Mapping[str, Check] | None = None
+        self,
+        direction: Direction,
+        bounds: Bounds,
+        *,
+        checks: Mapping[str, Check] | None = None,
+        columns: Sequence[str] = (),
     ) -> Callable[[Callable[..., Any]], Callable[..., pl.Expr]]:
-        return lambda formula: register(self.define(formula, direction, bounds, checks or {}))
+        return lambda formula: register(self.define(formula, direction, bounds, checks or {}, columns))
 
     def define(
-        self, formula: Callable[..., Any], direction: Direction, bounds: Bounds, checks: Mapping[str, Check]
+        self,
+        formula: Callable[..., Any],
+        direction: Direction,
+        bounds: Bounds,
+        checks: Mapping[str, Check],
+        columns: Sequence[str] = (),
     ) -> Definition:
         own = [inspect.signature(formula).parameters[name] for name in checks]
 
         def build(*arguments: object, **options: object) -> Call:
             chosen = {p.name: checks[p.name](p.name, options.pop(p.name, p.default)) for p in own}
-            return self.build(partial(formula, **chosen), *arguments, **options)
+            further = {name: options.pop(name) for name in columns}
+            call = self.build(partial(formula, **chosen), *arguments, **options)
+            return replace(call, inputs={**call.inputs, **further})
 
-        signature = inspect.Signature(sorted(own + self.shared, key=lambda p: p.kind))
+        more = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation="IntoColumn") for name in columns]
+        signature = inspect.Signature(sorted(more + own + self.shared, key=lambda p: p.kind))
         doc = _with_parameters(inspect.getdoc(formula) or "", self.doc)
         described = signature, doc, formula.__module__
-        return Definition(formula.__name__, self.task, direction, bounds, build, *described, family_domain=self.domain)
+        facts: dict[str, Any] = {"family_domain": self.domain, "columns": (*columns,)}
+        return Definition(formula.__name__, self.task, direction, bounds, build, *described, **facts)
 
 
 def _with_parameters(doc: str, shared: str, gap: str = "\n\n") -> str:

@@ -30,6 +30,11 @@ class Metric:
         return grows(self.options) if callable(grows) else grows
 
     @property
+    def further(self) -> dict[str, Any]:
+        """What its options give for the metric's further columns."""
+        return {name: self.options[name] for name in self.definition.columns if name in self.options}
+
+    @property
     def column(self) -> str:
         """The name of its column in a table."""
         return self.alias or self.name
@@ -66,7 +71,7 @@ def metric(name: str, *, alias: str | None = None, **options: Any) -> Metric:
         raise WrongType(f"{name}: alias must be text, not {alias!r}.")
     definition = lookup(name)
     definition.check_options(options)
-    if inputs := [option for option in options if option in definition.arguments]:
+    if inputs := [option for option in options if option in definition.arguments and option not in definition.columns]:
         raise WrongType(f"{name}: {inputs[0]} is given to the table, not to one of its metrics.")
     return Metric(name, options, alias)
 
@@ -94,8 +99,25 @@ def chosen(metrics: Metrics, tasks: Sequence[Task], table: str) -> list[Metric]:
     return specs
 
 
+def require_model(specs: Iterable[Metric], table: str) -> None:
+    """Among several models, refuse a metric whose options name its predictions: each would get the same value."""
+    for one in specs:
+        if own := [name for name in one.definition.own_predictions if name in one.options]:
+            raise WrongValue(
+                f"{table}: {one.name} has the same {' and '.join(own)} for every model.",
+                "Evaluate one at a time, or give df.eval.compare each model as [lower, upper] or {level: column}.",
+            )
+
+
 def call(spec: Metric, *inputs: object, **shared: object) -> Call:
     """The metric on a table's inputs, with those of the table's options that it takes."""
     definition = spec.definition
     taken = {name: value for name, value in shared.items() if name in definition.options and value is not None}
+    if own := definition.own_predictions:
+        # Unless the options name them, they are the model: a list of its bounds, or a mapping of its quantiles.
+        truth, model = inputs
+        parts = list(model) if isinstance(model, list | tuple) else [model] * isinstance(model, Mapping)
+        if parts and (len(parts) != len(own) or not spec.further.keys().isdisjoint(own)):
+            raise WrongValue(f"{spec.name}: a model is its {' and '.join(own)}.", "Give just that, in one place.")
+        inputs = truth, *parts
     return definition.call(*inputs, **{**taken, **spec.options})

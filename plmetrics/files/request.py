@@ -43,9 +43,12 @@ class Request:
     def _in_metrics(self, *options: str) -> list[str]:
         return [name for one in self._metrics() for option in options for name in names_in(one.options.get(option))]
 
+    def _further(self) -> list[str]:
+        return [name for one in self._metrics() for name in names_in(one.further)]
+
     def inputs(self) -> list[str]:
         """The columns in which a missing value leaves a row out."""
-        return self.entry.inputs(self.options)
+        return list(dict.fromkeys([*self.entry.inputs(self.options), *self._further()]))
 
     def columns(self) -> list[str]:
         """Every column that the table reads."""
@@ -55,7 +58,7 @@ class Request:
     def reading(self, log: Log) -> Log:
         """The log, told which columns must hold numbers and times, so that it can name a line that does not."""
         entry = self.entry
-        numbers = [*entry.named(self.options, "number"), *self._in_metrics(*_AMOUNTS)]
+        numbers = [*entry.named(self.options, "number"), *self._in_metrics(*_AMOUNTS), *self._further()]
         # Where a table takes scores apart, its predictions are labels whatever the threshold.
         cut = self.options.get("threshold") is not None and "y_score" not in entry.roles
         of_labels = set() < self._metric_tasks() <= {"classification", "clustering"}

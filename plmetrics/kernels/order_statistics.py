@@ -48,6 +48,39 @@ def rank_correlation(groups: Groups, weight: Array | None, x: Array, y: Array) -
     return np.where(spread > 0, groups.sum(weight * a * b) / spread, np.nan)
 
 
+def gini_ratio(groups: Groups, weight: Array | None, y: Array, score: Array) -> Array:
+    """A Lorenz curve's Gini index is proportional to the covariance of the values with their mid-ranks."""
+    weight = np.ones(groups.rows) if weight is None else weight / groups.each(groups.max(weight))
+    # Measuring from one of the values keeps the digits of those far from 0.
+    y = y - groups.each(groups.max(y))
+    amount = weight * (y - groups.each(groups.sum(weight * y) / groups.sum(weight)))
+    found, best = (groups.sum(amount * _centred_ranks(groups, weight, by)) for by in (score, y))
+    return np.where(best > 0, found / best, np.nan) + 0.0
+
+
+REPEATED = -1.0
+
+
+@dataclass(frozen=True)
+class LaggedChange:
+    """The mean of |change over `lag` rows| to a `power`, without NaN. It is `REPEATED` where two times are equal."""
+
+    lag: int
+    power: float
+
+    def __call__(self, groups: Groups, weight: Array | None, values: Array, time: Array | None = None) -> Array:
+        place = np.arange(groups.rows) - groups.each(groups.offsets[:-1])
+        repeated = np.zeros(groups.rows, dtype=bool)
+        if time is not None and not ((time[1:] > time[:-1]) | (place[1:] == 0)).all():
+            rows = order(ordinal(time), groups)
+            values, time = values.take(rows), time.take(rows)
+            repeated[1:] = (time[1:] == time[:-1]) & (place[1:] > 0)
+        change = np.zeros(groups.rows)
+        change[self.lag :] = np.abs(values[self.lag :] - values[: -self.lag]) ** self.power
+        known = (place >= self.lag) & ~np.isnan(change)
+        return np.where(groups.sum(repeated) > 0, REPEATED, groups.sum(np.where(known, change, 0)) / groups.sum(known))
+
+
 def _centred_ranks(groups: Groups, weight: Array, values: Array) -> Array:
     """The weight below each value minus the weight above it, which is exactly 0 for a constant."""
     rows = order(ordinal(values), groups)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -13,7 +13,7 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.errors import WrongType, WrongValue, arg, col, naming, opt
 from plmetrics.core.plan import undefined_as_null
-from plmetrics.core.registry import ANY, Bounds, Direction, Family, Growth, register
+from plmetrics.core.registry import ANY, Bounds, Direction, Family, Growth, IntervalOptions, register
 from plmetrics.core.sample import Sample
 from plmetrics.metrics.base.class_counts import CELLS, Counts
 from plmetrics.metrics.base.residuals import Errors
@@ -34,6 +34,7 @@ def define_metric(
     version: int = 1,
     total: bool | None = None,
     domain: Mapping[str, str] | None = None,
+    columns: Sequence[str] | None = None,
 ) -> Callable[[Formula], Callable[..., pl.Expr]]:
     """A decorator that registers a formula as a metric, and returns its expression function.
 
@@ -63,6 +64,9 @@ def define_metric(
         By default, whether the formula changes when all its sums double.
     domain
         With `terms`: the interval that an input must lie in, as in `{"y_pred": "(0, inf)"}`. Other values raise.
+    columns
+        With `terms`: the names of further numeric inputs, as in `["price"]`. Each becomes a required option that
+        takes a column or a number, and a term receives it in a parameter of that name, after the first two.
 
     Examples
     --------
@@ -91,8 +95,9 @@ def define_metric(
         options.one_of("total", total, (None, True, False))
         if domain is not None and (terms is None or not isinstance(domain, Mapping)):
             raise WrongType(f"{opt('domain')} maps inputs to intervals, and goes with {opt('terms')}.")
+        further = [] if columns is None else _further(columns, terms)
         for role, span in (domain or {}).items():
-            options.one_of("domain", role, ("y_true", "y_score" if task == "probability" else "y_pred"))
+            options.one_of("domain", role, ("y_true", "y_score" if task == "probability" else "y_pred", *further))
             options.interval("domain", span)
 
     def decorate(formula: Formula) -> Callable[..., pl.Expr]:
@@ -104,16 +109,39 @@ def define_metric(
                     f"{title!r} cannot be a metric's name.", "Pass one of letters, digits and underscores."
                 )
             reads, own = _parameters(formula, CELLS if terms is None else [*terms, "n"], family)
-        adapter = _over_counts(formula, reads) if terms is None else _over_terms(formula, reads, dict(terms))
+            if both := [parameter.name for parameter in own if parameter.name in further]:
+                raise WrongType(f"the formula takes the column {both[0]!r}, but reads only sums.", "Use it in a term.")
+        adapter = _over_counts(formula, reads) if terms is None else _over_terms(formula, reads, dict(terms), further)
         adapter.__dict__["__signature__"] = inspect.Signature(own)
         adapter.__name__, adapter.__module__ = title, formula.__module__
         adapter.__doc__ = formula.__doc__ or "A user's own metric."
         checks = {parameter.name: _plain for parameter in own}
-        definition = family.define(adapter, direction, (limits[0], limits[1]), checks)
+        definition = family.define(adapter, direction, (limits[0], limits[1]), checks, further)
         grows: Any = partial(_growth, formula, reads, checks) if total is None else "a total" if total else None
         return register(replace(definition, version=version, grows=grows, domain={**(domain or {})}, reads=(*reads,)))
 
     return decorate
+
+
+def _further(columns: Sequence[str], terms: Mapping[str, Formula] | None) -> list[str]:
+    """The names of further columns, which tables must not take for their own options."""
+    names = options.listed("columns", columns)
+    shared = (p.name for family in (rate, probability) for p in family.shared)
+    taken = {"alias", "name", *shared, *IntervalOptions.__annotations__}
+    read = {name for term in (terms or {}).values() for name in _named_parameters(term)}
+    for name in names:
+        if not isinstance(name, str) or name not in read:
+            cure = f"Add a parameter of that name to one of the {opt('terms')}, after its first two."
+            raise WrongValue(f"{opt('columns')} has {name!r}, which no term takes.", cure)
+        if name in taken:
+            raise WrongValue(f"{name!r} is an option of other metrics.", "Give your column another name.")
+    return list(dict.fromkeys(names))
+
+
+def _named_parameters(term: Formula) -> list[str]:
+    """Those after the actual and the predicted value."""
+    parameters = inspect.signature(term).parameters.values()
+    return [p.name for i, p in enumerate(parameters) if i > 1 or p.kind is p.KEYWORD_ONLY]
 
 
 def _growth(formula: Formula, reads: list[str], own: Collection[str], chosen: Mapping[str, Any]) -> Growth:
@@ -161,7 +189,7 @@ def _apply(what: str, function: Formula, values: Mapping[str, pl.Expr], **chosen
     if others := set(trial.meta.root_names()) - {f"<{name}>" for name in values}:
         raise WrongType(
             f"{what} reads the column {col(others.pop())}, but can use only its arguments.",
-            f"To count each row by a column, use {opt('weight')}.",
+            f"To count each row by a column, use {opt('weight')}. To read one in a term, list it in {opt('columns')}.",
         )
     return function(**values, **chosen).cast(pl.Float64)
 
@@ -176,7 +204,7 @@ def _over_counts(formula: Formula, reads: list[str]) -> Formula:
     return adapter
 
 
-def _over_terms(formula: Formula, reads: list[str], terms: Mapping[str, Formula]) -> Formula:
+def _over_terms(formula: Formula, reads: list[str], terms: Mapping[str, Formula], further: list[str]) -> Formula:
     def adapter(given: Errors | Forecast, **chosen: object) -> pl.Expr:
         sample: Sample
         if isinstance(given, Errors):
@@ -186,10 +214,16 @@ def _over_terms(formula: Formula, reads: list[str], terms: Mapping[str, Formula]
         else:
             sample, role, inputs = given.sample, "y_score", (given.came_true.cast(pl.Float64), given.confidence)
 
+        columns = {column: sample.finite(column) for column in further}
+
         def total(name: str) -> pl.Expr:
             wanted = {key: value for key, value in chosen.items() if key in inspect.signature(terms[name]).parameters}
-            pair = {"y": inputs[0], "p": inputs[1]}
-            term = _apply(f"{sample.metric}: the term {name!r}", lambda y, p: terms[name](y, p, **wanted), pair)
+            own = {column: value for column, value in columns.items() if column in _named_parameters(terms[name])}
+            term = _apply(
+                f"{sample.metric}: the term {name!r}",
+                lambda y_true, y_pred, **more: terms[name](y_true, y_pred, **more, **wanted),
+                {"y_true": inputs[0], "y_pred": inputs[1], **own},
+            )
             valid = inputs[0].is_finite() & inputs[1].is_finite()
             cause = f"has a row for which the term {name!r} is NaN or null"
             sample.refuse(role, valid & term.is_nan().fill_null(True), cause, "Filter such rows out, or mend the term.")

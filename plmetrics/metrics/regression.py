@@ -15,7 +15,7 @@ from plmetrics.core.plan import ratio, undefined_as_null
 from plmetrics.core.registry import ANY, NON_NEGATIVE, SIGNED_UNIT, Call, Family, IntervalOptions, declared, rowwise
 from plmetrics.kernels.order_statistics import median, rank_correlation
 from plmetrics.metrics.base.ranked import score_to_rank
-from plmetrics.metrics.base.residuals import Errors
+from plmetrics.metrics.base.residuals import Errors, pinball_loss
 
 
 def _regression(
@@ -218,8 +218,7 @@ def pinball(e: Errors, *, quantile: float = 0.5) -> pl.Expr:
     >>> df.select(pm.pinball("y", "p", quantile=0.75)).item()
     0.875
     """
-    miss = e.at_quantile(quantile).residual
-    return e.mean("loss", miss * pl.when(miss >= 0).then(quantile).otherwise(quantile - 1))
+    return e.mean("loss", pinball_loss(e.at_quantile(quantile).residual, quantile))
 
 
 @declared(known_as=("r_squared",))

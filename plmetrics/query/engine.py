@@ -9,7 +9,7 @@ import polars as pl
 from sqlglot import exp
 
 from plmetrics.core.plan import aliased
-from plmetrics.core.registry import REGISTRY, ROW_WISE, suggestion
+from plmetrics.core.registry import REGISTRY, ROW_WISE, STATISTICS, suggestion
 from plmetrics.query.params import Params
 from plmetrics.query.repeats import tractable
 from plmetrics.query.syntax import Node, SQLError, text_of
@@ -51,7 +51,7 @@ class Engine:
 
 
 def require_function(name: str) -> None:
-    known = [*REGISTRY, *ROW_WISE, *pl.SQLContext().execute("SHOW FUNCTIONS", eager=True).to_series()]
+    known = [*REGISTRY, *ROW_WISE, *STATISTICS, *pl.SQLContext().execute("SHOW FUNCTIONS", eager=True).to_series()]
     if name.lower() not in known:
         raise SQLError(f"there is no function {name.lower()!r}.", suggestion(name.lower(), known)) from None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -14,7 +14,7 @@ import plmetrics.metrics
 import plmetrics.splits  # noqa: F401  (these two fill the registry)
 from plmetrics.core.errors import arg
 from plmetrics.core.options import nearest
-from plmetrics.core.registry import REGISTRY, ROW_WISE
+from plmetrics.core.registry import REGISTRY, ROW_WISE, STATISTICS
 from plmetrics.drift.reference import Reference
 from plmetrics.query.engine import require_function
 from plmetrics.query.names import unknown
@@ -33,7 +33,7 @@ def _find(node: Node, known: Mapping[str, object]) -> str | None:
 
 
 def metric_name(node: Node) -> str | None:
-    return _find(node, REGISTRY)
+    return _find(node, REGISTRY) or _find(node, STATISTICS)
 
 
 def row_wise_name(node: Node) -> str | None:
@@ -59,7 +59,7 @@ def has_interval(node: Node) -> bool:
     """Whether it is a metric's whole call with a `ci`, which gives a struct."""
     node = node.unnest()
     call = called(node.this if isinstance(node, exp.Window) else node)
-    if not (name := metric_name(call)) or "ci" in REGISTRY[name].options:
+    if not (name := _find(call, REGISTRY)) or "ci" in REGISTRY[name].options:
         return False
     options = [one for one in call.expressions if isinstance(one, exp.Kwarg) and one.this.name.lower() == "ci"]
     return any(not isinstance(one.expression, exp.Null) for one in options)
@@ -119,6 +119,14 @@ def refuse_nesting(root: Node) -> None:
                     )
 
 
+def _refuse_text(name: str, inputs: Iterable[tuple[str, object]]) -> None:
+    for role, source in inputs:
+        if role.startswith("matrix") and isinstance(source, str | pl.Expr):
+            raise SQLError(f"{name}: a column in {arg(role)} is not supported.", "Use a number.")
+        if isinstance(source, str):
+            raise SQLError(f"{name}: {arg(role)} is the text {source!r}.", "For a column, leave out the single quotes.")
+
+
 class Calls:
     """Builds our functions' expressions. `evaluate` gives any scalar SQL expression as a column."""
 
@@ -139,24 +147,21 @@ class Calls:
                 raise SQLError(f"{text_of(node)} is not supported. A metric takes only FILTER and OVER.")
             conditions.append(self.evaluate(node.expression.this))
             node = node.this
-        definition = REGISTRY[metric_name(node) or ""]
-        given = self._arguments(node, definition.name, definition.full_signature)
+        definition = REGISTRY.get(name := metric_name(node) or "")
+        signature = definition.full_signature if definition else inspect.signature(STATISTICS[name])
+        given = self._arguments(node, name, signature)
         if conditions:
             conditions += [given["where"]] if given.get("where") is not None else []
             given["where"] = pl.all_horizontal(conditions) if len(conditions) > 1 else conditions[0]
+        if definition is None:
+            _refuse_text(name, given.items())
+            return STATISTICS[name](**given)
         call = definition.call(
             **{name: value for name, value in given.items() if name in definition.signature.parameters}
         )
         cluster = given.get("cluster")
         clusters = [("cluster", key) for key in (cluster if isinstance(cluster, list) else [cluster])]
-        for role, source in [*call.given().items(), *clusters]:
-            if role.startswith("matrix") and isinstance(source, str | pl.Expr):
-                raise SQLError(f"{definition.name}: a column in {arg(role)} is not supported.", "Use a number.")
-            if isinstance(source, str):
-                raise SQLError(
-                    f"{definition.name}: {arg(role)} is the text {source!r}.",
-                    "For a column, leave out the single quotes.",
-                )
+        _refuse_text(name, [*call.given().items(), *clusters])
         return definition.expression(**given)
 
     def _arguments(self, node: Node, name: str, signature: inspect.Signature) -> dict[str, Any]:
@@ -197,6 +202,8 @@ class Calls:
             if isinstance(constant, str) and constant in self.references:
                 return self.references[constant]
             raise unknown("reference", constant if isinstance(constant, str) else text_of(node), self.references)
+        if isinstance(node, exp.Struct) and is_input and all(isinstance(e, exp.PropertyEQ) for e in node.expressions):
+            return {pair.this.name: self.evaluate(pair.expression) for pair in node.expressions}
         # None would switch these off, but in SQL a null leaves the row out.
         per_row = is_input or (option in ("weight", "where") and isinstance(node, exp.Null))
         if constant is not _NOT_CONSTANT and not per_row:

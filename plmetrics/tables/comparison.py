@@ -48,6 +48,7 @@ BASELINE = "baseline"
 
 def compare(data: Evaluation, baseline: Output, challengers: Any, threshold: Any, p_adjust: Adjustment) -> pl.LazyFrame:
     ledger, specs = Ledger(), spec.chosen(data.metrics, TASKS, data.table)
+    spec.require_model(specs, data.table)
     with naming(data.table):
         named = (
             list(challengers.items()) if isinstance(challengers, Mapping) else data.expand("challengers", challengers)

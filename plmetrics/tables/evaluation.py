@@ -82,6 +82,8 @@ class Evaluation(Grouped):
 
         To a count metric, a float column holds scores unless `labels` or `average` says that it holds classes.
         """
+        if metric.definition.own_predictions:
+            return spec.call(metric, self.y_true, output, weight=self.weight)
         takes, role = metric.definition.options, metric.definition.arguments[-1]
         if not isinstance(output, list | tuple):
             self.column(role, output)

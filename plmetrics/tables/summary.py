@@ -24,7 +24,7 @@ from plmetrics.inference.expression import has_interval
 from plmetrics.metrics.base.class_scores import Scoring
 from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.evaluation import Evaluation
-from plmetrics.tables.plans import ClassModels, Columns, Draft, Models, Plan, per_model
+from plmetrics.tables.plans import ClassModels, Columns, Draft, Models, Plan, count_models, per_model
 from plmetrics.tables.two_classes import require_positives
 from plmetrics.tables.units import summarised
 
@@ -94,7 +94,13 @@ def binary(data: Evaluation, y_score: Models | None, y_pred: Models | None, thre
         )
         per_row = threshold if isinstance(threshold, str | pl.Expr) else None
         sample = data.sample(
-            ledger, y_true=data.y_true, y_score=y_score, y_pred=y_pred, threshold=per_row, weight=data.weight
+            ledger,
+            y_true=data.y_true,
+            y_score=y_score,
+            y_pred=y_pred,
+            threshold=per_row,
+            weight=data.weight,
+            **_further(specs),
         )
         positives = ("n_positive", sample.count("n_positive", positive(sample, "y_true", data.pos_label)))
         counted = sizes(sample, positives)
@@ -188,6 +194,8 @@ def likeliest(y_true: IntoColumn | None, y_score: object, labels: Iterable[Label
 
 def regression(data: Evaluation, y_pred: Models, baseline: bool) -> Plan:
     specs = data.specs(REGRESSION, "regression")
+    if count_models(y_pred) > 1:
+        spec.require_model(specs, data.table)
 
     def table(y_pred: IntoColumn) -> Draft:
         ledger = Ledger()
@@ -197,11 +205,21 @@ def regression(data: Evaluation, y_pred: Models, baseline: bool) -> Plan:
         sample = data.labelled(ledger, y_pred=y_pred)
         target = sample.finite("y_true")
         deviation = ratio(sample.spread("target", target), sample.total).sqrt()
-        counted = sizes(sample)
+        counted = sizes(data.labelled(ledger, y_pred=y_pred, **_further(specs)))
         values = [("target_mean", sample.mean("target", target)), ("target_std", deviation), *values]
         return summarised(data, ledger, counted, values, specs)
 
     return per_model(data, table, y_pred=y_pred)
+
+
+def _further(specs: Sequence[Metric]) -> dict[str, object]:
+    """The metrics' further columns. A row that lacks one counts as missing, so that `n` overstates no metric's rows."""
+    found: dict[str, object] = {}
+    for metric in specs:
+        for role, given in metric.further.items():
+            for key, column in given.items() if isinstance(given, Mapping) else [("", given)]:
+                found[f"{role}[{metric.column} {key}]"] = column
+    return found
 
 
 def _metric_columns(

@@ -198,7 +198,10 @@ def test_zero_division_leaves_an_empty_group_null(average):
 
 @pytest.mark.parametrize("name", [name for name, metric in REGISTRY.items() if metric.task == "regression"])
 def test_overflow_never_gives_nan(name):
-    value = evaluate({"observed": [1e308, -1e308, 1.0], "predicted": [-1e308, 1e308, 2.0]}, uses(name)[0].expr())
+    use, huge = uses(name)[0], {"observed": [1e308, -1e308, 1.0], "predicted": [-1e308, 1e308, 2.0]}
+    rows = {column: huge.get(column, huge["predicted"]) for column in use.columns()} | {"amount": [1e-308, 1.0, 1e308]}
+    rows |= {c: [1e308, 1e-308, 1.0] if "observed" in c else [1e-308, 1e308, 2.0] for c in rows if " in " in c}
+    value = evaluate(rows, use.expr())
     assert value is None or not math.isnan(value)
 
 

@@ -35,11 +35,12 @@ TABLES = {
 every_table = pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 RANKED = [name for name, definition in REGISTRY.items() if "kernel" in definition.options]
 NEEDED = {"k": 1, "beta": 2.0, "fp": 1.0, "fn": 5.0, "fpr": 0.1, "precision": 0.5, "share": 0.2}
-NEED_THE_ROWS = {"median_absolute_error", "median_squared_error", "spearman"}
+NEED_THE_ROWS = {"median_absolute_error", "median_squared_error", "spearman", "normalized_gini"}
+NEEDED |= {"power": 0, "level": 0.9, "scale": "w", "lower": 0, "upper": "s", "quantiles": {0.5: "s"}}
 
 
 def needed(name):
-    return {option: value for option, value in NEEDED.items() if option in REGISTRY[name].options}
+    return {option: value for option, value in NEEDED.items() if option in REGISTRY[name].signature.parameters}
 
 
 @pytest.fixture(scope="module")

@@ -45,7 +45,7 @@ def metrics(family):
     for name, definition in REGISTRY.items():
         if definition.task not in ("retrieval", "curve", "drift") and name != "confusion_counts":
             for use in uses(name):
-                if use.inputs in inputs:
+                if tuple(c.partition(" in ")[0] if isinstance(c, str) else c for c in use.in_table) in inputs:
                     found.setdefault(name, pm.metric(name, **{k: v for k, v in use.options.items() if k != "labels"}))
     return list(found.values())
 
@@ -53,6 +53,8 @@ def metrics(family):
 def table(family, rows, method, **options):
     more = {"y_score": CHANCES, "labels": GRADES} if family == "multiclass" else {}
     options = {"ci": 0.9, "ci_method": method, "resamples": 20, "metrics": metrics(family), **more, **options}
+    # Above 0, which is in every domain.
+    rows = rows.with_columns(pl.col("observed", "predicted", "least", "most") + 10)
     return getattr(rows.eval, family)(*FAMILIES[family], **options)
 
 

@@ -12,7 +12,7 @@ from support import ENGINES, assert_same, log, uses
 
 import plmetrics as pm
 from plmetrics.core.options import interval
-from plmetrics.core.registry import REGISTRY, ROW_WISE, badness
+from plmetrics.core.registry import REGISTRY, ROW_WISE, STATISTICS, badness
 
 every_metric = pytest.mark.parametrize("name", REGISTRY)
 
@@ -50,7 +50,7 @@ def test_every_metric_has_an_oracle():
     assert EXACT.keys() == REGISTRY.keys()
 
 
-@pytest.mark.parametrize("name", [*REGISTRY, *ROW_WISE])
+@pytest.mark.parametrize("name", [*REGISTRY, *ROW_WISE, *STATISTICS])
 def test_is_exported(name):
     assert name in pm.__all__
     assert getattr(pm, name).__name__ == name
@@ -185,7 +185,7 @@ def test_the_scale_of_the_weights_does_not_overflow(name):
 def domains(name):
     """The metric's first use, and each of its columns that has a domain."""
     metric, use = REGISTRY[name], uses(name)[0]
-    spans = {**metric.family_domain, **metric.domain}
+    spans = {**metric.family_domain, **metric.spans(use.options)}
     return use, {
         column: spans[role] for role, column in zip(metric.arguments, use.inputs, strict=False) if role in spans
     }

@@ -171,6 +171,8 @@ THEIRS = {
     **{f"{name}_score": name for name in ("adjusted_rand", "normalized_mutual_info", "ndcg")},
     **{"root_mean_squared_error": "rmse", "mean_squared_error": "mse", "mean_absolute_error": "mae"},
     **{"mean_absolute_percentage_error": "mape", "mean_pinball_loss": "pinball", "matthews_corrcoef": "mcc"},
+    **{f"mean_{name}_deviance": "tweedie_deviance" for name in ("tweedie", "poisson", "gamma")},
+    "root_mean_squared_log_error": "rmsle",
     **{"brier_score_loss": "brier", "zero_one_loss": "error_rate", "hamming_loss": "error_rate"},
 }
 

@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from commands import table
 from sklearn import metrics as sk
 from support import CHANCES, CONTEXTS, GRADES, close, evaluate, log
 
@@ -102,3 +103,50 @@ def test_a_wrong_definition_is_refused(options, formula, message):
     with pytest.raises((TypeError, ValueError), match=message):
         own = pm.define_metric(**{"name": "mine", "direction": "higher", **options})(formula)
         evaluate(log(), own("label", "guess"))
+
+
+def test_terms_read_further_columns_in_every_front_end(tmp_path):
+    terms = {"lost": lambda y, p, price: (y - p).clip(0) * price, "sold": lambda y, p, *, price, tax: y * price * tax}
+
+    @pm.define_metric(direction="lower", terms=terms, columns=["price"], domain={"price": "(0, inf)"})
+    def lost_share(lost, sold, *, tax=1):
+        return lost / sold
+
+    rows = pl.DataFrame({"y": [4, 2, 9], "p": [1, 5, 0], "cost": [2.0, 1.0, None]})
+    rows.write_csv(path := tmp_path / "log.csv")
+    metrics = [pm.metric("lost_share", price="cost")]
+    states = [part.eval.state("regression", "y", "p", metrics=metrics) for part in rows.iter_slices(1)]
+    rule = {"metric": "lost_share", "options": {"price": "cost"}, "max": 0.1, "min_rows": 1}
+    found = [
+        rows.select(lost_share("y", "p", price="cost")),
+        rows.eval.regression("y", "p", metrics=metrics, ci=0.9),
+        pm.sql("SELECT lost_share(y, p, price => cost) AS lost_share FROM t", t=rows).collect(),
+        states[0].merge(states[1]).merge(states[2]).finish(),
+        pm.evaluate_files(path, "regression", "y", "p", metrics=metrics).table,
+        table("regression", path, "--truth", "y", "--pred", "p", "--metrics", "lost_share(price=cost)"),
+        pm.check({"data": {"path": str(path), "truth": "y", "pred": "p"}, "rule": [rule]}).findings.select(
+            lost_share="value"
+        ),
+    ]
+    assert [one["lost_share"].item() for one in found] == pytest.approx([0.6] * len(found))
+    assert found[1].select("n", "n_missing").row(0) == (2, 1)
+    with pytest.raises(ValueError, match=r"'cost'.*outside"):
+        rows.with_columns(cost=0).eval.regression("y", "p", metrics=metrics)
+
+
+def test_a_probability_metric_reads_a_further_column():
+    terms = {"loss": lambda y, p, stake: (y - p).abs() * stake}
+    pm.define_metric("at_stake", direction="lower", terms=terms, task="probability", columns=["stake"])(
+        lambda loss: loss
+    )
+    rows = pl.DataFrame({"y": [1, 0, 1], "s": [0.75, 0.5, 0.5], "amount": [8, 2, None]})
+    found = rows.eval.binary("y", "s", metrics=[pm.metric("at_stake", stake="amount")])
+    assert found.select("n", "n_missing", "at_stake").row(0) == (2, 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"), [("price", "must be a list"), (["cost"], "no term takes"), (["threshold"], "other metrics")]
+)
+def test_wrong_further_columns_are_refused(columns, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        pm.define_metric(direction="lower", terms={"loss": lambda y, p, price, threshold: y}, columns=columns)

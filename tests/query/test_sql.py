@@ -27,9 +27,11 @@ ROWS = pl.DataFrame(
 
 
 def literal(value):
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {item}' for key, item in value.items())}}}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(literal, value))}]"
-    return value if isinstance(value, str) and value in log().columns else repr(value)
+    return f'"{value}"' if isinstance(value, str) and value in log().columns else repr(value)
 
 
 def assert_equals_its_expression(use):

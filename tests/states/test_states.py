@@ -16,7 +16,7 @@ from plmetrics.core.registry import REGISTRY
 from plmetrics.kernels import grid
 from plmetrics.states import contents
 
-NEED_ROWS = {"median_absolute_error", "median_squared_error", "spearman"}
+NEED_ROWS = {"median_absolute_error", "median_squared_error", "spearman", "normalized_gini"}
 IN_SUMMARIES = [name for name, metric in REGISTRY.items() if metric.task not in ("retrieval", "curve", "drift")]
 RANKED = [use for name, metric in REGISTRY.items() if metric.task == "ranking" for use in uses(name, True)]
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -46,7 +46,7 @@ def same(state, table, **tolerance):
 
 def summary_of(use):
     """The table that holds this use of a metric, and its arguments."""
-    task, (truth, output), options = REGISTRY[use.name].task, use.inputs, dict(use.options)
+    task, (truth, output), options = REGISTRY[use.name].task, use.in_table, dict(use.options)
     chosen = {"metrics": [pm.metric(use.name, **options)]}
     if task == "regression":
         return ("regression", truth, output), chosen

@@ -12,6 +12,7 @@ import plmetrics as pm
 from plmetrics.core.registry import REGISTRY
 
 ABSOLUTE = ("mae", "median_absolute_error", "median_squared_error", "max_error", "mape", "smape", "wape", "pinball")
+ABSOLUTE += ("mase", "weighted_interval_score")
 
 
 def majority(values):
@@ -19,11 +20,18 @@ def majority(values):
     return min(label for label, size in sizes.items() if size == max(sizes.values()))
 
 
-def trivial(name, rows, weight):
+def trivial(use, rows, weight):
     """The rows, with a constant in each column that holds a model's output."""
+    name = use.name
     times = rows[weight] if weight else 1
     label, grade, observed = (np.repeat(rows[column], times) for column in ("label", "grade", "observed"))
+    narrowed = {c: np.repeat(rows[c], times).mean() for c in rows.columns if c.startswith("observed in")}
+    low, high = (0.1, 0.9) if name == "interval_score" else (0.25, 0.9)
+    least, most = np.quantile(observed, [low, high], method="averaged_inverted_cdf")
     return rows.with_columns(
+        least=least,
+        most=most,
+        **{c: narrowed[use.inputs[0]] for c in use.inputs[1:] if use.inputs[0] in narrowed},
         guess=majority(label),
         score=label.mean(),
         graded=majority(grade),
@@ -35,8 +43,8 @@ def trivial(name, rows, weight):
 def summary(use, **options):
     metric = pm.metric(use.name, alias="value", **{k: v for k, v in use.options.items() if k != "labels"})
     shared = {"metrics": [metric], "baseline": True, "by": "group", **options}
-    if use.inputs[0] == "observed":
-        return log().eval.regression(*use.inputs, **shared)
+    if use.inputs[0].startswith("observed"):
+        return log().eval.regression(*use.in_table, **shared)
     if use.inputs == ("label", "guess"):
         return log().eval.binary("label", y_pred="guess", **shared)
     if use.inputs[0] == "label":
@@ -54,8 +62,9 @@ def test_baseline_is_the_metric_of_the_trivial_predictor(name, weight):
         if "threshold" not in use.options:
             table = summary(use, weight=weight)
             model = {key: expected(EXACT, use, rows, weight) for key, rows in groups.items()}
-            plain = {key: expected(EXACT, use, trivial(name, rows, weight), weight) for key, rows in groups.items()}
+            plain = {key: expected(EXACT, use, trivial(use, rows, weight), weight) for key, rows in groups.items()}
             assert_same(dict(table.select("group", "value").rows()), model)
+            plain = dict.fromkeys(groups) if name == "interval_coverage" else plain
             assert_same(dict(table.select("group", "value_baseline").rows()), plain)
 
 

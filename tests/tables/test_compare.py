@@ -17,16 +17,19 @@ from plmetrics.inference.multiple import adjusted
 from plmetrics.tables.evaluation import TASKS
 
 OUTPUTS = ("guess", "score", "graded", "predicted", "sighted", *CHANCES)
-FITTING = [name for name, d in BUILT_IN.items() if d.task in TASKS and name != "confusion_counts"]
+FITTING = [
+    name for name, d in BUILT_IN.items() if d.task in TASKS and name != "confusion_counts" and not d.own_predictions
+]
 
 
 @cache
 def rivals(*groups):
     """The log with a second model, `NAME_2`, and a copy of the first, `NAME_copy`."""
     rows = log().filter(pl.col("group").is_in(groups)) if groups else log()
-    other = pl.col(OUTPUTS).reverse().over("group")
-    mixed = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.col(OUTPUTS)).otherwise(other)
-    return rows.with_columns(mixed.name.suffix("_2"), pl.col(OUTPUTS).name.suffix("_copy"))
+    outputs = pl.col(*OUTPUTS, *(column for column in rows.columns if column.startswith("predicted in")))
+    other = outputs.reverse().over("group")
+    mixed = pl.when(pl.int_range(pl.len()) % 2 == 0).then(outputs).otherwise(other)
+    return rows.with_columns(mixed.name.suffix("_2"), outputs.name.suffix("_copy"))
 
 
 @pytest.fixture

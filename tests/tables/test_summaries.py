@@ -12,6 +12,7 @@ from plmetrics.core.registry import REGISTRY
 
 # Values for the options that a metric cannot do without.
 NEEDED = {"k": 1, "beta": 2.0, "fp": -1.5, "fn": -4.0, "quantile": 0.8, "fpr": 0.2, "precision": 0.6, "share": 0.25}
+NEEDED |= {"power": 1.5, "level": 0.9, "scale": 2, "lower": "other", "upper": 10, "quantiles": {0.3: "other"}}
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +46,13 @@ def registered(*tasks):
 
 
 def options_for(definition, **offered):
-    return {name: value for name, value in offered.items() if name in definition.options}
+    return {name: value for name, value in offered.items() if name in definition.signature.parameters}
 
 
 def assert_equals_expressions(log, table, inputs, definitions, by, weight, **shared):
     specs = [pm.metric(name, **options_for(d, **NEEDED)) for name, d in definitions.items()]
     exprs = [
-        getattr(pm, name)(*inputs, weight=weight, **options_for(d, **NEEDED, **shared))
+        getattr(pm, name)(*inputs[: 1 if d.own_predictions else 2], weight=weight, **options_for(d, **NEEDED, **shared))
         for name, d in definitions.items()
     ]
     got = getattr(log.eval, table)(*inputs, metrics=specs, by=by, weight=weight, **shared)

@@ -12,6 +12,18 @@ from plmetrics.kernels.groups import Array
 from plmetrics.kernels.order_statistics import Quantile
 
 
+def predicted_quantile(sample: Sample, role: str, share: float) -> pl.Expr:
+    """An input that predicts this quantile, or in a trivial sample the quantile of what was observed."""
+    observed = (sample.finite("y_true"),)
+    return sample.prediction(
+        sample.finite(role), lambda rows: rows.read(Ordered(rows.rows, Quantile(share), observed, name="quantile"))
+    )
+
+
+def pinball_loss(residual: pl.Expr, quantile: float) -> pl.Expr:
+    return residual * pl.when(residual >= 0).then(quantile).otherwise(quantile - 1)
+
+
 class Errors(Sample):
     """`observed`, `predicted` and `residual` are per-row Float64 expressions, checked to be finite.
 
@@ -26,16 +38,13 @@ class Errors(Sample):
 
     @property
     def predicted(self) -> pl.Expr:
-        return self.prediction(self._model, self._centre)
+        if self._quantile is not None:
+            return predicted_quantile(self, "y_pred", self._quantile)
+        return self.prediction(self._model, lambda rows: rows.mean("observed", self.observed))
 
     @property
     def residual(self) -> pl.Expr:
         return self.observed - self.predicted
-
-    def _centre(self, rows: Sample) -> pl.Expr:
-        if self._quantile is None:
-            return rows.mean("observed", self.observed)
-        return rows.read(Ordered(rows.rows, Quantile(self._quantile), (self.observed,), name="quantile"))
 
     def at_quantile(self, quantile: float) -> Errors:
         """The same errors, for a loss that this quantile minimises."""
