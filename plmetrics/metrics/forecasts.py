@@ -164,8 +164,8 @@ def interval_coverage(
         if sample.trivial:
             # Without a level, no constant interval is the natural one.
             return pl.lit(None, pl.Float64)
-        covered = sample.finite("y_true").is_between(*_ascending(sample, {"lower": 0, "upper": 1}))
-        return ratio(sample.sum("covered", among=covered), sample.total)
+        y, (low, high) = sample.finite("y_true"), _ascending(sample, {"lower": 0, "upper": 1})
+        return ratio(sample.sum("covered", among=y.is_between(low, high)), sample.total)
 
     return Call({"y_true": y_true, "lower": lower, "upper": upper, "weight": weight, "where": where}, value)
 

@@ -202,10 +202,10 @@ def regression(data: Evaluation, y_pred: Models, baseline: bool) -> Plan:
         values = _metric_columns(
             data, ledger, specs, lambda m: spec.call(m, data.y_true, y_pred, weight=data.weight), baseline
         )
-        sample = data.labelled(ledger, y_pred=y_pred)
+        sample = data.labelled(ledger, y_pred=y_pred, **_further(specs))
         target = sample.finite("y_true")
         deviation = ratio(sample.spread("target", target), sample.total).sqrt()
-        counted = sizes(data.labelled(ledger, y_pred=y_pred, **_further(specs)))
+        counted = sizes(sample)
         values = [("target_mean", sample.mean("target", target)), ("target_std", deviation), *values]
         return summarised(data, ledger, counted, values, specs)
 

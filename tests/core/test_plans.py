@@ -143,7 +143,12 @@ def test_later_steps_see_the_finished_table(log, path, table, engine):
 @pytest.mark.parametrize("weight", [None, "w"])
 class TestStreaming:
     def check(self, scan, table, names, by, weight, **options):
-        exprs = [getattr(pm, name)("y", "s", weight=weight, **options, **needed(name)) for name in names]
+        exprs = [
+            getattr(pm, name)(
+                *("y", "s")[: 1 if REGISTRY[name].own_predictions else 2], weight=weight, **options, **needed(name)
+            )
+            for name in names
+        ]
         specs = [pm.metric(name, **needed(name)) for name in names]
         assert "in-memory-map" not in physical(scan.group_by(by).agg(exprs) if by else scan.select(exprs))
         assert "in-memory-map" not in physical(getattr(scan.eval, table)("y", "s", metrics=specs, by=by, weight=weight))

@@ -160,7 +160,7 @@ def test_files_commands_and_rules_read_the_further_columns(tmp_path, monkeypatch
         assert found.table.select(NAMES).row(0) == wanted
     rules = [{"metric": one.name, "options": dict(one.options), "max": 0.01} for one in METRICS]
     rules[-1]["options"] = {"quantiles": {str(level): column for level, column in QUANTILES.items()}}
-    verdict = pm.check({"data": {"path": "log.csv", "truth": "y", "pred": "p"}, "rule": rules})
+    verdict = pm.check({"data": {"path": "log.csv", "truth": "y", "pred": "p", "task": "regression"}, "rule": rules})
     assert tuple(verdict.findings["value"]) == wanted
     assert set(verdict.findings["status"]) == {"fail"}
     FUTURE.with_columns(s1=pl.lit("none yet")).write_csv("log.csv")

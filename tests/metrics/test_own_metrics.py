@@ -124,9 +124,9 @@ def test_terms_read_further_columns_in_every_front_end(tmp_path):
         states[0].merge(states[1]).merge(states[2]).finish(),
         pm.evaluate_files(path, "regression", "y", "p", metrics=metrics).table,
         table("regression", path, "--truth", "y", "--pred", "p", "--metrics", "lost_share(price=cost)"),
-        pm.check({"data": {"path": str(path), "truth": "y", "pred": "p"}, "rule": [rule]}).findings.select(
-            lost_share="value"
-        ),
+        pm.check(
+            {"data": {"path": str(path), "truth": "y", "pred": "p", "task": "regression"}, "rule": [rule]}
+        ).findings.select(lost_share="value"),
     ]
     assert [one["lost_share"].item() for one in found] == pytest.approx([0.6] * len(found))
     assert found[1].select("n", "n_missing").row(0) == (2, 1)
