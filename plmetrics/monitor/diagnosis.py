@@ -142,21 +142,25 @@ def _tried(make: Callable[[], pl.DataFrame]) -> pl.DataFrame | str:
 
 def _is_new(now: pl.Series, then: pl.Series) -> bool:
     """Whether most values are beyond the reference's range or levels. A population that only narrows is not new."""
-    rows, now, then = len(now), now.alias("x").drop_nulls(), then.alias("x").drop_nulls()
-    if now.is_empty() or then.is_empty():
-        return len(now) > _NEW * rows
-    if scale_of(now.dtype) not in ORDERED:
-        return (~now.cast(pl.String).is_in(then.cast(pl.String).implode())).sum() > _NEW * rows
-    now, then = (one.cast(pl.Float64) if one.dtype.is_numeric() else _ticks(one) for one in (now, then))
-    now, then = now.drop_nans(), then.drop_nans()
-    return (~now.is_between(then.min(), then.max())).fill_null(True).sum() > _NEW * rows
+    now, then = _plain(now.alias("x")), _plain(then.alias("x"))
+    if not (now.count() and then.count()):
+        known = now.is_null() & then.has_nulls()
+    elif now.dtype == pl.String:
+        known = now.is_in(then.drop_nulls().implode()).fill_null(then.has_nulls())
+    else:
+        known = now.is_between(then.min(), then.max()).fill_null(then.has_nulls())
+    return (~known).sum() > _NEW * len(now)
 
 
-def _ticks(times: pl.Series) -> pl.Series:
-    """Whole numbers in one unit, whatever that of the column."""
-    if times.dtype == pl.Duration:
-        return times.dt.total_milliseconds()
-    return times.to_physical() if times.dtype == pl.Time else times.dt.epoch("ms")
+def _plain(values: pl.Series) -> pl.Series:
+    """Text, or numbers in one unit whatever that of the column."""
+    if scale_of(values.dtype) not in ORDERED:
+        return values.cast(pl.String)
+    if values.dtype.is_numeric():
+        return values.cast(pl.Float64).fill_nan(None)
+    if values.dtype == pl.Duration:
+        return values.dt.total_milliseconds()
+    return values.to_physical() if values.dtype == pl.Time else values.dt.epoch("ms")
 
 
 def _comparable(now: pl.DataType, then: pl.DataType) -> bool:

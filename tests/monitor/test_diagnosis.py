@@ -74,9 +74,10 @@ def test_any_model_is_diagnosed(data):
 
 
 def test_odd_columns_are_not_blamed_and_spoil_nothing():
-    why, apart, where = check(ODD, columns=["both", "clock", "row", "kind"]).diagnosis
+    log = ODD.with_columns(nan=float("nan"), gone=pl.when(~LAST).then("x"))
+    why, apart, where = check(log, columns=["both", "clock", "nan", "row", "gone", "kind"]).diagnosis
     assert why.startswith("Overall, no shift in the mix")
-    assert apart.startswith("The values of row barely overlap")
+    assert set(apart.removeprefix("The values of ").partition(" barely overlap")[0].split(", ")) == {"row", "gone"}
     assert where.startswith("It worsened most where kind = 'it''s'")
 
 
