@@ -25,18 +25,22 @@ def per_group(kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype:
 
     def call(lists: pl.Series) -> pl.Series:
         groups = Groups.of_lengths(lists.list.len().to_numpy())
-        flat = lists.explode(empty_as_null=False).struct.unnest()
-        used = flat.drop_in_place("used")
-        if not used.all():
-            groups = groups.take(np.flatnonzero(as_array(used)))
-            flat = flat.filter(used)
-        return kernel(groups, flat.to_dict())
+        return on_used_rows(kernel, groups, lists.explode(empty_as_null=False).struct.unnest())
 
     weight = {} if rows.weight is None else {"weight": rows.weight}
     # `maintain_order=False` streams, but takes minutes where this takes seconds on a million groups.
     lists = record({"used": rows.used, **columns, **weight}).implode()
     # Without `first`, Polars combines the result with other aggregates one group at a time.
     return lists.map_batches(call, dtype, is_elementwise=True).first()
+
+
+def on_used_rows(kernel: Kernel, groups: Groups, flat: pl.DataFrame) -> pl.Series:
+    """The kernel's value for each group, from the rows that the column `used` marks."""
+    used = flat.drop_in_place("used")
+    if not used.all():
+        groups = groups.take(np.flatnonzero(as_array(used)))
+        flat = flat.filter(used)
+    return kernel(groups, flat.to_dict())
 
 
 def numerically(
@@ -103,6 +107,9 @@ class Computed(Term, ABC):
         return per_group(self.kernel, self.rows, self.columns(), self.result)
 
     def per_row(self) -> dict[str, pl.Expr]:
+        return self.inputs()
+
+    def inputs(self) -> dict[str, pl.Expr]:
         rows = self.rows
         return {"used": rows.used, **self.columns(), **({} if rows.weight is None else {"weight": rows.weight})}
 

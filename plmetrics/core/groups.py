@@ -15,6 +15,7 @@ from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt, phras
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import aliased, collect
 from plmetrics.core.registry import Call
+from plmetrics.core.runs import gather_runs
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Piece, Term, add_up, identity
 from plmetrics.core.time import check_duration, common_slice, slice_start
@@ -199,7 +200,10 @@ class Grouped:
                 passes[cells[0]] |= passes.pop("streams")
             elif None in passes and (not self.keys or len(plain) <= 2):
                 passes[None] |= passes.pop("streams")
-        gathered = reduce(self.beside, (self._pass(rows, part, windows) for part in passes.values()))
+        if self.keys and any(term.in_runs for term in terms.values()):
+            gathered = gather_runs(windows.spread(rows) if windows else rows, self.keys, terms)
+        else:
+            gathered = reduce(self.beside, (self._pass(rows, part, windows) for part in passes.values()))
         gathered = checked(gathered, ledger)
         return self.completed(gathered.filter(ledger.doubts) if ledger.doubts else gathered, ledger)
 

@@ -59,6 +59,8 @@ class Term:
     """Whether the delta method can take a formula of it."""
     threadsafe: ClassVar[bool] = True
     """False if re-weighting calls Polars, which a worker thread must not."""
+    in_runs: ClassVar[bool] = False
+    """Whether its groups are many and small, with the rows of each usually together."""
     sided: ClassVar[bool] = False
     """Whether it sums one side of a threshold, which a table may move."""
 

@@ -129,13 +129,13 @@ class Groups:
         edge[self.offsets] = True
         return Groups(np.flatnonzero(edge))
 
-    def batches(self) -> Iterator[tuple[slice, Groups]]:
+    def batches(self, size: int | None = None) -> Iterator[tuple[slice, Groups]]:
         """Consecutive groups in cache-sized batches: the rows of each, and its own groups."""
         if self.rows <= LONE_ROWS or len(self) == 1:
             yield slice(0, self.rows), self
             return
         lone = np.flatnonzero(self.lengths >= LONE_ROWS)
-        even = np.searchsorted(self.offsets, np.arange(0, self.rows, BATCH_ROWS))
+        even = np.searchsorted(self.offsets, np.arange(0, self.rows, size or BATCH_ROWS))
         cuts = np.unique(np.concatenate([lone, lone + 1, even, [len(self)]])).tolist()
         for first, last in pairwise(cuts):
             offsets = self.offsets[first : last + 1]

@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import order, ordinal
+
+T = TypeVar("T")
+
+
+class _once(Generic[T]):
+    """A cached property. Python 3.11's holds one lock for all instances, so that threads would take turns."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: object, _: type) -> T:
+        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+        return value
 
 
 def _places(groups: Groups) -> Array:
@@ -66,13 +80,13 @@ class Ranking(Places):
         self.relevance = np.maximum(relevance[rows], 0.0, dtype=np.float64)
         self._ties = queries.runs(score[rows])
 
-    @cached_property
+    @_once
     def relevant(self) -> Array:
         """How many relevant items each query has, retrieved or not."""
         queries, relevance = self._all
         return queries.sum(relevance > 0)
 
-    @cached_property
+    @_once
     def ideal(self) -> tuple[Places, Array]:
         """The best ranking of all the items, and its relevance."""
         top, relevance = largest(*self._all, self._depth)
@@ -82,18 +96,18 @@ class Ranking(Places):
         """The mean at each place of a value of its item."""
         return np.repeat(self._ties.sum(values) / self._ties.lengths, self._ties.lengths)
 
-    @cached_property
+    @_once
     def hit(self) -> Array:
         """The chance that a place holds a relevant item."""
         return self.expected(self.relevance > 0)
 
-    @cached_property
+    @_once
     def _tie(self) -> tuple[Array, Array, Array]:
         """For each place: its tie's items, the relevant ones among them, and the tie's earlier places."""
         ties = self._ties
         return ties.each(ties.lengths), ties.each(ties.sum(self.relevance > 0)), _places(ties)
 
-    @cached_property
+    @_once
     def hits_so_far(self) -> Array:
         """Given that a place holds a relevant item, the mean number of them down to it."""
         (size, relevant, earlier), hits = self._tie, self.relevance > 0
@@ -101,14 +115,14 @@ class Ranking(Places):
         found: Array = above + 1 + earlier * (relevant - 1) / np.maximum(size - 1, 1)
         return found
 
-    @cached_property
+    @_once
     def surely_hit(self) -> Array:
         """Whether a place's tie has had a relevant item by then, in whatever order."""
         size, relevant, earlier = self._tie
         sure: Array = relevant >= size - earlier
         return sure
 
-    @cached_property
+    @_once
     def first_hit(self) -> Array:
         """The chance that a place holds the first relevant item."""
         size, relevant, earlier = self._tie

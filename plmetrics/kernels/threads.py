@@ -60,14 +60,14 @@ def in_pieces(function: Callable[[slice], R], rows: int) -> list[R]:
     return parallel_map(function, pieces(rows), rows=rows)
 
 
-def in_batches(kernel: Callable[..., Sequence[Array]], groups: Groups, *columns: Array | None) -> list[Array]:
+def in_batches(kernel: Callable[..., Sequence[Array]], groups: Groups, *columns: Array | None, size: int | None = None) -> list[Array]:
     """`kernel(groups, *columns)`, computed on batches of groups, with each of its outputs joined up."""
 
     def run(batch: tuple[slice, Groups]) -> Sequence[Array]:
         rows, part = batch
         return kernel(part, *(None if column is None else column[rows] for column in columns))
 
-    results = parallel_map(run, list(groups.batches()), rows=groups.rows)
+    results = parallel_map(run, list(groups.batches(size)), rows=groups.rows)
     if len(results) == 1:
         return list(results[0])
     return parallel_map(np.concatenate, list(zip(*results, strict=True)), rows=sum(r[-1].size for r in results))

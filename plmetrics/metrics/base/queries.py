@@ -22,6 +22,8 @@ from plmetrics.kernels.threads import in_batches
 from plmetrics.metrics.base.averages import check_average
 
 Formula: TypeAlias = Callable[[Ranking, int | None], Array]
+# Most of the work is on the top of each query, so a batch can be larger than usual.
+_BATCH = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class Retrieved(Computed):
     relevance: pl.Expr
     score: pl.Expr
     asked: list[tuple[Formula, int | None]] = field(default_factory=list, compare=False)
+
+    in_runs = True
 
     @property
     def result(self) -> pl.Struct:
@@ -45,13 +49,13 @@ class Retrieved(Computed):
 
         def judge(queries: Groups, relevance: Array, score: Array, scored: Array | None) -> list[Array]:
             ranking = Ranking(queries, relevance, score, scored, depth)
-            defined = queries.max(relevance) > 0
+            defined = queries.max(relevance > 0)
             # Rounding may leave a perfect ranking just above 1.
             return [np.where(defined, np.minimum(formula(ranking, k), 1.0), np.nan) for formula, k in self.asked]
 
         scored = as_array(score.is_not_null()) if score.has_nulls() else None
         score = score if scored is None else score.fill_null(strategy="zero")
-        found = in_batches(judge, groups, columns["relevance"].to_numpy(), sortable(score), scored)
+        found = in_batches(judge, groups, columns["relevance"].to_numpy(), sortable(score), scored, size=_BATCH)
         return pl.DataFrame(found, self.result.to_schema(), orient="col", nan_to_null=True).to_struct()
 
     def per_row(self) -> dict[str, pl.Expr]:
@@ -65,6 +69,16 @@ def check_k(k: int | None) -> int | None:
     if k is not None and options.whole("k", k, -(2**63), 2**53) < 1:
         raise WrongValue(f"{arg('k')} must be at least 1, not {k!r}.", "It is the number of top places that count.")
     return None if k is None else int(k)
+
+
+def query_weight(sample: Sample) -> pl.Expr | None:
+    """The weight that a query's rows share, if they have one."""
+    if (weight := sample.rows.weight) is None:
+        return None
+    largest = sample.max("weight", weight)
+    cure = "Give all of a query's rows its weight."
+    sample.doubt("weight", largest > sample.min("weight", weight), "differs within a query", cure)
+    return largest
 
 
 def _retrieval(
@@ -94,9 +108,7 @@ def _retrieval(
     check_average("binary", zero_division)
 
     def judged(sample: Sample) -> pl.Expr:
-        if (weight := sample.rows.weight) is not None:
-            uneven = sample.max("weight", weight) > sample.min("weight", weight)
-            sample.doubt("weight", uneven, "differs within a query", "Give all of a query's rows its weight.")
+        query_weight(sample)
         inputs = sample.finite("relevance"), sample.exact("score")
         term = sample.ledger.shared(Retrieved(Rows(sample.rows.used), *inputs, name="ranking"))
         term.asked.append((formula, k))

@@ -1,0 +1,60 @@
+"""The metrics of each query's ranking, averaged over the queries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+from plmetrics.core import options, spec
+from plmetrics.core.columns import IntoColumn
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming
+from plmetrics.core.groups import By
+from plmetrics.core.ledger import Ledger
+from plmetrics.core.plan import record
+from plmetrics.core.registry import BUILT_IN
+from plmetrics.metrics.base.queries import check_k, query_weight
+from plmetrics.tables.evaluation import Evaluation
+from plmetrics.tables.plans import Draft, Models, Output, Plan, per_model
+from plmetrics.tables.summary import sizes
+from plmetrics.tables.units import Units
+
+
+def retrieval(
+    data: Evaluation, relevance: IntoColumn, score: Models, query: By, k: int | Sequence[int | None] | None
+) -> Plan:
+    specs = data.specs((name for name, one in BUILT_IN.items() if one.task == "retrieval"), "retrieval")
+    data.average_over("query", query)
+    with naming(data.table):
+        if not data.per:
+            raise WrongValue(f"{arg('query')} must name a column.", "Each query's items are ranked apart.")
+        if isinstance(score, list | tuple):
+            raise WrongType(f"{arg('score')} must be one column.", "Several models are given as {'name': column, ...}.")
+        several = isinstance(k, Iterable)
+        depths = list(dict.fromkeys(map(check_k, options.listed("k", k) if isinstance(k, Iterable) else [k])))
+    data.check_names(metric.column for metric in specs)
+
+    def draft(score: IntoColumn) -> Draft:
+        ledger, shared = Ledger(), {"weight": data.weight, "zero_division": data.zero_division}
+        calls = [[spec.call(metric, relevance, score, k=depth, **shared) for metric in specs] for depth in depths]
+        values = [[data.evaluate(call, ledger) for call in row] for row in calls]
+        sample = data.sample(ledger, relevance=relevance, weight=data.weight)
+        counts, weight = dict(sizes(sample)[:2]), query_weight(sample)
+        unanswerable = (counts["n"] > 0) & (sample.count("n_relevant", sample.finite("relevance") > 0) == 0)
+
+        def over_queries(terms: pl.LazyFrame) -> Output:
+            units = Units(data, terms, counts["n"], weight)
+            counted = {name: units.total(count) for name, count in counts.items()}
+            counted |= {"n_queries": units.count(counts["n"] > 0), "n_no_relevant": units.count(unanswerable)}
+            rows = []
+            for depth, row in zip(depths, values, strict=True):
+                columns = [*[("k", pl.lit(depth, pl.Int64))] * several, *counted.items()]
+                for metric, value in zip(specs, row, strict=True):
+                    columns += units.columns(metric.column, value, metric.definition)[:-1]
+                rows.append(record({f"__mean{i}": value for i, (_, value) in enumerate(columns)}))
+            table = units.gathered().with_columns(__rows=pl.concat_list(rows)).explode("__rows").unnest("__rows")
+            return table, [(name, pl.col(f"__mean{i}")) for i, (name, _) in enumerate(columns)]
+
+        return Draft(ledger, over_queries)
+
+    return per_model(data, draft, score=score)
