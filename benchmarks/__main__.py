@@ -14,6 +14,7 @@ from benchmarks import (
     memory,
     monitoring,
     peers,
+    retrieval,
     slices,
     sql,
     workflow,
@@ -37,6 +38,7 @@ PARTS = {
     "backtest": lambda given: years.cost(given.rows),
     "coverage": lambda given: coverage.report(given.rows),
     "hard_cases": lambda given: hard_cases.report(given.rows),
+    "retrieval": lambda given: retrieval.report(given.rows),
     "slices": lambda given: slices.report(given.rows),
 }
 

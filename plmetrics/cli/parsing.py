@@ -48,6 +48,11 @@ def numbers(option: str, given: Sequence[str] | None) -> list[float] | None:
     return [value for value in values if not isinstance(value, str)] or None
 
 
+def depths(option: str, given: Sequence[str] | None) -> list[float | None]:
+    """Numbers, with None for `all`."""
+    return [one for item in items(given) for one in ([None] if item == "all" else numbers(option, [item]) or ())]
+
+
 def keys(given: Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(items(given)))
 

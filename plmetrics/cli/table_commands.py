@@ -37,6 +37,7 @@ _READERS = {
     "Threshold": Reader(str, "NUMBER", lambda _, given: parsing.threshold(given)),
     "Adjustment": Reader(str, "NAME", lambda _, given: None if given == "none" else given),
     r"Mapping\[str, float": Reader(list[str], "NAME=NUMBER", parsing.bounds),
+    r"Sequence\[int \| None": Reader(list[str], "NUMBERS", parsing.depths),
     r"PerColumn|(Iterable|Sequence)\[(float|int)": Reader(list[str], "NUMBERS", parsing.numbers),
     r"By\b|Sequence\[IntoColumn": Reader(list[str], "COLUMNS", lambda _, given: parsing.keys(given)),
     "Iterable|Sequence": Reader(list[str], "VALUES", lambda _, given: parsing.items(given)),

@@ -21,7 +21,7 @@ class Retrieval(Rows[Frame]):
         roles={"relevance": "number", "score": "number", "query": "key"},
         chart="overview",
         index=["k"],
-        example="--relevance grade --score bm25,neural --query query --k 1,10",
+        example="--relevance label --score p --query customer --k 1,10",
     )
     def retrieval(
         self,
