@@ -18,7 +18,7 @@ from plmetrics.files.options import folded
 from plmetrics.tables.catalogue.entry import TABLES, Table, names_in
 
 _AMOUNTS = ("weight", "threshold", "tp", "fp", "fn", "tn")
-_KEYS = ("by", "cluster", "per", "split", "id", "group", "grade")
+_KEYS = ("by", "cluster", "per", "query", "split", "id", "group", "grade")
 
 
 @dataclass(frozen=True)

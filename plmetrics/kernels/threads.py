@@ -60,7 +60,9 @@ def in_pieces(function: Callable[[slice], R], rows: int) -> list[R]:
     return parallel_map(function, pieces(rows), rows=rows)
 
 
-def in_batches(kernel: Callable[..., Sequence[Array]], groups: Groups, *columns: Array | None, size: int | None = None) -> list[Array]:
+def in_batches(
+    kernel: Callable[..., Sequence[Array]], groups: Groups, *columns: Array | None, size: int | None = None
+) -> list[Array]:
     """`kernel(groups, *columns)`, computed on batches of groups, with each of its outputs joined up."""
 
     def run(batch: tuple[slice, Groups]) -> Sequence[Array]:

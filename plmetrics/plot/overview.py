@@ -22,7 +22,18 @@ if TYPE_CHECKING:
     import altair as alt
 
 MAX_CHARTS = 12
-_FACTS = ("n", "support", "n_missing", "n_positive", "weight_sum", "n_units", "target_mean", "target_std")
+_FACTS = (
+    "n",
+    "support",
+    "n_missing",
+    "n_positive",
+    "n_queries",
+    "n_no_relevant",
+    "weight_sum",
+    "n_units",
+    "target_mean",
+    "target_std",
+)
 _PARTS = ("low", "high", "baseline")
 
 

@@ -22,7 +22,9 @@ from plmetrics.inference.choice import StandardError, measure
 from plmetrics.inference.multiple import Adjustment, adjusted
 from plmetrics.kernels.groups import Array
 from plmetrics.metrics.base.predictions import Threshold
+from plmetrics.metrics.base.queries import query_weight
 from plmetrics.tables.evaluation import TASKS, Evaluation
+from plmetrics.tables.retrieval import of_queries
 from plmetrics.tables.summary import sizes
 from plmetrics.tables.two_classes import require_positives
 from plmetrics.tables.units import Units
@@ -47,8 +49,9 @@ BASELINE = "baseline"
 
 
 def compare(data: Evaluation, baseline: Output, challengers: Any, threshold: Any, p_adjust: Adjustment) -> pl.LazyFrame:
-    ledger, specs = Ledger(), spec.chosen(data.metrics, TASKS, data.table)
+    ledger, specs = Ledger(), spec.chosen(data.metrics, [*TASKS, "retrieval"], data.table)
     spec.require_model(specs, data.table)
+    ranked = of_queries(data, specs)
     with naming(data.table):
         named = (
             list(challengers.items()) if isinstance(challengers, Mapping) else data.expand("challengers", challengers)
@@ -72,7 +75,8 @@ def compare(data: Evaluation, baseline: Output, challengers: Any, threshold: Any
         pairs.append(_Models(metric, calls, values, sample, dict(sizes(sample)[:2])))
     require_positives(data.labelled(ledger), data.pos_label, specs)
     if data.per:
-        units = Units(data, data.gather(ledger), pl.max_horizontal(one.counts["n"] for one in pairs))
+        weight = query_weight(data.labelled(ledger)) if ranked else None
+        units = Units(data, data.gather(ledger), pl.max_horizontal(one.counts["n"] for one in pairs), weight)
         tests, terms = [_of_units(units, one) for one in pairs], units.gathered()
     else:
         tests, terms = [_of_rows(data, one) for one in pairs], data.gather(ledger)
@@ -140,7 +144,8 @@ def _on_shared_rows(data: Evaluation, calls: Sequence[Call], ledger: Ledger) -> 
     """The calls on the rows that every model has, and a sample that counts those rows."""
     every = {f"{role} of model {i}": source for i, call in enumerate(calls) for role, source in call.given().items()}
     own = {role: source for role, source in calls[0].given().items() if role in ("weight", "where")}
-    needed = {role: source for role, source in every.items() if not role.startswith(("weight ", "where "))}
+    may_lack = tuple(f"{role} of " for role in ("weight", "where", *calls[0].nullable))
+    needed = {role: source for role, source in every.items() if not role.startswith(may_lack)}
     sample = data.sample(ledger, **one_by_one(needed), **own)
     # The inputs' own expressions, because the frame's private columns cannot be named in another input.
     complete = [

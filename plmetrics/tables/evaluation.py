@@ -10,7 +10,7 @@ import polars as pl
 from plmetrics.core import options, spec
 from plmetrics.core.columns import one_by_one
 from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
-from plmetrics.core.groups import Grouped
+from plmetrics.core.groups import By, Grouped
 from plmetrics.core.labels import Default, check_labels, check_pos_label
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.registry import Call, Task
@@ -50,13 +50,16 @@ class Evaluation(Grouped):
                 if not given["cluster"] and isinstance(cluster, pl.Expr):
                     raise WrongValue(f"{arg('cluster')} is a selector that matches no column.", "Name its columns.")
             self.uncertainty = Uncertainty.asked(given) if "resamples" in given else None
-            per = given.pop("per", None)
-            self.per = self.expand("per", per)
-            """The columns that tell the units apart. With them, every term is gathered for each unit."""
+        self.average_over("per", given.pop("per", None))
+
+    def average_over(self, role: str, per: By) -> None:
+        """Gather every term for each unit. `per` are the columns that tell the units apart, given as `role`."""
+        with naming(self.table):
+            self.per, self.per_role = self.expand(role, per), role
             if not self.per and isinstance(per, pl.Expr):
-                raise WrongValue(f"{arg('per')} is a selector that matches no column.", "Name its columns.")
+                raise WrongValue(f"{arg(role)} is a selector that matches no column.", "Name its columns.")
         for _, source in self.per:
-            self.split("per", source)
+            self.split(role, source)
         if self.per and self.uncertainty and self.uncertainty.cluster is not None:
             self.split("cluster", self.uncertainty.cluster)
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.errors import WrongType, WrongValue, arg, naming
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
 from plmetrics.core.groups import By
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
@@ -18,6 +18,22 @@ from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Draft, Models, Output, Plan, per_model
 from plmetrics.tables.summary import sizes
 from plmetrics.tables.units import Units
+
+
+def of_queries(data: Evaluation, specs: Sequence[spec.Metric]) -> bool:
+    """Whether any of these metrics judges one query, so that the table's units are queries and a weight is theirs."""
+    ranked = [metric for metric in specs if metric.definition.task == "retrieval"]
+    with naming(data.table):
+        for metric in ranked:
+            if not data.per:
+                cure = f"Name the column of queries, as in {opt(data.per_role, 'query')}."
+                raise WrongValue(f"{metric.name} judges the items of one query.", cure)
+            if "weight" in metric.options:
+                raise WrongValue(f"{metric.name} has a weight of its own.", f"Give the table the {opt('weight')}.")
+            if data.weight is not None and len(ranked) < len(specs):
+                cause = f"{opt('weight')} weighs whole queries for {metric.name}, but rows for other metrics."
+                raise WrongValue(cause, "Ask for them in two tables.")
+    return bool(ranked)
 
 
 def retrieval(
@@ -30,9 +46,8 @@ def retrieval(
             raise WrongValue(f"{arg('query')} must name a column.", "Each query's items are ranked apart.")
         if isinstance(score, list | tuple):
             raise WrongType(f"{arg('score')} must be one column.", "Several models are given as {'name': column, ...}.")
-        several = isinstance(k, Iterable)
         depths = list(dict.fromkeys(map(check_k, options.listed("k", k) if isinstance(k, Iterable) else [k])))
-    data.check_names(metric.column for metric in specs)
+    of_queries(data, specs)
 
     def draft(score: IntoColumn) -> Draft:
         ledger, shared = Ledger(), {"weight": data.weight, "zero_division": data.zero_division}
@@ -48,7 +63,7 @@ def retrieval(
             counted |= {"n_queries": units.count(counts["n"] > 0), "n_no_relevant": units.count(unanswerable)}
             rows = []
             for depth, row in zip(depths, values, strict=True):
-                columns = [*[("k", pl.lit(depth, pl.Int64))] * several, *counted.items()]
+                columns = [*[("k", pl.lit(depth, pl.Int64))] * isinstance(k, Iterable), *counted.items()]
                 for metric, value in zip(specs, row, strict=True):
                     columns += units.columns(metric.column, value, metric.definition)[:-1]
                 rows.append(record({f"__mean{i}": value for i, (_, value) in enumerate(columns)}))

@@ -37,12 +37,12 @@ class Units:
         self.data, self.ledger, self.weight = data, Ledger(), weight
         ids, used = data.units[: len(data.per)], n > 0
         for key, (_, source) in zip(ids, data.per, strict=True):
-            cause = f"{data.table}: {data.column('per', source).title} has a null."
+            cause = f"{data.table}: {data.column(data.per_role, source).title} has a null."
             terms = terms.filter(raise_if(used & pl.col(key).is_null(), cause, f"{FILTER}, or fill it in."))
         self.named = pl.all_horizontal(pl.col(key).is_not_null() for key in ids)
         self.cluster = next(iter(data.units[len(ids) :]), None)
         if self.cluster:
-            cause = f"{data.table}: a unit of {opt('per')} has rows in more than one {opt('cluster')}."
+            cause = f"{data.table}: a unit of {opt(data.per_role)} has rows in more than one {opt('cluster')}."
             parts = used.sum().over([*data.names, *ids])
             terms = terms.filter(raise_if(parts > 1, cause, "Each cluster must hold whole units."))
             self.named &= used | ((parts == 0) & pl.struct(*data.names, *ids).is_first_distinct())
@@ -65,7 +65,7 @@ class Units:
         settings = replace(self.data.testing, cluster=self.cluster)
         if settings.method == "delong":
             raise WrongValue(
-                f"{self.data.table}: {opt('ci_method', 'delong')} is for rows, and {opt('per')} averages units.",
+                f"{self.data.table}: {opt('ci_method', 'delong')} is for rows, and this is a mean over units.",
                 "Use 'auto' or 'bootstrap'.",
             )
         calls = [self._call(value, where) for value in values]

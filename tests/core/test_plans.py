@@ -24,6 +24,7 @@ TABLES = {
     "binary, two models": lambda e, **o: e.binary("y", {"a": "s", "b": 1 - pl.col("s")}, **o),
     "multiclass": lambda e, **o: e.multiclass("y", pl.col("s").round(), **o),
     "regression": lambda e, **o: e.regression("y", "s", **o),
+    "retrieval": lambda e, **o: e.retrieval("y", "s", query=pl.col("s").fill_nan(0) * 1000 // 1 % 7, k=[1, 5], **o),
     "per_class": lambda e, **o: e.per_class("y", pl.col("s").round(), **o),
     "confusion_matrix": lambda e, **o: e.confusion_matrix("y", pl.col("s").round(), normalize="all", **o),
     "confusion_matrix, wide": lambda e, **o: e.confusion_matrix("y", "s", threshold=0.5, wide=True, **o),

@@ -39,7 +39,9 @@ def each(rows, name="ndcg", score="new", k=3):
 def test_several_k_models_and_segments():
     found = LOG.eval.retrieval("rel", {"a": "old", "b": "new"}, query="q", k=[3, 1, None], by="market")
     assert found.columns == ["market", "model", "k", "n", "n_missing", "n_queries", "n_no_relevant", *found.columns[7:]]
-    assert found.select("market", "model", "k").rows() == [(m, s, k) for m in (0, 1) for s in "ab" for k in (3, 1, None)]
+    assert found.select("market", "model", "k").rows() == [
+        (m, s, k) for m in (0, 1) for s in "ab" for k in (3, 1, None)
+    ]
     assert set(found.columns[7:]) == set(EXACT)
     for row in found.to_dicts():
         rows = LOG.filter(market=row["market"])

@@ -16,6 +16,7 @@ from plmetrics.tables.catalogue.changes import Changes
 from plmetrics.tables.catalogue.estimates import Estimates
 from plmetrics.tables.catalogue.slices import Slices
 from plmetrics.tables.catalogue.fairness import Fairness
+from plmetrics.tables.catalogue.retrieval import Retrieval
 
 __all__ = ["TABLES", "Frame", "Role", "Rows", "Table", "Tables", "Task"]
 
@@ -31,5 +32,6 @@ class Tables(
     Estimates[Frame],
     Slices[Frame],
     Fairness[Frame],
+    Retrieval[Frame],
 ):
     """Every table of a frame."""
