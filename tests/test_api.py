@@ -26,6 +26,7 @@ ARGUMENTS = {
     "group": "w",
 }
 ARGUMENTS |= {"split": "w", "fold": "w", "baseline": "s", "challengers": "p", "by": "w"}
+ARGUMENTS |= {"relevance": "y", "score": "s", "query": "w"}
 
 
 def signature(name, function):

@@ -18,8 +18,11 @@ from plmetrics.monitor.clock import Clock
 from plmetrics.monitor.wording import length, short
 from plmetrics.namespace import Eval
 from plmetrics.tables.catalogue import TABLES
+from plmetrics.tables.units import UNDEFINED
 
 BOOTSTRAP_ROWS = 50_000
+OWN_ROWS = "_n"
+"""How the name ends of a metric's count of rows, where it also uses those without a score."""
 HISTORY_SLICES = 104
 HISTORY_ROWS = 12_000_000
 SEGMENTS = 25
@@ -119,6 +122,16 @@ def summary(
     model: Model, rows: pl.LazyFrame, specs: Sequence[Metric], level: float | None, count: int, **groups: Any
 ) -> pl.DataFrame:
     """If the `count` of rows is large, a metric that would need the bootstrap gets no interval."""
+    if ranked := [spec for spec in specs if spec.definition.task == "retrieval"]:
+        means = _over_queries(model, rows, ranked, level, **groups)
+        rest = [spec for spec in specs if spec not in ranked]
+        shared = summary(model, rows, rest, level, count, **groups) if rest else means.with_columns(n_units="n_queries")
+        own = {}
+        for spec in ranked:
+            skipped = pl.col("n_no_relevant") * (spec.options.get("zero_division") is None)
+            own[spec.column + UNDEFINED] = pl.col("n_units") - pl.col("n_queries") + skipped
+            own[spec.column + OWN_ROWS] = pl.lit(means["n"])
+        return shared.with_columns(means.drop(shared.columns, strict=False)).with_columns(**own)
     table = getattr(Eval(rows), model.task)
     banded = [spec for spec in specs if level is not None and is_quick(model, rows, spec, count)]
     others = [spec for spec in specs if spec not in banded]
@@ -132,9 +145,17 @@ def summary(
     return found[0].with_columns(found[-1].select(pl.exclude(found[0].columns)))
 
 
+def _over_queries(
+    model: Model, rows: pl.LazyFrame, specs: Sequence[Metric], level: float | None, **groups: Any
+) -> pl.DataFrame:
+    given = model.only("weight") | ({} if level is None else model.only("cluster", "weight_kind"))
+    given |= {"query": model.options["per"], "k": None, "ci": level, **groups}
+    return collect(Eval(rows).retrieval(model.options["y_true"], model.outputs[0], metrics=specs, **given))
+
+
 def is_quick(model: Model, rows: pl.LazyFrame, spec: Metric, count: int) -> bool:
     """Whether the rows are few enough for the bootstrap, or the metric's interval has a closed form."""
-    if count <= BOOTSTRAP_ROWS:
+    if count <= BOOTSTRAP_ROWS or spec.definition.task == "retrieval":
         return True
     (ledger,) = TABLES[model.task].plan(rows, {**model.options, "metrics": [spec], "ci": 0.95}).needs.values()
     assert isinstance(ledger, Ledger)

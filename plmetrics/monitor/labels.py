@@ -27,7 +27,7 @@ _TRICKLE = 0.25
 
 def refuse_backwards(scope: Scope, rules: Sequence[Rule]) -> None:
     """Against a reference that is worse than chance, a model that has become noise would read as better."""
-    monitor, compared = scope.monitor, [rule for rule in rules if rule.needs_labels]
+    monitor, compared = scope.monitor, [rule for rule in rules if rule.needs_labels and not rule.of_queries]
     # A reference in other files need have labels only if a rule compares with them.
     apart = monitor.reference and monitor.reference.files and not any(rule.needs_reference for rule in compared)
     if scope.reference is None or monitor.model.task != "binary" or not compared or apart:

@@ -13,7 +13,7 @@ import polars as pl
 
 from plmetrics.core import spec
 from plmetrics.core.columns import named
-from plmetrics.core.errors import WrongValue
+from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.registry import IDEAL, REGISTRY, badness
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model
@@ -35,9 +35,9 @@ _MOSTLY_LABELLED = 0.9
 _USABLE = "labelled rows with a prediction"
 _UNDEFINED = "it is undefined on the rows of the slice"
 _TASKS: dict[str, Any] = {
-    "binary": ("classification", "ranking", "probability"),
+    "binary": ("classification", "ranking", "probability", "retrieval"),
     "multiclass": ("classification", "ranking", "probability", "clustering"),
-    "regression": ("regression",),
+    "regression": ("regression", "retrieval"),
 }
 
 
@@ -60,6 +60,14 @@ class Performance(Rule):
             raise WrongValue(f"{section.title} ({self.metric}) needs truth, and score or pred, in [data].")
         given = spec.metric(self.metric, **section.get("options", dict, default={}))
         (self.spec,) = spec.chosen([given], _TASKS[task], f"{section.title}: a {task} task")
+        self.of_queries = self.spec.definition.task == "retrieval"
+        if self.of_queries and "per" not in self.model.options:
+            cure = f"Name the column of queries with {opt('per')}."
+            raise WrongValue(f"{section.title}: {self.metric} judges the items of one query.", cure)
+        for name, usual in {"pos_label": None, "lower_is_positive": False}.items():
+            if self.of_queries and self.model.options.get(name, usual) is not usual:
+                cure = "It takes relevance above 0 as relevant, and the highest score first."
+                raise WrongValue(f"{section.title}: {opt(name)} does not apply to {self.metric}.", cure)
         low, high = self.spec.definition.bounds
         self.bounds, self.direction = (0, high - low) if self.tests_gap else (low, high), self.spec.definition.direction
         self.min_per_class = section.count("min_per_class", 10)
@@ -113,7 +121,7 @@ class Performance(Rule):
 
     def lacks(self, n: int, classes: Counter[str] | None, what: str = _USABLE, where: str = "the slice") -> str | None:
         """Why these rows, or those of their rarest class, are below its minimum, if they are."""
-        if (reason := self.too_few(n, what, where)) or not classes:
+        if (reason := self.too_few(n, what, where)) or not classes or self.of_queries:
             return reason
         least, name = min((count, name) for name, count in classes.items())
         needed = self.min_per_class
@@ -125,7 +133,7 @@ class Performance(Rule):
         score, pred = given.pop("y_score", None), given.pop("y_pred", None)
         if model.task == "multiclass":
             given.setdefault("average", "macro")
-        if self.spec.definition.arguments[-1] == "y_score":
+        if self.spec.definition.arguments[-1].endswith("score"):
             return given | {"y_pred": score or pred}
         return given | {"y_pred": _predicted(model, pred or score, schema)}
 
@@ -320,7 +328,8 @@ class Side:
         """The finding with this side's rows and value, and that value."""
         name, row = self.names[blank.rule], self.table.get(key, {})
         value = _estimate(row, name, f"{name}_low", f"{name}_high")
-        return replace(blank, n=row.get("n", 0), value=row.get(name), interval=value[1:] if value else None), value
+        n = row.get(name + drawing.OWN_ROWS, row.get("n", 0))
+        return replace(blank, n=n, value=row.get(name), interval=value[1:] if value else None), value
 
 
 def _predicted(model: Model, output: Any, schema: pl.Schema) -> Any:

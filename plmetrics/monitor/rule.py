@@ -183,6 +183,8 @@ class Rule:
     """Its other keys, beyond those of every rule. With "columns", it is judged on each of them."""
     sign: ClassVar[int] = 1
     """1 if more is worse, and -1 for a floor."""
+    of_queries = False
+    """Whether it judges the ranking of each query, whose truth is a grade of relevance and not a class."""
     needs_labels: ClassVar[bool] = False
     needs_reference: ClassVar[bool] = False
     tests_gap: ClassVar[bool] = False
