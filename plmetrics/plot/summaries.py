@@ -72,6 +72,8 @@ def _measure(chart: str, table: Table, metric: str) -> _Measure:
         raise WrongValue(f"plot.{chart} takes the table of {_METHODS}. This one is from eval.{kind}.")
     rows = _overall_as_segment(collect(table.lazy()))
     columns = rows.columns
+    if {"k", "n_no_relevant"} <= set(columns) and rows["k"].has_nulls():
+        rows = rows.with_columns(pl.col("k").cast(pl.String).fill_null("all"))
     difference = {"metric", "delta", "low", "high"} <= set(columns)
     if difference:
         if rows.height:

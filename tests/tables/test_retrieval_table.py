@@ -131,3 +131,9 @@ def test_the_command(tmp_path):
     assert_frame_equal(found, wanted, check_dtypes=False)
     flags = "--truth", "rel", "--score", "old,new", "--per", "q", "--metrics", "ndcg(k=3)"
     assert command("compare", path, *flags)["value"].item() == pytest.approx(np.nanmean(each(LOG)))
+
+
+def test_the_chart_has_a_point_for_each_k():
+    table = LOG.eval.retrieval("rel", "new", query="q", k=[1, None])
+    (rows,) = (part for part in pm.plot.segments(table, "ndcg").to_dict()["datasets"].values())
+    assert {row["name"]: row["y"] for row in rows} == dict(zip(["1", "all"], table["ndcg"], strict=True))
