@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from plmetrics.core.callback import Computed, on_used_rows
-from plmetrics.core.plan import guards_by_name
 from plmetrics.core.terms import Term
 from plmetrics.kernels.groups import Groups
 from plmetrics.kernels.ordering import order, ordinal
@@ -41,14 +40,9 @@ def gather_runs(rows: pl.LazyFrame, keys: Sequence[str], terms: Mapping[str, Ter
         return found.select(schema.names())
 
     read = dict.fromkeys([*keys, *(name for value in values.values() for name in value.meta.root_names())])
-    needed = rows.select(pl.selectors.by_name(read))
-
-    def run() -> pl.DataFrame:
-        # The streaming engine would cut the columns in pieces, and NumPy copy them together again.
-        with guards_by_name():
-            return gather(needed.collect(engine="in-memory"))
-
-    return pl.defer(run, schema=schema)
+    return rows.select(pl.selectors.by_name(read)).map_batches(
+        gather, schema=schema, predicate_pushdown=False, projection_pushdown=False, slice_pushdown=False
+    )
 
 
 def _runs(frame: pl.DataFrame, keys: Sequence[str]) -> Groups | None:

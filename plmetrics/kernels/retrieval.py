@@ -30,10 +30,15 @@ def _places(groups: Groups) -> Array:
     return places
 
 
+def _is_even(groups: Groups) -> bool:
+    """Whether the groups are the rows of a matrix."""
+    return bool(groups.rows and (groups.lengths == groups.lengths[0]).all())
+
+
 def largest(groups: Groups, values: Array, k: int) -> tuple[Groups, Array]:
     """Each group's `k` largest values, descending. Groups of like size are sorted together as a matrix's rows."""
     top = Groups.of_lengths(np.minimum(groups.lengths, k))
-    if groups.rows and (groups.lengths == groups.lengths[0]).all():
+    if _is_even(groups):
         return top, np.sort(values.reshape(len(groups), -1))[:, ::-1][:, :k].ravel()
     out, widths = np.empty(top.rows, values.dtype), np.frexp(groups.lengths)[1]
     for width in np.unique(widths[widths > 0]):
@@ -73,7 +78,11 @@ class Ranking(Places):
         self.retrieved = queries.lengths
         if self._depth < self.retrieved.max(initial=0):
             top, best = largest(queries, score, self._depth)
-            rows = np.flatnonzero(score >= queries.each(best[top.offsets[1:] - 1]))
+            last = best[top.offsets[1:] - 1]
+            even = _is_even(queries)
+            rows = np.flatnonzero(
+                score.reshape(len(last), -1) >= last[:, None] if even else score >= queries.each(last)
+            )
             queries, relevance, score = queries.take(rows), relevance[rows], score[rows]
         rows = order(ordinal(score, descending=True), queries)
         super().__init__(queries)
@@ -94,6 +103,8 @@ class Ranking(Places):
 
     def expected(self, values: Array) -> Array:
         """The mean at each place of a value of its item."""
+        if len(self._ties) == len(values):
+            return values.astype(np.float64, copy=False)
         return np.repeat(self._ties.sum(values) / self._ties.lengths, self._ties.lengths)
 
     @_once

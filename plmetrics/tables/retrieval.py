@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -13,7 +15,9 @@ from plmetrics.core.groups import By
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
 from plmetrics.core.registry import BUILT_IN
-from plmetrics.metrics.base.queries import check_k, query_weight
+from plmetrics.kernels.groups import Array
+from plmetrics.kernels.retrieval import Ranking
+from plmetrics.metrics.base.queries import ask, check_k, query_weight
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Draft, Models, Output, Plan, per_model
 from plmetrics.tables.summary import sizes
@@ -36,6 +40,10 @@ def of_queries(data: Evaluation, specs: Sequence[spec.Metric]) -> bool:
     return bool(ranked)
 
 
+def _zero(ranking: Ranking, k: int | None) -> Array:
+    return ranking.retrieved * 0.0
+
+
 def retrieval(
     data: Evaluation, relevance: IntoColumn, score: Models, query: By, k: int | Sequence[int | None] | None
 ) -> Plan:
@@ -55,7 +63,10 @@ def retrieval(
         values = [[data.evaluate(call, ledger) for call in row] for row in calls]
         sample = data.sample(ledger, relevance=relevance, weight=data.weight)
         counts, weight = dict(sizes(sample)[:2]), query_weight(sample)
-        unanswerable = (counts["n"] > 0) & (sample.count("n_relevant", sample.finite("relevance") > 0) == 0)
+        # Any formula is null for a query without a relevant item.
+        first = calls[0][0]
+        constant = replace(first, inputs={**first.inputs, "where": None}, formula=partial(ask, formula=_zero, k=1))
+        unanswerable = (counts["n"] > 0) & data.evaluate(constant, ledger).is_null()
 
         def over_queries(terms: pl.LazyFrame) -> Output:
             units = Units(data, terms, counts["n"], weight)

@@ -65,7 +65,7 @@ class Units:
         settings = replace(self.data.testing, cluster=self.cluster)
         if settings.method == "delong":
             raise WrongValue(
-                f"{self.data.table}: {opt('ci_method', 'delong')} is for rows, and this is a mean over units.",
+                f"{self.data.table}: {opt('ci_method', 'delong')} is for rows, and this table averages units.",
                 "Use 'auto' or 'bootstrap'.",
             )
         calls = [self._call(value, where) for value in values]

@@ -81,6 +81,15 @@ def query_weight(sample: Sample) -> pl.Expr | None:
     return largest
 
 
+def ask(sample: Sample, formula: Formula, k: int | None) -> pl.Expr:
+    """A formula of the query's ranking, from the sort that it shares with all others."""
+    sample.finite("relevance")
+    inputs = sample.numeric("relevance").expr, sample.exact("score")
+    term = sample.ledger.shared(Retrieved(Rows(sample.rows.used), *inputs, name="ranking"))
+    term.asked.append((formula, k))
+    return sample.read(term).struct.field(str(len(term.asked) - 1))
+
+
 def _retrieval(
     formula: Callable[..., Array],
     relevance: IntoColumn,
@@ -109,10 +118,7 @@ def _retrieval(
 
     def judged(sample: Sample) -> pl.Expr:
         query_weight(sample)
-        inputs = sample.finite("relevance"), sample.exact("score")
-        term = sample.ledger.shared(Retrieved(Rows(sample.rows.used), *inputs, name="ranking"))
-        term.asked.append((formula, k))
-        value = sample.read(term).struct.field(str(len(term.asked) - 1))
+        value = ask(sample, formula, k)
         return value if zero_division is None else sample.unless_empty(value.fill_null(float(zero_division)))
 
     return Call({"relevance": relevance, "score": score, "weight": weight, "where": where}, judged, nullable=("score",))
