@@ -141,6 +141,14 @@ def report(
     groups: f.Groups,
     ci: Annotated[float, f.flag("The level of the intervals; 0.95 by default.", "LEVEL")] = 0.95,
     title: Annotated[str | None, f.flag("The page's heading.", "TEXT")] = None,
+    form: Annotated[str, f.flag("A validation is a page to be filed.", "evaluation|validation")] = "evaluation",
+    grade: Annotated[str | None, f.flag("Validation: the column of rating grades.", "COLUMN")] = None,
+    edges: Annotated[list[str] | None, f.flag("Validation: or probabilities to cut at.", "NUMBERS")] = None,
+    group: Annotated[list[str] | None, f.flag("Validation: the groups, for fairness.", "COLUMNS")] = None,
+    reference_group: Annotated[str | None, f.flag("Validation: by default the largest.", "LABEL")] = None,
+    columns: Annotated[list[str] | None, f.flag("Validation: features, for stability.", "COLUMNS")] = None,
+    reference: Annotated[list[str] | None, f.flag("Validation: rows or a saved reference.", "FILE")] = None,
+    reference_where: Annotated[str | None, f.flag("Validation: what picks the reference rows.", "SQL")] = None,
     output: Annotated[str, f.destination("Where to write it; report.html by default.")] = "report.html",
     rows: f.Rows,
     late: f.Late,
@@ -154,12 +162,18 @@ def report(
     from plmetrics.cli import printing
     from plmetrics.files.request import Request
     from plmetrics.reports.one_off import write_report
+    from plmetrics.reports.validation import Validation
 
     given = {**vars(groups), "by": parsing.items(groups.by), "labels": parsing.items(classes) or None}
     given |= {"y_true": truth, "y_score": parsing.items(score), "y_pred": pred, "pos_label": pos_label}
     given |= {"threshold": parsing.threshold(threshold), "lower_is_positive": lower_is_positive or None}
     labels = parsing.late_labels(late, Request(task if task in ANY_TASK else "binary", given))
     given |= {"y_true": labels.column} if labels else {}
+    cuts = parsing.numbers("edges", edges) if edges else None
+    group, columns = parsing.items(group) or None, parsing.items(columns) or None
+    asked = Validation(grade, cuts, group, reference_group, columns, reference or None, reference_where)
     with printing.progress():
-        notes = write_report(parsing.log(files, reading, labels=labels, **vars(rows)), output, given, task, ci, title)
+        notes = write_report(
+            parsing.log(files, reading, labels=labels, **vars(rows)), output, given, task, ci, title, form, asked
+        )
     printing.tell([*notes, f"Wrote {output}."])

@@ -43,6 +43,7 @@ class Lines:
 class Table:
     frame: pl.DataFrame
     rest: str = ""
+    most: int = MAX_ROWS
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,9 @@ class _Body:
             items = "".join(f"<li>{_text(item)}</li>" for item in block.items[: block.most])
             yield self._fitted(f"<ul>{items}</ul>\n{_more(len(block.items) - block.most, block.rest)}")
         elif isinstance(block, Table):
-            yield self._fitted(_table(block.frame.head(MAX_ROWS)) + _more(block.frame.height - MAX_ROWS, block.rest))
+            yield self._fitted(
+                _table(block.frame.head(block.most)) + _more(block.frame.height - block.most, block.rest)
+            )
         elif figures := "".join(self._fitted(self._figure(one), 30) for one in block):
             yield f'<div class="charts">{figures}</div>\n'
 

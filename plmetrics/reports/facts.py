@@ -5,8 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from datetime import UTC, datetime
+from importlib import import_module
 from itertools import dropwhile
 from typing import Any
+
+import polars as pl
 
 from plmetrics.files.finding import is_pattern, is_url
 from plmetrics.files.log import Log
@@ -64,6 +68,12 @@ def facts(log: Log | None, model: Model, period: str, settings: Mapping[str, Any
         "Columns": "; ".join(columns),
         "Settings": "; ".join(others),
     }
+
+
+def made() -> dict[str, str]:
+    """For a page that is filed."""
+    versions = f"plmetrics {import_module('plmetrics').__version__} on Polars {pl.__version__}"
+    return {"Made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by {versions}"}
 
 
 def _value(value: object) -> str:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import polars as pl
 
 from plmetrics.core.errors import Message, WrongType, WrongValue, col, opt
 from plmetrics.core.labels import Label, is_text
-from plmetrics.core.options import one_of
+from plmetrics.core.options import listed, one_of
 from plmetrics.core.plan import collect
 from plmetrics.core.sources import as_frame
 from plmetrics.core.spec import built_in, metric
@@ -31,10 +31,14 @@ from plmetrics.reports.breakdowns import Breakdowns
 from plmetrics.reports.headline import metrics_table, sentences
 from plmetrics.reports.saving import paths_of, prepare, save, without_folders
 from plmetrics.reports.task_charts import task_charts
+from plmetrics.reports.validation import DISCRIMINATION, Review, Validation
 from plmetrics.tables import summary
 from plmetrics.tables.catalogue.entry import Task, names_in
 
+Form: TypeAlias = Literal["evaluation", "validation"]
+
 _UNSLICED = 1000
+_CURVES = ("roc", "gains", "score_distribution")
 
 
 def report(
@@ -56,6 +60,14 @@ def report(
     labels: Iterable[Label] | None = None,
     ci: float | None = 0.95,
     title: str | None = None,
+    form: Form = "evaluation",
+    grade: str | None = None,
+    edges: Sequence[float] | None = None,
+    group: str | Sequence[str] | None = None,
+    reference_group: Label | None = None,
+    columns: str | Sequence[str] | None = None,
+    reference: Any = None,
+    reference_where: str | None = None,
 ) -> None:
     """Evaluate a model, and write its figures and charts as one HTML file. This needs the `plot` extra.
 
@@ -80,6 +92,18 @@ def report(
         The level of the intervals, or None for none.
     title
         The page's heading.
+    form
+        `"validation"` gives a binary score's discrimination, calibration, stability and fairness, as a page to
+        be filed. The options below are for that form.
+    grade, edges
+        As for `eval.calibration`. Without either, the bins are deciles.
+    group, reference_group
+        As for `eval.fairness`. Each of several columns gets a table.
+    columns
+        Features whose stability is measured, beside that of the score and the grade.
+    reference, reference_where
+        What stability is measured against: a frame, files or a saved reference, and a condition in SQL that picks
+        rows of it, or else of `source`. By default it is the first slice of time.
     """
     given: dict[str, Any] = {"y_true": truth, "y_score": score, "y_pred": pred, "weight": weight}
     given |= {"by": by, "time": time, "every": every, "pos_label": pos_label, "threshold": threshold}
@@ -87,11 +111,20 @@ def report(
     places = source if isinstance(source, list | tuple) else [source]
     if places and all(isinstance(place, str | os.PathLike) for place in places):
         source = Log(tuple(map(os.fspath, places)))
-    write_report(source, path, given, task, ci, title)
+    edges = None if edges is None else listed("edges", edges)
+    asked = Validation(grade, edges, group, reference_group, columns, reference, reference_where)
+    write_report(source, path, given, task, ci, title, form, asked)
 
 
 def write_report(
-    source: Any, path: str | os.PathLike[str], given: Mapping[str, Any], task: Any, ci: float | None, title: str | None
+    source: Any,
+    path: str | os.PathLike[str],
+    given: Mapping[str, Any],
+    task: Any,
+    ci: float | None,
+    title: str | None,
+    form: str,
+    asked: Validation,
 ) -> list[str]:
     """Write the report on a `Log` or a frame, and give its notes."""
     ci = None if ci is None else check_level(ci)
@@ -99,10 +132,17 @@ def write_report(
     if not isinstance(title, str | None):
         raise WrongType(f"title must be text, not {title!r}.")
     options, log = _checked(given), source if isinstance(source, Log) else None
+    validating = one_of("form", form, get_args(Form)) == "validation"
+    if validating:
+        if task not in (None, "binary") or ci is None or not options.get("y_score"):
+            raise WrongValue(f"A validation is of a binary task, and needs {opt('score')} and a level in {opt('ci')}.")
+        task = "binary"
+    elif asked.given:
+        raise WrongValue(f"{opt(asked.given[0])} is for a validation.", f"Pass {opt('form', 'validation')}.")
     # Until the task is known, the columns are read as for a binary one.
     request = Model.of(task, options).request() if task else Request("binary", options)
     by, time, every = (options.get(key) for key in ("by", "time", "every"))
-    inputs, on_files = paths_of(log) if log else [], list[str]()
+    inputs, on_files = [*(paths_of(log) if log else []), *asked.paths], list[str]()
     prepare(path, inputs)
 
     def job(rows: pl.LazyFrame) -> tuple[Page, list[str]]:
@@ -116,13 +156,14 @@ def write_report(
                     raise no_negatives(taken)
                 notes.append("A row that the label file does not list counts as 0.")
             model = Model.of(taken, options | dict.fromkeys(("by", "time", "every"))).fitted(rows.collect_schema())
-            return _page(rows, log, model, list(dict.fromkeys(names_in(by))), time, every, ci), notes
+            review = Review(rows, log, model, asked, ci, on_files) if validating and ci else None
+            return _page(rows, log, model, list(dict.fromkeys(names_in(by))), time, every, ci, review), notes
 
     with guessing(None if task else "binary", options, reading=True):
         if log:
-            page, notes = request.reading(log).reads(time=time).run(job, on_files)
+            page, notes = request.reading(log).reads(*asked.read, time=time, keys=asked.keys).run(job, on_files)
         else:
-            page, notes = job(as_typed(as_frame(source).lazy(), request.columns(), "The frame"))
+            page, notes = job(as_typed(as_frame(source).lazy(), [*request.columns(), *asked.read], "The frame"))
     noted = Section("Notes", [Lines([*notes, *without_folders(on_files, inputs)])])
     save(replace(page, title=title or page.title, sections=[noted, *page.sections]), path)
     return [*notes, *on_files]
@@ -150,6 +191,7 @@ def _page(
     time: str | None,
     every: str | None,
     level: float | None,
+    review: Review | None,
 ) -> Page:
     given, schema = model.options, rows.collect_schema()
     if not (count := collect(rows.select(pl.len())).item()):
@@ -163,11 +205,13 @@ def _page(
         )
     cut = model.threshold(rows)
     decided = cut is not None or "y_pred" in given
-    specs = [built_in(name) for name in _metrics(model, schema, decided)]
+    specs = [built_in(name) for name in (DISCRIMINATION if review else _metrics(model, schema, decided))]
     whole = charts.summary(model, rows, specs, level, count).row(0, named=True)
-    title = f"Evaluation of {short(', '.join(model.outputs))}"
+    title = f"{'Validation' if review else 'Evaluation'} of {short(', '.join(model.outputs))}"
     settings = {"threshold": None if "y_pred" in given else cut, "by": by, "every": every, "ci": level}
+    settings |= review.asked.settings() if review else {}
     about, basis = facts.about(log, model), facts.facts(log, model, _period(rows, clock), settings)
+    basis |= facts.made() if review else {}
     if not whole["n"]:
         words = f"All {count:,} rows lack an actual value or a prediction, so there is nothing to measure."
         return Page(title, about, "unsure", "Not enough data", [words], [], basis)
@@ -175,9 +219,16 @@ def _page(
         # Any threshold serves, since the share of positives does not depend on it.
         base = metric("prevalence") if "y_pred" in given else metric("prevalence", threshold=0.0)
         whole |= charts.summary(model, rows, [base], None, count).row(0, named=True)
-    lines, parts = sentences(model, whole, decided), Breakdowns(rows, model, level, count)
+    lines, parts = sentences(model, whole, decided or bool(review)), Breakdowns(rows, model, level, count)
     sections = [Section("Metrics", metrics_table(model, whole, specs, level))]
-    if model.task == "multiclass":
+    if review:
+        curves = task_charts(rows, model, count, cut, _CURVES) if 0 != whole["n_positive"] != whole["n"] else []
+        sections = [Section("Discrimination", [*sections[0].blocks, *curves])]
+        found = {"Calibration": review.calibration(), "Stability": review.stability(recent)}
+        for name, (blocks, said) in (found | {"Fairness": review.fairness(cut)}).items():
+            sections.append(Section(name, blocks))
+            lines += said
+    elif model.task == "multiclass":
         blocks, worst = parts.classes()
         lines += worst
         sections.append(Section("Classes", [*blocks, *task_charts(rows, model, count, cut)]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,13 @@ CLASSES = 20
 _SAMPLE = 200_000
 
 
-def task_charts(rows: pl.LazyFrame, model: Model, count: int, threshold: float | str | None) -> list[page.Block]:
-    """Every table of the model's task that has a chart, and whose arguments the model can give."""
+def task_charts(
+    rows: pl.LazyFrame, model: Model, count: int, threshold: float | str | None, among: Collection[str] = ()
+) -> list[page.Block]:
+    """Every table of the model's task that has a chart, and whose arguments the model can give.
+
+    `among` limits them to the charts of these names.
+    """
     given, classes = dict(model.options), 0
     if model.task == "multiclass":
         given["y_pred"] = model.predicted(rows, labelled=True)
@@ -35,6 +40,8 @@ def task_charts(rows: pl.LazyFrame, model: Model, count: int, threshold: float |
     listed = [(shown, entry) for entry in entries if entry.chart for shown in entry.report]
     figures, others, tables = list[page.Figure](), list[page.Block](), dict[str, pl.DataFrame]()
     for shown, entry in sorted(listed, key=lambda pair: pair[0].place):
+        if among and (shown.chart or entry.chart) not in among:
+            continue
         arguments = _arguments(entry, {**given, **entry.report_options}, threshold)
         if arguments is None or (shown.of_probabilities and not model.gives_probabilities(rows)):
             continue
