@@ -88,6 +88,8 @@ from plmetrics.metrics.retrieval import recall_at_k as recall_at_k
 from plmetrics.metrics.retrieval import reciprocal_rank as reciprocal_rank
 from plmetrics.metrics.top_k import top_k_accuracy as top_k_accuracy
 from plmetrics.metrics.totals import observed_expected as observed_expected
+from plmetrics.metrics.values import mean as mean
+from plmetrics.metrics.values import pass_at_k as pass_at_k
 from plmetrics.monitor.verdict import Verdict as Verdict
 from plmetrics.namespace import Eval as Eval
 from plmetrics.query import sql as sql

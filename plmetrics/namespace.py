@@ -39,6 +39,10 @@ class AcrossFolds(Rows[Frame]):
         """`eval.regression`, across folds."""
         return self._across("regression", inputs, options)
 
+    def means(self, *inputs: Any, **options: Any) -> Frame:
+        """`eval.means`, across folds."""
+        return self._across("means", inputs, options)
+
     def metrics(self, *exprs: Any, **options: Any) -> Frame:
         """`eval.metrics`, across folds."""
         return self._across("metrics", exprs, options)
@@ -184,7 +188,8 @@ class Eval(Tables[Frame]):
         Parameters
         ----------
         table
-            `"binary"`, `"multiclass"`, `"regression"`, `"per_class"`, `"confusion_matrix"`, `"cutoffs"` at given
+            `"binary"`, `"multiclass"`, `"regression"`, `"means"`, `"per_class"`,
+            `"confusion_matrix"`, `"cutoffs"` at given
             thresholds, or `"stability"` or `"stability_bins"` against a `pm.Reference`.
         *inputs, **options
             That table's own arguments. A metric that cannot merge is refused before any row is read.

@@ -392,8 +392,15 @@ def _normalized_gini(y, p, w):
     return _over(lorenz(p), lorenz(y))
 
 
+def _pass_at_k(correct, w, k):
+    n, wrong = sum(w), sum(times for right, times in _rows(correct, w) if not right)
+    return 1 - math.prod(max(wrong - i, 0) / (n - i) for i in range(k)) if n >= k else None
+
+
 EXACT = {
     **retrieval_oracles.EXACT,
+    "mean": lambda value, w: _mean(map(Fraction, value), w),
+    "pass_at_k": _pass_at_k,
     "true_positives": lambda *data: _counts(*data)["tp"],
     "false_positives": lambda *data: _counts(*data)["fp"],
     "false_negatives": lambda *data: _counts(*data)["fn"],

@@ -184,6 +184,7 @@ INPUTS = {
     "regression": ("observed", "predicted"),
     "clustering": ("grade", "graded"),
     "retrieval": ("relevance", "score"),
+    "value": ("label",),
     "curve": ("score", "observed"),
     "drift": ("score",),
 }

@@ -15,6 +15,7 @@ from plmetrics.core.errors import WrongValue, opt, tab
 from plmetrics.tables.catalogue import TABLES, Table
 from plmetrics.tables.catalogue.entry import ANY_TASK
 
+_OUTPUT = ("--score", "--pred", "--value")
 ALIASES = {"confusion": "confusion-matrix"}
 
 
@@ -250,14 +251,22 @@ def _cells(
 def _challengers(
     job: Job,
     *,
-    score: Annotated[list[str], flag("The models' columns.", "COLUMNS", "--score", "--pred", "--challenger")],
+    value: Annotated[list[str] | None, flag("The models' columns, or a long log's one.", "COLUMNS", *_OUTPUT)] = None,
+    score: Annotated[list[str] | None, flag("The models to test.", "NAMES", "--challenger")] = None,
     baseline: Annotated[str | None, flag("The model to beat; the first by default.", "COLUMN")] = None,
+    model: Annotated[str | None, flag("In a long log, the column that names each row's model.", "COLUMN")] = None,
     p_adjust: Annotated[str, SHARED["p_adjust"]] = "holm",
 ) -> None:
-    models = [*filter(None, [baseline]), *parsing.items(score)]
-    if len(models) < 2:
+    columns = parsing.items(value)
+    models = [*filter(None, [baseline]), *([] if model else columns), *parsing.items(score)]
+    if model:
+        if not (models and columns):
+            cure = "Pass both, as in --baseline old --score grade."
+            raise WrongValue("A long log needs the model to beat, and the column to judge.", cure)
+        job.options |= {"model": model, "value": columns if columns[1:] else columns[0]}
+    elif len(models) < 2:
         raise WrongValue("There is only one model.", "Pass two, as in --baseline old --score new.")
-    job.options |= {"baseline": models[0], "challengers": models[1:]}
+    job.options |= {"baseline": models[0], "challengers": models[1:] or None}
     job.options["p_adjust"] = None if p_adjust == "none" else p_adjust
 
 

@@ -43,7 +43,7 @@ class Grouped:
         overall: bool = False,
     ) -> None:
         self.table = table
-        self.frame = self._source = frame
+        self.frame = self.source = frame
         self.schema = frame.collect_schema()
         self._computed: dict[Hashable, tuple[pl.Expr, pl.DataType]] = {}
         self.read: set[str] = set()
@@ -64,15 +64,15 @@ class Grouped:
             """The slices that rows are summed in, which a period may make shorter than the table's."""
             self.by, self._time = self.expand("by", by), time
             keys = [(name, self._resolve("by", key).expr) for name, key in self.by]
-            self.segments = [self._private(f"__key{i}") for i in range(len(keys))]
-            self.time = None if time is None else self._private(f"__key{len(keys)}")
+            self.segments = [self.private(f"__key{i}") for i in range(len(keys))]
+            self.time = None if time is None else self.private(f"__key{len(keys)}")
             if time is not None:
                 column = self._resolve("time", time)
                 name = self.expand("time", time)[0][0]
                 keys.append((name, column.expr if self.every is None else slice_start(column, self.every)))
             if options.switch("overall", overall):
                 keys.append(("overall", pl.lit(False)))
-        self.names = {self._private(f"__key{i}"): name for i, (name, _) in enumerate(keys)}
+        self.names = {self.private(f"__key{i}"): name for i, (name, _) in enumerate(keys)}
         self.keys = list(self.names)
         self.overall = self.keys[-1] if overall else None
         self.windows = Windows(self.segments, self.overall, self.time, every, period) if overall or period else None
@@ -83,7 +83,7 @@ class Grouped:
 
     def split(self, role: str, source: IntoColumn, *, shown: bool = False) -> None:
         """Gather the terms apart for each value of this column too. If `shown`, it is a key of the table."""
-        key = self._private(f"__key{len(self.keys)}")
+        key = self.private(f"__key{len(self.keys)}")
         self._keys[key] = self.column(role, source).expr
         self.keys.append(key)
         if shown:
@@ -92,21 +92,26 @@ class Grouped:
             self.units.append(key)
         self._extend()
 
+    def use(self, rows: pl.LazyFrame) -> None:
+        """Evaluate these rows instead. They have all the frame's own columns."""
+        self.source, self.schema = rows, rows.collect_schema()
+        self._extend()
+
     def _extend(self) -> None:
         """Compute all inputs in one step from the user's frame, so that no selector matches a private column."""
-        self.frame = self._source
+        self.frame = self.source
         for added in filter(None, (self._inputs, self._keys)):
             self.frame = self.frame.with_columns(**added)
 
     def without_segments(self) -> Grouped:
         """The same frame and time slices."""
-        return Grouped(self.table, self._source, None, self._time, self.every)
+        return Grouped(self.table, self.source, None, self._time, self.every)
 
     def own_columns(self) -> pl.LazyFrame:
         """`frame` without the computed inputs, for expressions that may hold selectors."""
         return self.frame.drop(list(self._inputs)) if self._inputs else self.frame
 
-    def _private(self, name: str) -> str:
+    def private(self, name: str) -> str:
         while name in self.schema:
             name += "_"
         return name
@@ -159,7 +164,7 @@ class Grouped:
                 raise WrongType(
                     f"{arg(role)} must be one column, but its expression gives {outputs.names()}.", "Pick one."
                 )
-            name = self._private(f"__input{len(self._computed)}")
+            name = self.private(f"__input{len(self._computed)}")
             self._inputs[name] = expr
             self._extend()
             self._computed[key] = pl.col(name), outputs.dtypes()[0]

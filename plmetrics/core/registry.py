@@ -36,7 +36,7 @@ P = ParamSpec("P")
 V = TypeVar("V", bound=Any)
 
 Task: TypeAlias = Literal[
-    "classification", "ranking", "probability", "regression", "clustering", "retrieval", "curve", "drift"
+    "classification", "ranking", "probability", "regression", "clustering", "retrieval", "value", "curve", "drift"
 ]
 Direction: TypeAlias = Literal["higher", "lower", "zero", "one"] | None
 Interval: TypeAlias = Literal["delong", "influence", "mcnemar", "bootstrap"] | None
@@ -168,7 +168,7 @@ class Definition:
     that is not smooth, `"delong"` for the AUC, stretched to the metric's range, and `"influence"` for average
     precision."""
     two_class_bounds: Bounds | None = None
-    """A narrower range that holds for a single score."""
+    """A narrower range that holds for a single score, or for a Boolean value."""
     grows: Growth | Callable[[Mapping[str, Any]], Growth] = None
     """Whether it grows with the rows, so that groups of different sizes cannot be compared. It may hang on options."""
     domain: Mapping[str, str] | Callable[[Mapping[str, Any]], Mapping[str, str]] = field(default_factory=dict)

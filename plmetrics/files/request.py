@@ -18,7 +18,7 @@ from plmetrics.files.options import folded
 from plmetrics.tables.catalogue.entry import TABLES, Table, names_in
 
 _AMOUNTS = ("weight", "threshold", "tp", "fp", "fn", "tn")
-_KEYS = ("by", "cluster", "per", "query", "split", "id", "group", "grade")
+_KEYS = ("by", "cluster", "per", "query", "split", "model", "id", "group", "grade")
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,8 @@ class Request:
     def late_labels(self, source: tuple[str, ...], on: tuple[str, ...], unlabelled: Any) -> LateLabels:
         """A label file for this table. If that serves several tasks, the options say which this is."""
         tasks, given = self.entry.tasks, self.options
+        if "y_true" not in given:
+            raise WrongValue(f"{opt('label_file')} needs the name of their column.", f"Pass {opt('y_true')}.")
         if unlabelled == "negative" and "binary" in tasks:
             tasks = ("binary",)
         elif "regression" in tasks and self._metric_tasks() == {"regression"}:

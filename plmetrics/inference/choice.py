@@ -71,8 +71,8 @@ def measure(
 ) -> StandardError:
     """The standard error of one call's metric, or of the second's minus the first's, as terms of `ledger`."""
     estimand = Estimand.of(data, ledger, definition, calls, settings)
-    score = data.columns(calls[0].given()).get("y_score")
-    single = score is not None and not score.dtype.is_nested()
+    score, own = map(data.columns(calls[0].given()).get, ("y_score", "value"))
+    single = (score is not None and not score.dtype.is_nested()) or (own is not None and own.dtype == pl.Boolean)
     limits = (definition.two_class_bounds if single else None) or definition.bounds
     if delta.applies(estimand):
         require_number(data.table, definition.name, estimand.formula)

@@ -181,7 +181,7 @@ def _moved(row: Mapping[str, Any], name: str) -> str:
 def _explicable(rule: Rule) -> bool:
     if not isinstance(rule, Performance) or "per" in rule.model.options:
         return False
-    return rule.of_champion and not (rule.estimated or rule.spec.grows)
+    return rule.of_champion and rule.needs_labels and not rule.spec.grows
 
 
 def _thinned(rows: pl.DataFrame) -> pl.DataFrame:

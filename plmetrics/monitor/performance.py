@@ -32,7 +32,6 @@ from plmetrics.tables.units import UNDEFINED
 Blanks: TypeAlias = Iterable[tuple[Segment, Finding]]
 
 _MOSTLY_LABELLED = 0.9
-_USABLE = "labelled rows with a prediction"
 _UNDEFINED = "it is undefined on the rows of the slice"
 _TASKS: dict[str, Any] = {
     "binary": ("classification", "ranking", "probability", "retrieval"),
@@ -44,7 +43,8 @@ _TASKS: dict[str, Any] = {
 class Performance(Rule):
     """A limit on any metric of the model, in the latest slice whose labels are due."""
 
-    keys, needs_labels = ("options", "min_per_class", "challenger", "estimated"), True
+    keys: ClassVar[tuple[str, ...]] = ("options", "min_per_class", "challenger", "estimated")
+    needs_labels, usable = True, "labelled rows with a prediction"
     of_champion: ClassVar[bool] = True
     """Whether it judges the model's own summary."""
     gap: ClassVar[str]
@@ -58,8 +58,12 @@ class Performance(Rule):
         task = self.model.task
         if "y_true" not in self.model.options or not self.model.outputs:
             raise WrongValue(f"{section.title} ({self.metric}) needs truth, and score or pred, in [data].")
+        self.choose(section, _TASKS[task], f"{section.title}: a {task} task")
+
+    def choose(self, section: Section, tasks: Sequence[Any], where: str) -> None:
+        """Take its metric, which must be of these tasks."""
         given = spec.metric(self.metric, **section.get("options", dict, default={}))
-        (self.spec,) = spec.chosen([given], _TASKS[task], f"{section.title}: a {task} task")
+        (self.spec,) = spec.chosen([given], tasks, where)
         self.of_queries = self.spec.definition.task == "retrieval"
         if self.of_queries and "per" not in self.model.options:
             cure = f"Name the column of queries with {opt('per')}."
@@ -119,9 +123,9 @@ class Performance(Rule):
             else:
                 yield found.judged(value, now.scope.level)
 
-    def lacks(self, n: int, classes: Counter[str] | None, what: str = _USABLE, where: str = "the slice") -> str | None:
+    def lacks(self, n: int, classes: Counter[str] | None, what: str = "", where: str = "the slice") -> str | None:
         """Why these rows, or those of their rarest class, are below its minimum, if they are."""
-        if (reason := self.too_few(n, what, where)) or not classes or self.of_queries:
+        if (reason := self.too_few(n, what or self.usable, where)) or not classes or self.of_queries:
             return reason
         least, name = min((count, name) for name, count in classes.items())
         needed = self.min_per_class
@@ -191,7 +195,7 @@ class Drop(Performance):
         return f"{self.metric} worsens by at most {self.limit:g}"
 
     def sentence(self, found: Finding, value: str, tested: str) -> str:
-        change = f"{self.subject(None)} went from {number(found.reference or 0)} to {value}"
+        change = f"{self.subject(found.column)} went from {number(found.reference or 0)} to {value}"
         if found.broken:
             return f"{change}: {self.way(found)} by {tested}, where {self.limit:g} is allowed."
         seen = f" A {self.gap} of {number(found.detectable or 0)} would likely have shown."
@@ -308,10 +312,17 @@ class Challenger(Performance):
 class Side:
     """The rules' metrics on the slice or on the reference, per group."""
 
-    def __init__(self, scope: Scope, rows: pl.DataFrame, by: Sequence[str], rules: Sequence[Performance]) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        rows: pl.DataFrame,
+        by: Sequence[str],
+        rules: Sequence[Performance],
+        model: Model | None = None,
+    ) -> None:
         self.scope, self.rows = scope, rows
         self.keys = [pl.col(AT)] * (AT in rows.schema) + private(by, rows.schema)
-        self.model, self.table = scope.monitor.model.fitted(rows.schema), {}
+        self.model, self.table = model or scope.monitor.model.fitted(rows.schema), {}
         self.names: dict[Rule, str] = {rule: f"m{i}" for i, rule in enumerate(rules)}
         if rules:
             metrics = [replace(rule.spec, alias=self.names[rule]) for rule in rules]
@@ -352,7 +363,7 @@ def _classes(
     model: Model, rows: pl.DataFrame, keys: Sequence[pl.Expr], others: Sequence[str] = ()
 ) -> Mapping[Segment, Counter[str]]:
     """The number of usable rows of each class. With sampling weights it is Kish's effective number."""
-    if model.task == "regression":
+    if model.task not in ("binary", "multiclass"):
         return {}
     given = model.options
     used = rows.filter(named(name).is_not_null() for name in (*model.request().inputs(), *others))

@@ -20,6 +20,7 @@ from plmetrics.monitor.estimated import as_asked
 from plmetrics.monitor.monitor import Monitor, Period
 from plmetrics.monitor.rule import KINDS, Rule
 from plmetrics.monitor.sections import Section, as_document
+from plmetrics.monitor.values import OfValues, for_values
 from plmetrics.monitor.wording import toml
 from plmetrics.tables.catalogue import Task
 
@@ -117,7 +118,11 @@ def _section(home: str, values: object, title: str | None = None) -> Section:
         ),
         "[data]": _DATA,
         "[reference]": ("from", "until", "path", *_BINS),
-        "[[rule]]": (*_OF_ANY_RULE, *(key for kind in KINDS.values() for key in (kind.key, *kind.keys))),
+        "[[rule]]": (
+            *_OF_ANY_RULE,
+            *OfValues.keys,
+            *(key for kind in KINDS.values() for key in (kind.key, *kind.keys)),
+        ),
     }
     return Section(title or home, values, keys[home], {key: one for one in reversed(keys) for key in keys[one]})
 
@@ -231,7 +236,7 @@ def _rules(section: Section, model: Model) -> list[Rule]:
     if metric not in (known := dict.fromkeys([*REGISTRY, *measures])):
         raise WrongValue(f"{section.title}: there is no metric {metric!r}.", suggestion(metric, list(known)))
     family = [kind for kind in KINDS.values() if kind.measure == (metric if metric in measures else None)]
-    offered = {kind.key: kind for kind in family if kind.fits(section)}
+    offered = {kind.key: kind for kind in for_values(family, metric) if kind.fits(section)}
     limits = list(dict.fromkeys(key for _, key in KINDS if key in section))
     if not limits or not set(limits) <= set(offered):
         given = f"not {' and '.join(limits)}" if limits else "and has none"

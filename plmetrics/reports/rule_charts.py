@@ -22,6 +22,7 @@ from plmetrics.monitor.estimated import BLIND, Estimated, as_in_reference, optio
 from plmetrics.monitor.performance import Challenger, Performance
 from plmetrics.monitor.rule import Finding, Rule, grouped
 from plmetrics.monitor.scope import Scope
+from plmetrics.monitor.values import OfValues
 from plmetrics.monitor.wording import share, short
 from plmetrics.namespace import Eval
 from plmetrics.present.page import Section
@@ -44,7 +45,7 @@ def history(scope: Scope, found: Sequence[Finding]) -> list[Section]:
     recent = recent if recent and recent.count > 1 else None
     # Rules that could not be judged come last, and within a rule the worst are still first.
     ranked = sorted(found, key=lambda one: one.status == "not judged")
-    for own in grouped(ranked, lambda one: one.rule.measure):
+    for own in grouped(ranked, lambda one: (one.rule.measure, isinstance(one.rule, OfValues))):
         for title, charts, rest in _charts(own[0].rule, scope, own, recent):
             note = recent.note if recent and not sections else ""
             figures = [figure(chart.timed(recent)) for chart in charts]
@@ -145,6 +146,21 @@ def _performance(kind: Rule, scope: Scope, found: Sequence[Any], recent: Recent 
         yield f"Performance: {own[0].rule.name}", [chart.weighted(model) for chart in charts], words
 
 
+@_charts.register(OfValues)
+def _values(kind: Rule, scope: Scope, found: Sequence[Any], recent: Recent | None) -> Iterator[Charts]:
+    """The worst few columns: over time where each is worst, and by segment."""
+    (worst, rest), charts = _worst_columns(found), list[Chart]()
+    for one in worst:
+        rule: Any = one.rule
+        if recent is not None:
+            rows = in_segment(recent.rows, one.segment)
+            table = drawing.summary(rule.of(one.column), rows, [rule.spec], LEVEL, 0, time=recent.start)
+            charts += _line(one, drawing.one_metric(table, rule.metric, rule.metric, SLICE))
+        alike = [other for other in found if other.check[:2] == one.check[:2] and other.segment and other.tested]
+        charts += _by_segment(alike, scope)
+    yield kind.heading, [chart.weighted(scope.monitor.model) for chart in charts], rest
+
+
 def _lead(rule: Challenger, model: Model, rows: pl.LazyFrame, count: int, recent: Recent) -> pl.DataFrame:
     """The challenger's value less the champion's, on the rows that both predict."""
     if drawing.is_quick(model, rows, rule.spec, count):
@@ -185,7 +201,7 @@ def _line(one: Finding, table: pl.DataFrame) -> Iterator[Chart]:
     if level in limits:
         band, level = f"{band} The limit is the reference itself.", None
     if table[name].is_finite().any():
-        title, caption = _title(one, rule.measured(None)), f"{band} {_reading(one)}"
+        title, caption = _title(one, rule.measured(one.column)), f"{band} {_reading(one)}"
         yield Chart(title, caption, "over_time", table, name, time=SLICE, reference=level, limits=limits)
 
 

@@ -12,11 +12,13 @@ import polars as pl
 from plmetrics.core import options, spec
 from plmetrics.core.callback import numerically
 from plmetrics.core.columns import IntoColumn, as_expression, one_by_one, present
-from plmetrics.core.errors import WrongValue, naming, opt
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
+from plmetrics.core.groups import By
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
 from plmetrics.core.registry import Call
 from plmetrics.core.sample import Sample
+from plmetrics.core.terms import Rows, Sum
 from plmetrics.inference import bounds
 from plmetrics.inference.choice import StandardError, measure
 from plmetrics.inference.multiple import Adjustment, adjusted
@@ -25,6 +27,7 @@ from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.metrics.base.queries import query_weight
 from plmetrics.tables.evaluation import TASKS, Evaluation
 from plmetrics.tables.retrieval import of_queries
+from plmetrics.tables.long_log import LongLog
 from plmetrics.tables.summary import sizes
 from plmetrics.tables.two_classes import require_positives
 from plmetrics.tables.units import Units
@@ -48,8 +51,40 @@ COLUMNS = (
 BASELINE = "baseline"
 
 
-def compare(data: Evaluation, baseline: Output, challengers: Any, threshold: Any, p_adjust: Adjustment) -> pl.LazyFrame:
-    ledger, specs = Ledger(), spec.chosen(data.metrics, [*TASKS, "retrieval"], data.table)
+def compare(
+    data: Evaluation,
+    baseline: Output | None,
+    challengers: Any,
+    threshold: Any,
+    p_adjust: Adjustment,
+    value: Output | None,
+    model: IntoColumn | None,
+    id: By,
+) -> pl.LazyFrame:
+    paired = None
+    with naming(data.table):
+        if baseline is None:
+            raise WrongType(f"missing a required argument: {arg('baseline')}.", "Name the model to beat.")
+        if any(one is not None for one in (value, model, id)):
+            if value is None or model is None or id is None:
+                raise WrongValue(f"a long log needs all of {opt('value')}, {opt('model')} and {opt('id')}.")
+            log = LongLog(data, model, id, baseline, challengers)
+            baseline, *others = (log.column("value", value, name) for name in log.names)
+            challengers = dict(zip(log.names[1:], others, strict=True))
+            if isinstance(threshold, str | pl.Expr):
+                own = [log.column("threshold", threshold, name) for name in log.names]
+                threshold = dict(zip([BASELINE, *challengers], own, strict=True))
+            elif isinstance(threshold, Mapping):
+                threshold = {BASELINE if name == log.names[0] else name: cut for name, cut in threshold.items()}
+            paired = log.pair()
+    assert baseline is not None
+    return _compared(data, baseline, challengers, threshold, p_adjust, paired)
+
+
+def _compared(
+    data: Evaluation, baseline: Output, challengers: Any, threshold: Any, p_adjust: Adjustment, paired: pl.Expr | None
+) -> pl.LazyFrame:
+    ledger, specs = Ledger(), spec.chosen(data.metrics, [*TASKS, "retrieval", "value"], data.table)
     spec.require_model(specs, data.table)
     ranked = of_queries(data, specs)
     with naming(data.table):
@@ -72,8 +107,13 @@ def compare(data: Evaluation, baseline: Output, challengers: Any, threshold: Any
         calls = [data.call(metric, output, cut) for (_, output), cut in zip(models, cuts, strict=True)]
         calls, sample = _on_shared_rows(data, calls, ledger)
         values = [data.evaluate(call, ledger).cast(pl.Float64) for call in calls]
-        pairs.append(_Models(metric, calls, values, sample, dict(sizes(sample)[:2])))
-    require_positives(data.labelled(ledger), data.pos_label, specs)
+        counts = dict(sizes(sample)[:2])
+        if paired is not None:
+            counts["n_unpaired"] = ledger.read(Sum(Rows(~paired), name="n_unpaired"))
+            counts["n_missing"] = ledger.read(Sum(Rows(paired & ~sample.complete), name="n_missing"))
+        pairs.append(_Models(metric, calls, values, sample, counts))
+    if data.y_true is not None:
+        require_positives(data.labelled(ledger), data.pos_label, specs)
     if data.per:
         weight = query_weight(data.labelled(ledger)) if ranked else None
         units = Units(data, data.gather(ledger), pl.max_horizontal(one.counts["n"] for one in pairs), weight)

@@ -88,6 +88,10 @@ class Evaluation(Grouped):
         if metric.definition.own_predictions:
             return spec.call(metric, self.y_true, output, weight=self.weight)
         takes, role = metric.definition.options, metric.definition.arguments[-1]
+        truth = [] if metric.definition.task == "value" else [self.y_true]
+        if truth and self.y_true is None:
+            cure = f"For a column that needs none, such as a judge's score, use {opt('metrics', 'mean')}."
+            raise WrongType(f"{self.table}: {metric.name} needs {arg('y_true')}.", cure)
         if not isinstance(output, list | tuple):
             self.column(role, output)
         elif role != "y_score":
@@ -106,4 +110,4 @@ class Evaluation(Grouped):
                 "Leave one out.",
             )
         shared = {"pos_label": self.pos_label, "labels": self.labels, "average": self.average, "weight": self.weight}
-        return spec.call(metric, self.y_true, output, threshold=cut, lower_is_positive=self.lower_is_positive, **shared)
+        return spec.call(metric, *truth, output, threshold=cut, lower_is_positive=self.lower_is_positive, **shared)

@@ -81,8 +81,13 @@ def count_models(given: object) -> int:
     return len(given) if isinstance(given, Mapping) else 1
 
 
-def per_model(data: Grouped, draft: Callable[..., Draft], *, takes_classes: bool = False, **inputs: Any) -> Plan:
-    """The plan of `draft(**inputs)`. An input that is a mapping gives each model its own value."""
+def per_model(
+    data: Grouped, draft: Callable[..., Draft], *, takes_classes: bool = False, key: str = "model", **inputs: Any
+) -> Plan:
+    """The plan of `draft(**inputs)`. An input that is a mapping gives each model its own value.
+
+    The models' names go in the column `key`.
+    """
     for role, value in inputs.items():
         if role in ("y_score", "y_pred") and isinstance(value, list | tuple) and not takes_classes:
             raise WrongType(
@@ -106,7 +111,7 @@ def per_model(data: Grouped, draft: Callable[..., Draft], *, takes_classes: bool
             frame, columns = one.then(frame, columns)
             if not mappings:
                 return data.finish(frame, columns)
-            columns.insert(0, ("model", pl.lit(model)))
+            columns.insert(0, (key, pl.lit(model)))
             values = {f"__value{i}": value for i, (_, value) in enumerate(columns)}
             parts.append(frame.with_columns(**values).select(*data.names, *values))
         stacked = data.ordered(pl.concat(parts, how="vertical_relaxed"))

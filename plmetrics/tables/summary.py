@@ -105,7 +105,7 @@ def binary(data: Evaluation, y_score: Models | None, y_pred: Models | None, thre
         positives = ("n_positive", sample.count("n_positive", positive(sample, "y_true", data.pos_label)))
         counted = sizes(sample, positives)
         require_positives(sample, data.pos_label, specs)
-        return summarised(data, ledger, counted, values, specs)
+        return summarised(data, ledger, counted, values, specs, two_classes=True)
 
     return per_model(data, table, y_score=y_score, y_pred=y_pred, threshold=threshold)
 
@@ -220,6 +220,23 @@ def _further(specs: Sequence[Metric]) -> dict[str, object]:
             for key, column in given.items() if isinstance(given, Mapping) else [("", given)]:
                 found[f"{role}[{metric.column} {key}]"] = column
     return found
+
+
+def means(data: Evaluation, columns: Any) -> Plan:
+    specs = data.specs(["mean"], "value")
+    with naming(data.table):
+        listed = list(columns.items()) if isinstance(columns, Mapping) else data.expand("columns", columns)
+        if not listed or len(dict(listed)) < len(listed):
+            raise WrongValue(f"{arg('columns')} must name one or more columns, each once.", "Name them with alias.")
+
+    def table(value: IntoColumn) -> Draft:
+        ledger = Ledger()
+        values = _metric_columns(data, ledger, specs, lambda m: spec.call(m, value, weight=data.weight), False)
+        sample = data.sample(ledger, value=value, weight=data.weight)
+        flags = sample.columns["value"].dtype == pl.Boolean
+        return summarised(data, ledger, sizes(sample), values, specs, two_classes=flags)
+
+    return per_model(data, table, key="column", value=dict(listed))
 
 
 def _metric_columns(

@@ -6,7 +6,7 @@ mean is a second, small table whose rows are the units, which makes them the obs
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -95,11 +95,21 @@ def _mean(sample: Sample) -> pl.Expr:
     return undefined_as_null(sample.mean("value", sample.columns["value"].expr))
 
 
-def summarised(data: Evaluation, ledger: Ledger, counts: Columns, values: Columns, specs: Sequence[Metric]) -> Draft:
+def summarised(
+    data: Evaluation,
+    ledger: Ledger,
+    counts: Columns,
+    values: Columns,
+    specs: Sequence[Metric],
+    *,
+    two_classes: bool = False,
+) -> Draft:
     """A summary's row for each group. With `per`, the `counts`, of which the first is `n`, are summed over the
     units, and the `values` averaged. Those that are the columns of `specs` get their interval here."""
     draft = Draft.of(ledger, [*counts, *values])
-    metrics: Mapping[str, Definition] = {metric.column: metric.definition for metric in specs}
+    metrics = {metric.column: metric.definition for metric in specs}
+    if two_classes:
+        metrics = {name: replace(one, bounds=one.two_class_bounds or one.bounds) for name, one in metrics.items()}
 
     def over_units(terms: pl.LazyFrame, columns: Columns) -> Output:
         units = Units(data, terms, counts[0][1])

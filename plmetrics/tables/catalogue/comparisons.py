@@ -22,16 +22,23 @@ class Comparisons(Rows[Frame]):
     @Table(
         "comparison.compare",
         tasks=ANY_TASK,
-        roles={"baseline": "prediction", "challengers": "prediction"},
+        roles={
+            "baseline": "prediction",
+            "challengers": "prediction",
+            "value": "prediction",
+            "model": "key",
+            "id": "key",
+        },
+        unless={"baseline": "model", "challengers": "model"},
         chart="overview",
         index=["metric"],
         example="--baseline old",
     )
     def compare(
         self,
-        y_true: IntoColumn,
-        baseline: Output,
-        challengers: IntoColumn | Sequence[IntoColumn] | Mapping[str, Output],
+        y_true: IntoColumn | None = None,
+        baseline: Output | None = None,
+        challengers: IntoColumn | Sequence[IntoColumn] | Mapping[str, Output] | None = None,
         *,
         metrics: Metrics = "roc_auc",
         threshold: Threshold | Mapping[str, Threshold] = None,
@@ -51,6 +58,9 @@ class Comparisons(Rows[Frame]):
         every: Every = None,
         weight: IntoColumn | None = None,
         per: By = None,
+        value: Output | None = None,
+        model: IntoColumn | None = None,
+        id: By = None,
     ) -> Frame:
         """Whether challengers differ from a baseline on the same rows.
 
@@ -62,7 +72,7 @@ class Comparisons(Rows[Frame]):
         Parameters
         ----------
         y_true, baseline
-            What happened, and the baseline's scores or predictions.
+            What happened, and the baseline's scores or predictions. `mean` and `pass_at_k` need no `y_true`.
         challengers
             A column, a list of columns that are named after themselves, or `{"name": column, ...}`.
         metrics
@@ -74,6 +84,13 @@ class Comparisons(Rows[Frame]):
             Passed to each metric that takes them.
         p_adjust
             The correction over the whole table: `"holm"`, `"bh"` (Benjamini-Hochberg) or None.
+        value
+            In a long log, which has a row for each model and case: the column of scores, predictions or values.
+        model
+            In a long log, the column that names each row's model. The baseline and the challengers are then its
+            values. Without challengers, that column is read at once to find all the others.
+        id
+            In a long log, the columns to pair rows on. `n_unpaired` counts the ids that some model lacks.
 
         Examples
         --------

@@ -58,6 +58,8 @@ class Table:
     """The kinds of model that it judges. Empty if it reads no labels."""
     roles: Mapping[str, Role] = field(default_factory=dict)
     """The arguments that name columns. The usual ones, such as `y_true` and `by`, are added."""
+    unless: Mapping[str, str] = field(default_factory=dict)
+    """The arguments that name no column once another is given."""
     merges: bool = False
     estimated: bool = False
     """Whether its values are estimated, so that only its reference needs labels."""
@@ -129,6 +131,7 @@ class Table:
 
     def named(self, options: Mapping[str, Any], *roles: Role) -> list[str]:
         """The columns that these arguments name, in any of the roles."""
+        options = {name: value for name, value in options.items() if options.get(self.unless.get(name, "")) is None}
         given = (options.get(name) for role in roles for name, own in self.roles.items() if own == role)
         return list(dict.fromkeys(name for value in given for name in names_in(value)))
 

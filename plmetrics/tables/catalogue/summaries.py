@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from plmetrics.tables.catalogue.entry import Frame, Rows, Table
@@ -173,6 +173,50 @@ class Summaries(Rows[Frame]):
         --------
         >>> pl.DataFrame({"y": [1, 5], "p": [2, 3]}).eval.regression("y", "p", metrics=["mae"]).row(0)
         (2, 0, 3.0, 2.0, 1.5)
+        """
+
+    @Table(
+        "summary.means",
+        roles={"columns": "number"},
+        merges=True,
+        chart="overview",
+        index=["column"],
+        example="--columns grade,latency --ci 0.95",
+    )
+    def means(
+        self,
+        columns: IntoColumn | Sequence[IntoColumn],
+        *,
+        metrics: Metrics | None = None,
+        ci: float | None = None,
+        ci_method: Method = "auto",
+        resamples: int = 1000,
+        seed: int = 0,
+        weight_kind: WeightKind = "sampling",
+        cluster: By = None,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+        period: Every = None,
+        overall: bool = False,
+        per: By = None,
+    ) -> Frame:
+        """The mean of any columns, such as a judge's score or a latency.
+
+        The columns are `column`, `n`, `n_missing`, then one column per metric.
+
+        Parameters
+        ----------
+        columns
+            Numbers or Booleans. Each has a row, and its nulls leave the others alone.
+        metrics
+            Names, or `pm.metric(...)`, of metrics that read one column, such as `pass_at_k`. By default the mean.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"grade": [4, 5, None], "ms": [80, 90, 130]}).eval.means(["grade", "ms"]).rows()
+        [('grade', 2, 1, 4.5), ('ms', 3, 0, 100.0)]
         """
 
     @Table("summary.expressions")
