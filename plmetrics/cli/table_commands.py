@@ -15,7 +15,6 @@ from plmetrics.core.errors import WrongValue, opt, tab
 from plmetrics.tables.catalogue import TABLES, Table
 from plmetrics.tables.catalogue.entry import ANY_TASK
 
-_OUTPUT = ("--score", "--pred", "--value")
 ALIASES = {"confusion": "confusion-matrix"}
 
 
@@ -251,22 +250,28 @@ def _cells(
 def _challengers(
     job: Job,
     *,
-    value: Annotated[list[str] | None, flag("The models' columns, or a long log's one.", "COLUMNS", *_OUTPUT)] = None,
-    score: Annotated[list[str] | None, flag("The models to test.", "NAMES", "--challenger")] = None,
+    truth: Annotated[str, flag("The column of actual labels or values, or none for a mean.", "COLUMN")],
+    score: Annotated[list[str], flag("The models' columns.", "COLUMNS", "--score", "--pred", "--challenger")],
     baseline: Annotated[str | None, flag("The model to beat; the first by default.", "COLUMN")] = None,
     model: Annotated[str | None, flag("In a long log, the column that names each row's model.", "COLUMN")] = None,
+    value: Annotated[list[str] | None, flag("Its column to judge, if --challenger names models.", "COLUMNS")] = None,
+    metrics: Annotated[list[str] | None, SHARED["metrics"]] = None,
     p_adjust: Annotated[str, SHARED["p_adjust"]] = "holm",
 ) -> None:
-    columns = parsing.items(value)
-    models = [*filter(None, [baseline]), *([] if model else columns), *parsing.items(score)]
-    if model:
-        if not (models and columns):
-            cure = "Pass both, as in --baseline old --score grade."
-            raise WrongValue("A long log needs the model to beat, and the column to judge.", cure)
-        job.options |= {"model": model, "value": columns if columns[1:] else columns[0]}
-    elif len(models) < 2:
+    columns, others = parsing.items(value), parsing.items(score)
+    if model and not columns:
+        columns, others = others, []
+        if baseline is None:
+            raise WrongValue("A long log needs the name of the model to beat.", "Pass it as --baseline.")
+    models = [*filter(None, [baseline]), *others]
+    if len(models) < 2 and others:
         raise WrongValue("There is only one model.", "Pass two, as in --baseline old --score new.")
-    job.options |= {"baseline": models[0], "challengers": models[1:] or None}
+    chosen = parsing.metrics("metrics", metrics) if metrics else []
+    needless = truth == "none" and chosen and all(one.definition.task == "value" for one in chosen)
+    job.options |= {"y_true": None if needless else truth, "baseline": next(iter(models), None)}
+    job.options["challengers"] = models[1:] or (None if model else [])
+    more = {"metrics": chosen, "model": model, "value": columns[0] if len(columns) == 1 else columns}
+    job.options |= {name: given for name, given in more.items() if given}
     job.options["p_adjust"] = None if p_adjust == "none" else p_adjust
 
 

@@ -79,7 +79,7 @@ class Request:
     def late_labels(self, source: tuple[str, ...], on: tuple[str, ...], unlabelled: Any) -> LateLabels:
         """A label file for this table. If that serves several tasks, the options say which this is."""
         tasks, given = self.entry.tasks, self.options
-        if "y_true" not in given:
+        if given.get("y_true") is None:
             raise WrongValue(f"{opt('label_file')} needs the name of their column.", f"Pass {opt('y_true')}.")
         if unlabelled == "negative" and "binary" in tasks:
             tasks = ("binary",)
@@ -94,7 +94,7 @@ class Request:
     def predicts_itself(self) -> bool:
         """Whether a model's column has the name of the truth."""
         outputs = [*self.entry.named(self.options, "prediction"), *names_in(self.options.get("y_score"))]
-        return "y_true" in self.options and folded(self.options["y_true"]) in map(folded, outputs)
+        return self.options.get("y_true") is not None and folded(self.options["y_true"]) in map(folded, outputs)
 
     def beside(self, labels: LateLabels | None) -> Request:
         """The request, with the truth where these labels put it."""

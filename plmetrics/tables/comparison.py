@@ -12,7 +12,7 @@ import polars as pl
 from plmetrics.core import options, spec
 from plmetrics.core.callback import numerically
 from plmetrics.core.columns import IntoColumn, as_expression, one_by_one, present
-from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
+from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.groups import By
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
@@ -53,7 +53,7 @@ BASELINE = "baseline"
 
 def compare(
     data: Evaluation,
-    baseline: Output | None,
+    baseline: Output,
     challengers: Any,
     threshold: Any,
     p_adjust: Adjustment,
@@ -63,8 +63,6 @@ def compare(
 ) -> pl.LazyFrame:
     paired = None
     with naming(data.table):
-        if baseline is None:
-            raise WrongType(f"missing a required argument: {arg('baseline')}.", "Name the model to beat.")
         if any(one is not None for one in (value, model, id)):
             if value is None or model is None or id is None:
                 raise WrongValue(f"a long log needs all of {opt('value')}, {opt('model')} and {opt('id')}.")
@@ -77,7 +75,6 @@ def compare(
             elif isinstance(threshold, Mapping):
                 threshold = {BASELINE if name == log.names[0] else name: cut for name, cut in threshold.items()}
             paired = log.pair()
-    assert baseline is not None
     return _compared(data, baseline, challengers, threshold, p_adjust, paired)
 
 

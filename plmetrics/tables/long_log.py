@@ -42,9 +42,11 @@ class LongLog:
             raise WrongValue(f"{first!r} is both the baseline and a challenger.", "Name it once.")
 
     def column(self, role: str, source: Any, name: str) -> Any:
-        """One model's own values of a column, or of each of a list."""
+        """One model's own values of a column, or of each of several."""
         if isinstance(source, list | tuple):
             return [self.column(role, one, name) for one in source]
+        if isinstance(source, Mapping):
+            return {key: self.column(role, one, name) for key, one in source.items()}
         value = self._rows.column(role, source).expr
         wide = f"{source if isinstance(source, str) else f'{role} {len(self._added)}'} of {name}"
         wide = self._rows.private(wide)

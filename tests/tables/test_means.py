@@ -78,7 +78,7 @@ def test_pass_at_k_leaves_out_and_counts_questions_with_too_few_samples(tmp_path
 def test_a_long_log_gives_the_wide_ones_table_and_counts_what_did_not_pair(options):
     gone = ((pl.col("id") < 4) & (pl.col("model") == "old")) | ((pl.col("id") == 9) & (pl.col("model") == "new"))
     options |= {"metrics": ["roc_auc", "mean"]}
-    found = LONG.filter(~gone).eval.compare("y", "old", **AS_LONG, **options)
+    found = LONG.filter(~gone).eval.compare("y", "old", None, **AS_LONG, **options)
     wanted = WIDE.with_columns(old=pl.when(~pl.col("id").is_in([0, 1, 2, 3, 9])).then("old"))
     wanted = wanted.eval.compare("y", "old", ["new", "newer"], **options)
     assert_frame_equal(found.drop("n_missing").rename({"n_unpaired": "n_missing"}), wanted)
@@ -94,7 +94,20 @@ def test_each_model_of_a_long_log_keeps_its_own_threshold():
 
 def test_the_command_takes_a_long_log(tmp_path):
     LONG.write_csv(path := tmp_path / "log.csv")
-    flags = ["--score", "value", "--model", "model", "--id", "id", "--baseline", "old", "--metrics", "mean"]
+    flags = [
+        "--truth",
+        "none",
+        "--score",
+        "value",
+        "--model",
+        "model",
+        "--id",
+        "id",
+        "--baseline",
+        "old",
+        "--metrics",
+        "mean",
+    ]
     found = table("compare", path, *flags, by=run)
     assert found["p_value"].to_list() == [
         pytest.approx(stats.ttest_rel(WIDE[name], WIDE["old"]).pvalue) for name in ("new", "newer")

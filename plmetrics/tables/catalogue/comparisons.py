@@ -36,9 +36,9 @@ class Comparisons(Rows[Frame]):
     )
     def compare(
         self,
-        y_true: IntoColumn | None = None,
-        baseline: Output | None = None,
-        challengers: IntoColumn | Sequence[IntoColumn] | Mapping[str, Output] | None = None,
+        y_true: IntoColumn | None,
+        baseline: Output,
+        challengers: IntoColumn | Sequence[IntoColumn] | Mapping[str, Output] | None,
         *,
         metrics: Metrics = "roc_auc",
         threshold: Threshold | Mapping[str, Threshold] = None,
@@ -72,7 +72,7 @@ class Comparisons(Rows[Frame]):
         Parameters
         ----------
         y_true, baseline
-            What happened, and the baseline's scores or predictions. `mean` and `pass_at_k` need no `y_true`.
+            What happened, and the baseline's scores or predictions. For `mean` and `pass_at_k`, `y_true` is None.
         challengers
             A column, a list of columns that are named after themselves, or `{"name": column, ...}`.
         metrics
@@ -88,7 +88,7 @@ class Comparisons(Rows[Frame]):
             In a long log, which has a row for each model and case: the column of scores, predictions or values.
         model
             In a long log, the column that names each row's model. The baseline and the challengers are then its
-            values. Without challengers, that column is read at once to find all the others.
+            values. If `challengers` is None, that column is read at once to find all the others.
         id
             In a long log, the columns to pair rows on. `n_unpaired` counts the ids that some model lacks.
 

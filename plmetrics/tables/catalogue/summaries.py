@@ -181,7 +181,7 @@ class Summaries(Rows[Frame]):
         merges=True,
         chart="overview",
         index=["column"],
-        example="--columns grade,latency --ci 0.95",
+        example="--columns age,p --ci 0.95",
     )
     def means(
         self,
