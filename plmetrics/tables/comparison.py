@@ -26,8 +26,8 @@ from plmetrics.kernels.groups import Array
 from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.metrics.base.queries import query_weight
 from plmetrics.tables.evaluation import TASKS, Evaluation
-from plmetrics.tables.retrieval import of_queries
 from plmetrics.tables.long_log import LongLog
+from plmetrics.tables.retrieval import of_queries
 from plmetrics.tables.summary import sizes
 from plmetrics.tables.two_classes import require_positives
 from plmetrics.tables.units import Units
