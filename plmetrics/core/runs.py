@@ -10,7 +10,6 @@ import polars as pl
 from plmetrics.core.callback import Computed, on_used_rows
 from plmetrics.core.terms import Term
 from plmetrics.kernels.groups import Groups
-from plmetrics.kernels.ordering import order, ordinal
 
 _RUN = "__run"
 # Groups that are scattered usually show that in their first rows.
@@ -26,9 +25,6 @@ def gather_runs(rows: pl.LazyFrame, keys: Sequence[str], terms: Mapping[str, Ter
 
     def gather(frame: pl.DataFrame) -> pl.DataFrame:
         groups = _runs(frame, keys) if frame.height and _runs(frame.head(_GLANCE), keys) else None
-        if groups is None and frame.height and (code := _code(frame, keys)) is not None:
-            frame = frame[order(ordinal(code.to_numpy()), Groups.one(frame.height))]
-            groups = _runs(frame, keys)
         if groups is None:
             return frame.group_by(keys).agg(**values)
         found = frame.select(keys)[groups.starts]
@@ -50,10 +46,3 @@ def _runs(frame: pl.DataFrame, keys: Sequence[str]) -> Groups | None:
     fresh = pl.any_horizontal(pl.col(key).slice(1).ne_missing(pl.col(key).head(frame.height - 1)) for key in keys)
     starts = np.append(0, frame.select(fresh.arg_true()).to_series().to_numpy().astype(np.int64) + 1)
     return Groups(np.append(starts, frame.height)) if frame.select(keys)[starts].n_unique() == len(starts) else None
-
-
-def _code(frame: pl.DataFrame, keys: Sequence[str]) -> pl.Series | None:
-    """A lone key as the integers that it is stored in, which sort faster than they hash."""
-    code = frame[keys[0]].to_physical()
-    plain = len(keys) == 1 and code.dtype.is_integer() and code.dtype not in (pl.Int128, pl.UInt128)
-    return code if plain and not code.has_nulls() else None
