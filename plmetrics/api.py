@@ -10,6 +10,7 @@ from plmetrics.metrics.agreement import accuracy as accuracy
 from plmetrics.metrics.agreement import balanced_accuracy as balanced_accuracy
 from plmetrics.metrics.agreement import cohen_kappa as cohen_kappa
 from plmetrics.metrics.agreement import error_rate as error_rate
+from plmetrics.metrics.agreement import hamming_loss as hamming_loss
 from plmetrics.metrics.agreement import mcc as mcc
 from plmetrics.metrics.amounts import normalized_gini as normalized_gini
 from plmetrics.metrics.amounts import rmsle as rmsle
@@ -54,6 +55,7 @@ from plmetrics.metrics.rates import f1 as f1
 from plmetrics.metrics.rates import fbeta as fbeta
 from plmetrics.metrics.rates import fnr as fnr
 from plmetrics.metrics.rates import fpr as fpr
+from plmetrics.metrics.rates import jaccard as jaccard
 from plmetrics.metrics.rates import npv as npv
 from plmetrics.metrics.rates import precision as precision
 from plmetrics.metrics.rates import prevalence as prevalence

@@ -301,7 +301,9 @@ _RELEASED: dict[str, list[Callable[..., None]]] = {
 
 def _help(table: Table) -> str:
     """The docstring up to its first section, and an example."""
-    usual = _EXAMPLES[table.tasks[0]] if table.tasks and "y_true" in table.roles else ""
+    usual = (
+        _EXAMPLES[table.tasks[0]] if table.tasks and "y_true" in table.roles and "--truth" not in table.example else ""
+    )
     example = [f"  plmetrics {table.command} log.csv {usual}".rstrip(), *filter(None, [table.example])]
     return f"{table.summary}\n\nExample:\n" + (" " if len(" ".join(example)) < 78 else " \\\n    ").join(example)
 

@@ -65,7 +65,7 @@ class Sample:
             self.refuse("weight", weight > _HEAVIEST, f"has an infinite value, or one above {_HEAVIEST:g}", cure)
             self.refuse("weight", weight < 0, "has a negative value", "Weights must be 0 or more.")
 
-    def wrong_dtype(self, role: str, wanted: str, cure: str) -> TypeError:
+    def wrong_dtype(self, role: str, wanted: str, cure: str) -> WrongType:
         column = self.columns[role]
         return WrongType(f"{self.metric}: {column.title} must be {wanted}, but is {column.dtype}.", cure)
 

@@ -40,7 +40,7 @@ def respelled(mark: str | None) -> str:
 _NUMBER = {mark: re.compile(_number(mark)) for mark in ".,"}
 _CODE = r"^-?0[0-9]"
 _ITEM = r"\s*(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,3})?|null)\s*"
-_LIST = rf"^\[{_ITEM}(?:,{_ITEM})*\]$"
+_LIST = rf"^\[(?:{_ITEM}(?:,{_ITEM})*)?\]$"
 _LONG = r"^[-+]?[0-9]{16,}$"
 
 
@@ -193,7 +193,8 @@ def truth_type(values: Sequence[str]) -> Truth | None:
 
 
 def list_type(values: Sequence[str]) -> Numbers | None:
-    return Numbers() if all(re.match(_LIST, value) for value in values) else None
+    """Empty lists alone do not say what they would hold."""
+    return Numbers() if all(re.match(_LIST, value) for value in values) and set(values) != {"[]"} else None
 
 
 def may_be_truth(values: Sequence[str]) -> list[bool]:

@@ -115,6 +115,8 @@ class Request:
         if (dtype := schema.get(options.get("y_true", ""))) is None or self.entry.tasks == ("regression",):
             return options
         self._check_labels(dtype, schema)
+        if isinstance(dtype, pl.List | pl.Array) and isinstance(dtype.inner, pl.DataType):
+            dtype = dtype.inner
         if options.get("pos_label") is not None:
             options["pos_label"] = label_in(dtype, options["pos_label"])
         if options.get("labels") is not None:
@@ -132,8 +134,9 @@ class Request:
             return
         for name in names_in(self.options.get("y_pred")):
             kinds = dtype, schema[name]
-            scores = kinds[1].is_float() or kinds[1].is_nested()
-            if is_text(kinds[0]) != is_text(kinds[1]) and pl.Null not in kinds and not scores:
+            if any(kind.is_nested() for kind in kinds):
+                continue
+            if is_text(kinds[0]) != is_text(kinds[1]) and pl.Null not in kinds and not kinds[1].is_float():
                 text, other = (truth, name) if is_text(dtype) else (name, truth)
                 raise WrongValue(
                     f"Column {col(text)} is read as text and {other!r} is not, so no label can match.",

@@ -106,3 +106,41 @@ def chance_in_top(position: Array, scores: Array, k: int) -> Array:
     above, tied = np.count_nonzero(scores > own, axis=1), np.count_nonzero(scores == own, axis=1)
     chance: Array = ((k - above) / np.maximum(tied, 1)).clip(0.0, 1.0)
     return chance
+
+
+def label_counts(
+    groups: Groups, rows: list[Array], codes: list[Array], weight: Array | None, *, classes: int, declared: bool
+) -> tuple[Groups, Array, dict[str, Array]]:
+    """As `class_counts`, for sets: the row and the code of every actual label, and then of every predicted one.
+
+    A row has a code at most once on each side. Codes from `classes` on are left out.
+    """
+    size, group = max(classes, 1), groups.ids().astype(np.int64)
+    actual, predicted = ((row * size + code)[code < classes] for row, code in zip(rows, codes, strict=True))
+    found = np.isin(actual, predicted, assume_unique=True)
+    cells = {
+        "tp": actual[found],
+        "fp": predicted[~np.isin(predicted, actual, assume_unique=True)],
+        "fn": actual[~found],
+    }
+    keys = {name: group[pairs // size] * size + pairs % size for name, pairs in cells.items()}
+    slots = np.arange(len(groups) * classes) if declared else np.unique(np.concatenate(list(keys.values())))
+    owner, code = np.divmod(slots, size)
+
+    def count(weight: Array | None) -> dict[str, Array]:
+        counts = {
+            name: np.bincount(
+                slots.searchsorted(keys[name]), None if weight is None else weight[at // size], len(slots)
+            )
+            for name, at in cells.items()
+        }
+        total = groups.lengths if weight is None else groups.sum(weight)
+        return counts | {"tn": total[owner] - sum(counts.values())}
+
+    counts = unweighted = count(None)
+    if weight is not None:
+        counts = count(weight)
+        # A subtraction of weights leaves rounding dust where the true count is 0.
+        counts["tn"] = np.where(unweighted["tn"] > 0, counts["tn"].clip(0.0), 0.0)
+    listed = Groups.of_lengths(np.bincount(owner, minlength=len(groups)))
+    return listed, code, {name: count.astype(np.float64) for name, count in counts.items()}

@@ -16,6 +16,7 @@ from plmetrics.core.plan import bound, ratio
 from plmetrics.core.registry import SIGNED_UNIT, UNIT, Call, Family, IntervalOptions, declared
 from plmetrics.metrics.base.averages import averaged
 from plmetrics.metrics.base.class_counts import EACH_CLASS, ClassCounts, Counts
+from plmetrics.metrics.base.label_sets import as_sets
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 
 
@@ -43,6 +44,7 @@ def _agreement(
     """
 
     def value(p: Predictions) -> pl.Expr:
+        p = as_sets(p, by_label=False)
         p.refuse_unlisted()
         return formula(p)
 
@@ -56,7 +58,7 @@ agreement = Family("classification", _agreement)
 @declared(interval="mcnemar")
 @agreement("higher", UNIT)
 def accuracy(p: Predictions) -> pl.Expr:
-    """The share of rows that are predicted correctly.
+    """The share of rows that are predicted correctly. For lists of labels, the whole set must be right.
 
     Examples
     --------
@@ -67,7 +69,7 @@ def accuracy(p: Predictions) -> pl.Expr:
     return ratio(p.right, p.right + p.wrong)
 
 
-@declared(interval="mcnemar", known_as=("zero_one_loss", "hamming_loss"))
+@declared(interval="mcnemar", known_as=("zero_one_loss",))
 @agreement("lower", UNIT)
 def error_rate(p: Predictions) -> pl.Expr:
     """The share of rows that are predicted wrongly: 1 − accuracy.
@@ -79,6 +81,21 @@ def error_rate(p: Predictions) -> pl.Expr:
     0.25
     """
     return ratio(p.wrong, p.right + p.wrong)
+
+
+@agreement("lower", UNIT)
+def hamming_loss(p: Predictions) -> pl.Expr:
+    """For lists of labels, the share of all pairs of a row and a label that are wrong. Otherwise the error rate.
+
+    The labels are `labels`, or else those in the group.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [["a", "b"], ["b"]], "p": [["a"], ["b"]]})
+    >>> df.select(pm.hamming_loss("y", "p")).item()
+    0.25
+    """
+    return p.wrong_share
 
 
 @agreement("higher", UNIT)

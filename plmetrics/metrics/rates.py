@@ -14,6 +14,7 @@ from plmetrics.core.labels import Label
 from plmetrics.core.registry import REGISTRY, SIGNED_UNIT, UNIT, Call, Family, IntervalOptions, alias, declared
 from plmetrics.metrics.base.averages import Average, Rate, averaged, check_average
 from plmetrics.metrics.base.class_counts import Counts
+from plmetrics.metrics.base.label_sets import as_sets
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 
 
@@ -43,7 +44,8 @@ def _rate(
         The classes to average over. By default, those in the group.
     average
         `"binary"` for the positive class, `"macro"` for the mean over classes, `"weighted"` for that
-        mean by each class's size, or `"micro"` for the rate of the summed counts.
+        mean by each class's size, or `"micro"` for the rate of the summed counts. Where `y_true` and
+        `y_pred` are lists of labels, `"samples"` is the mean of each row's own rate.
     zero_division
         0 or 1, to use where a rate is undefined. An empty group stays null.
     """
@@ -51,7 +53,7 @@ def _rate(
     decision = Decision.of(threshold, pos_label, lower_is_positive, labels, binary=average == "binary")
 
     def value(p: Predictions) -> pl.Expr:
-        return averaged(formula, p, average, zero_division)
+        return averaged(formula, as_sets(p, by_label=True), average, zero_division)
 
     return decision.call(value, y_true, y_pred, weight=weight, where=where)
 
@@ -150,6 +152,20 @@ def f1(c: Counts) -> pl.Expr:
     0.8
     """
     return 2 * c.tp / (2 * c.tp + c.fp + c.fn)
+
+
+@declared(known_as=("iou",))
+@rate("higher", UNIT)
+def jaccard(c: Counts) -> pl.Expr:
+    """TP / (TP + FP + FN): intersection over union. Null only if no row is positive or predicted positive.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 1, 0], "p": [1, 0, 0]})
+    >>> df.select(pm.jaccard("y", "p")).item()
+    0.5
+    """
+    return c.tp / (c.tp + c.fp + c.fn)
 
 
 @rate("higher", SIGNED_UNIT)

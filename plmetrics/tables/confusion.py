@@ -20,6 +20,7 @@ from plmetrics.core.terms import Sum
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Draft, Gathered, Models, Output, Plan, Sums, count_models, per_model
+from plmetrics.tables.summary import predicted_class
 from plmetrics.tables.two_classes import require_positives
 
 Normalize: TypeAlias = Literal["actual", "predicted", "all"] | None
@@ -42,7 +43,9 @@ def confusion_matrix(data: Evaluation, y_pred: Models, normalize: Normalize, thr
     models = count_models(y_pred)
 
     def table(y_pred: IntoColumn) -> Draft:
-        ledger = Ledger()
+        ledger, lengths = Ledger(), Ledger()
+        if threshold is None:
+            y_pred = predicted_class(data, lengths, y_pred)
         p = Predictions(data.sample(ledger, **decision.inputs(data.y_true, y_pred), weight=data.weight), decision)
         p.refuse_unlisted()
         actual, predicted, listed = _two_sides(p) if decision.binary else _classes(p)
@@ -65,9 +68,14 @@ def confusion_matrix(data: Evaluation, y_pred: Models, normalize: Normalize, thr
                 return _widened(data, frame.with_columns(count=value), classes)
             return frame, [("actual", pl.col("actual")), ("predicted", pl.col("predicted")), ("count", value)]
 
-        return Draft(Sums.by_cell(data, ledger, keys), finish)
+        sums = Sums.by_cell(data, ledger, keys)
+        if lengths.doubts:
+            # The cells cannot show lists of unequal length, so those have a pass of their own.
+            same = data.frame.select(**lengths.aggregates()).select(pl.all_horizontal(lengths.doubts).alias("__alike"))
+            sums = replace(sums, plan=sums.plan.join(same, how="cross").filter("__alike").drop("__alike"))
+        return Draft(sums, finish)
 
-    plan = per_model(data, table, y_pred=y_pred)
+    plan = per_model(data, table, takes_classes=threshold is None, y_pred=y_pred)
 
     def with_classes(gathered: Sequence[Gathered]) -> pl.LazyFrame:
         """Only the cells of all the models can tell what the columns are."""

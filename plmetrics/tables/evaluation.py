@@ -41,7 +41,9 @@ class Evaluation(Grouped):
         with naming(table):
             self.pos_label = check_pos_label(given.pop("pos_label", None))
             self.labels = check_labels(given.pop("labels", None))
-            self.average = options.one_of("average", given.pop("average", None), (None, "macro", "micro", "weighted"))
+            self.average = options.one_of(
+                "average", given.pop("average", None), (None, "macro", "micro", "weighted", "samples")
+            )
             self.lower_is_positive = options.switch("lower_is_positive", given.pop("lower_is_positive", False))
             self.zero_division = given.pop("zero_division", None)
             check_average("binary", self.zero_division)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -19,10 +19,12 @@ from plmetrics.inference import delta
 from plmetrics.inference.choice import StandardError, bound_columns, measure, require_number
 from plmetrics.inference.estimand import require_clusters
 from plmetrics.inference.settings import Uncertainty
-from plmetrics.metrics.base.class_counts import CELLS, ClassCounts, Counts
+from plmetrics.metrics.base.class_counts import CELLS, Counts
+from plmetrics.metrics.base.label_sets import as_sets
 from plmetrics.metrics.base.predictions import Decision, Predictions
 from plmetrics.tables.evaluation import Evaluation
-from plmetrics.tables.plans import Draft, Models, Output, Plan, per_model
+from plmetrics.tables.plans import ClassModels, Draft, Output, Plan, per_model
+from plmetrics.tables.summary import predicted_class
 
 PER_CLASS = ("precision", "recall", "f1")
 _COLUMNS = 4
@@ -30,15 +32,27 @@ _COLUMNS = 4
 _SQUARES, _UNITS, _TYPICAL, _LABEL = "__squares", "__units", "__typical", "__label"
 
 
-def per_class(data: Evaluation, y_pred: Models) -> Plan:
-    specs, uncertainty, zero_division = data.specs(PER_CLASS, "classification"), data.uncertainty, data.zero_division
+def per_class(data: Evaluation, y_pred: ClassModels) -> Plan:
+    return of_each_class(data, y_pred, PER_CLASS)
+
+
+def of_each_class(
+    data: Evaluation,
+    y_pred: ClassModels,
+    default: Sequence[str],
+    read: Callable[[IntoColumn], IntoColumn] | None = None,
+) -> Plan:
+    """`read` makes lists of labels of a model's column."""
+    specs, uncertainty, zero_division = data.specs(default, "classification"), data.uncertainty, data.zero_division
     if uncertainty is not None and uncertainty.method == "delong":
         raise WrongValue(
             f"per_class: {opt('ci_method', 'delong')} is for roc_auc, not for count metrics.", "Use 'auto'."
         )
 
     def table(y_pred: IntoColumn) -> Draft:
-        p = Predictions(data.labelled(y_pred=y_pred), Decision.of(None, None, False, data.labels))
+        ledger = Ledger()
+        sample = data.labelled(ledger, y_pred=read(y_pred) if read else predicted_class(data, ledger, y_pred))
+        p = as_sets(Predictions(sample, Decision.of(None, None, False, data.labels)), by_label=True)
         intervals = None if uncertainty is None else ClassIntervals(data, p, specs, uncertainty)
         lists, whole = ({}, {}) if intervals is None else intervals.terms()
         lists["__classes"] = p.class_list()
@@ -58,7 +72,7 @@ def per_class(data: Evaluation, y_pred: Models) -> Plan:
 
         return Draft(p.sample.ledger, finish)
 
-    return per_model(data, table, y_pred=y_pred)
+    return per_model(data, table, takes_classes=read is None, y_pred=y_pred)
 
 
 def of_counts(metric: spec.Metric, counts: Counts, table: str, zero_division: float | None = None) -> pl.Expr:
@@ -112,10 +126,8 @@ class ClassIntervals:
             return {}, {_UNITS: sample.count("units")}
         if rows.weight is None or self.settings.frequency:
             return {_SQUARES: self.p.class_list()}, {_UNITS: sample.total, _TYPICAL: pl.lit(1.0)}
-        actual, predicted = self.p.pair
         squared = Rows(rows.used, (rows.weight**2).clip(lower_bound=1e-300))
-        term = ClassCounts(squared, actual.expr, predicted.expr, actual.dtype, self.p.decision.labels)
-        squares = ledger.read(term, "squared_class_counts")
+        squares = ledger.read(self.p.counted(squared), "squared_class_counts")
         units = sample.count("units")
         return {_SQUARES: squares}, {_UNITS: units, _TYPICAL: delta.typical_weight(rows, ledger)}
 
@@ -162,7 +174,7 @@ class ClassIntervals:
         used = data.frame.filter(rows.used)
         paired = used.join(labels, on=keys, nulls_equal=True) if keys else used.join(labels, how="cross")
         each, ledger = Grouped("per_class", paired, [*keys, _LABEL]), Ledger()
-        sides = [column.expr == pl.col(_LABEL) for column in self.p.pair]
+        sides = self.p.sides(pl.col(_LABEL))
         settings = replace(self.settings, cluster=None if self.cluster is None else self.cluster.expr)
         intervals = {}
         for i, metric in enumerate(self.specs):

@@ -21,7 +21,7 @@ from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Rows, Sum
 from plmetrics.inference.choice import bound_columns, measure
 from plmetrics.inference.expression import has_interval
-from plmetrics.metrics.base.class_scores import Scoring
+from plmetrics.metrics.base.class_scores import Scoring, require_one_length
 from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import ClassModels, Columns, Draft, Models, Plan, count_models, per_model
@@ -89,7 +89,7 @@ def binary(data: Evaluation, y_score: Models | None, y_pred: Models | None, thre
                 "For several models, pass {'name': column, ...}.",
             )
         ledger = Ledger()
-        values = _metric_columns(
+        values = metric_columns(
             data, ledger, specs, lambda m: _binary_call(data, m, y_score, y_pred, threshold), baseline
         )
         per_row = threshold if isinstance(threshold, str | pl.Expr) else None
@@ -164,9 +164,10 @@ def multiclass(data: Evaluation, y_pred: ClassModels | None, y_score: ClassModel
         ledger = Ledger()
         counted = sizes(data.sample(ledger, y_true=y_true, y_pred=y_pred, y_score=y_score, weight=weight))
         if y_pred is None:
+            require_one_length(data.labelled(ledger, y_score=y_score), "y_score")
             y_pred = likeliest(y_true, y_score, classes, weight)
         specs = listed or data.specs(MULTICLASS + (() if y_score is None else MULTICLASS_SCORED), *tasks)
-        values = _metric_columns(data, ledger, specs, lambda metric: call(metric, y_pred, y_score), baseline)
+        values = metric_columns(data, ledger, specs, lambda metric: call(metric, y_pred, y_score), baseline)
         return summarised(data, ledger, counted, values, specs)
 
     return per_model(data, table, takes_classes=True, y_pred=y_pred, y_score=y_score)
@@ -178,9 +179,24 @@ def _has_classes(data: Grouped, y_score: object, role: str = "y_score") -> bool:
     return y_score is not None and data.column(role, y_score).dtype.is_nested()
 
 
-def likeliest(y_true: IntoColumn | None, y_score: object, labels: Iterable[Label] | None, weight: object) -> pl.Expr:
+def predicted_class(data: Evaluation, ledger: Ledger, y_pred: IntoColumn) -> IntoColumn:
+    """A table's `y_pred` as labels: of a score for each class, the largest is taken."""
+    if data.column("y_true", data.y_true).dtype.is_nested() or not _has_classes(data, y_pred, "y_pred"):
+        return y_pred
+    scores = {"y_score": y_pred} if isinstance(y_pred, list | tuple) else {"y_pred": y_pred}
+    require_one_length(data.labelled(ledger, **scores), "y_pred")
+    return likeliest(data.y_true, y_pred, data.labels, data.weight, data.table)
+
+
+def likeliest(
+    y_true: IntoColumn | None,
+    y_score: object,
+    labels: Iterable[Label] | None,
+    weight: object,
+    table: str = "multiclass",
+) -> pl.Expr:
     """The label of each row's highest score. Without `y_true` or `labels`, it is the score's name or position."""
-    with naming("multiclass"):
+    with naming(table):
         scoring = Scoring.of(y_score, None, labels)
 
     def label(sample: Sample) -> pl.Expr:
@@ -189,7 +205,7 @@ def likeliest(y_true: IntoColumn | None, y_score: object, labels: Iterable[Label
         return pl.when(sample.complete).then(classes.likeliest)
 
     truth = {} if y_true is None else {"y_true": y_true}
-    return Call({**truth, "y_score": y_score, "weight": weight}, label, name="multiclass").per_row()
+    return Call({**truth, "y_score": y_score, "weight": weight}, label, name=table).per_row()
 
 
 def regression(data: Evaluation, y_pred: Models, baseline: bool) -> Plan:
@@ -199,7 +215,7 @@ def regression(data: Evaluation, y_pred: Models, baseline: bool) -> Plan:
 
     def table(y_pred: IntoColumn) -> Draft:
         ledger = Ledger()
-        values = _metric_columns(
+        values = metric_columns(
             data, ledger, specs, lambda m: spec.call(m, data.y_true, y_pred, weight=data.weight), baseline
         )
         sample = data.labelled(ledger, y_pred=y_pred, **_further(specs))
@@ -231,7 +247,7 @@ def means(data: Evaluation, columns: Any) -> Plan:
 
     def table(value: IntoColumn) -> Draft:
         ledger = Ledger()
-        values = _metric_columns(data, ledger, specs, lambda m: spec.call(m, value, weight=data.weight), False)
+        values = metric_columns(data, ledger, specs, lambda m: spec.call(m, value, weight=data.weight), False)
         sample = data.sample(ledger, value=value, weight=data.weight)
         flags = sample.columns["value"].dtype == pl.Boolean
         return summarised(data, ledger, sizes(sample), values, specs, two_classes=flags)
@@ -239,7 +255,7 @@ def means(data: Evaluation, columns: Any) -> Plan:
     return per_model(data, table, key="column", value=dict(listed))
 
 
-def _metric_columns(
+def metric_columns(
     data: Evaluation, ledger: Ledger, specs: Sequence[Metric], called: Callable[[Metric], Call], baseline: bool
 ) -> Columns:
     with naming(data.table):

@@ -173,7 +173,7 @@ THEIRS = {
     **{"mean_absolute_percentage_error": "mape", "mean_pinball_loss": "pinball", "matthews_corrcoef": "mcc"},
     **{f"mean_{name}_deviance": "tweedie_deviance" for name in ("tweedie", "poisson", "gamma")},
     "root_mean_squared_log_error": "rmsle",
-    **{"brier_score_loss": "brier", "zero_one_loss": "error_rate", "hamming_loss": "error_rate"},
+    **{"brier_score_loss": "brier", "zero_one_loss": "error_rate"},
 }
 
 

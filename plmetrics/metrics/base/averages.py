@@ -13,7 +13,7 @@ from plmetrics.core.plan import ratio, undefined_as_null
 from plmetrics.metrics.base.class_counts import Counts
 from plmetrics.metrics.base.predictions import Predictions
 
-Average: TypeAlias = Literal["binary", "macro", "micro", "weighted"]
+Average: TypeAlias = Literal["binary", "macro", "micro", "weighted", "samples"]
 Rate: TypeAlias = Callable[[Counts], pl.Expr]
 
 
@@ -29,14 +29,13 @@ def class_rate(rate: Rate, counts: Counts, zero_division: float | None) -> pl.Ex
 
 
 def averaged(rate: Rate, p: Predictions, average: Average, zero_division: float | None = None) -> pl.Expr:
-    """The rate of the positive class, of all classes pooled, or the mean of each class's own."""
+    """The rate of the positive class, of all classes pooled, or the mean of each class's or row's own."""
     if average == "binary":
         p.refuse_unlisted()
         value = class_rate(rate, p.counts, zero_division)
         return value if zero_division is None else p.sample.unless_empty(value)
     if average == "micro":
-        pooled = Counts(lambda cell: p.over_classes(lambda c: c.cell(cell)))
-        return p.sample.unless_empty(class_rate(rate, pooled, zero_division))
+        return p.sample.unless_empty(class_rate(rate, p.pooled, zero_division))
 
     def say(c: Counts) -> pl.Expr:
         if average == "weighted":
@@ -44,6 +43,9 @@ def averaged(rate: Rate, p: Predictions, average: Average, zero_division: float 
         # An undefined rate counts as 0 if the class has rows, so never predicting it cannot help.
         return (class_rate(rate, c, zero_division).is_not_null() | (c.tp + c.fn > 0)).cast(pl.Float64)
 
+    if average == "samples":
+        rates = class_rate(rate, p.of_row, zero_division).fill_null(0.0)
+        return ratio(p.sample.sum("row_rates", rates), p.sample.sum("rated_rows", say(p.of_row)))
     total = p.over_classes(lambda c: say(c) * class_rate(rate, c, zero_division))
     mean = ratio(total, p.over_classes(say))
     if average == "weighted" and zero_division is not None and p.decision.labels is not None:

@@ -73,7 +73,13 @@ class ClassCounts(Tabulated):
         return pl.List(pl.Struct({"label": self.dtype, **dict.fromkeys(CELLS, pl.Float64)}))
 
     def kernel(self, groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
-        pair = columns["actual"], columns["predicted"]
+        levels, codes = self.coded(groups, [columns["actual"], columns["predicted"]])
+        declared = len(self.labels or ())
+        found = class_counts(groups, codes[0], codes[1], weights(columns), classes=len(levels) + 1, declared=declared)
+        return self.listed(levels, *found)
+
+    def coded(self, groups: Groups, pair: list[pl.Series]) -> tuple[pl.Series, list[Array]]:
+        """The classes, and each label's position among them. One that is not declared comes after them all."""
         if self.labels is None:
             levels = pl.concat([column.unique() for column in pair]).unique().sort()
         else:
@@ -81,13 +87,11 @@ class ClassCounts(Tabulated):
             sizes = {"groups": len(groups), "labels": len(levels)}
             require_room("class counts", sizes, "Use fewer groups or labels", columns=_COLUMNS, given=groups.rows)
         positions, other = pl.int_range(len(levels), eager=True), len(levels)
-        actual, predicted = (
+        return levels, [
             column.replace_strict(levels, positions, default=other, return_dtype=pl.Int64).to_numpy() for column in pair
-        )
-        declared = len(self.labels or ())
-        listed, codes, counts = class_counts(
-            groups, actual, predicted, weights(columns), classes=other + 1, declared=declared
-        )
+        ]
+
+    def listed(self, levels: pl.Series, listed: Groups, codes: Array, counts: Mapping[str, Array]) -> pl.Series:
         label = levels.gather(codes)
         # Arrow has no 128-bit integers and forgets an Enum's levels, so those cross as text.
         portable = label.cast(pl.String) if isinstance(self.dtype, pl.Enum | pl.Int128 | pl.UInt128) else label

@@ -236,13 +236,22 @@ def _by_position(sample: Sample, scores: pl.Expr) -> ClassScores:
         cure = f"Give each class a score, and list the classes in order with {opt('labels')} unless they are 0, 1, 2..."
         sample.refuse("y_true", ~inside, cause, cure)
         position = pl.when(inside).then(actual).otherwise(0)
+    require_one_length(sample, "y_score")
+    return ClassScores(unknown.within(sample.metric), position, scores, "y_score", is_list=True)
+
+
+def require_one_length(sample: Sample, role: str) -> None:
+    """Refuse a List of class scores whose rows differ in length, which no single row can show."""
+    column = sample.columns.get(role)
+    if column is None or not (column.dtype == pl.List or is_vector(column.dtype)):
+        return
+    length = (column.expr.struct.field("values") if is_vector(column.dtype) else column.expr).list.len()
     longest, shortest = (
         sample.unsaved(Extreme(sample.rows, length.cast(pl.Float64), largest=largest, name="classes"))
         for largest in (True, False)
     )
     cause, cure = "has lists of unequal length", "Give each class exactly one score."
-    sample.doubt("y_score", longest.max() > shortest.min(), cause, cure, in_parts=True)
-    return ClassScores(unknown.within(sample.metric), position, scores, "y_score", is_list=True)
+    sample.doubt(role, longest.max() > shortest.min(), cause, cure, in_parts=True)
 
 
 def _check_count(count: int, labels: Sequence[Label] | None) -> None:

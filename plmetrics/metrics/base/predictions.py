@@ -21,10 +21,10 @@ from plmetrics.core.labels import (
     positive,
     refuse_unlisted,
 )
-from plmetrics.core.plan import bound
+from plmetrics.core.plan import bound, ratio
 from plmetrics.core.registry import Call
 from plmetrics.core.sample import Sample, outside_unit_interval
-from plmetrics.core.terms import Outcome
+from plmetrics.core.terms import Outcome, Rows
 from plmetrics.metrics.base.class_counts import CELLS, EACH_CLASS, ClassCounts, Counts
 
 Threshold: TypeAlias = float | IntoColumn | None
@@ -154,10 +154,31 @@ class Predictions:
             return self.counts.fp + self.counts.fn
         return self.sample.sum("wrong", among=self.pair[0].expr != self.pair[1].expr)
 
-    def class_list(self) -> pl.Expr:
+    @property
+    def wrong_share(self) -> pl.Expr:
+        """The share of the decisions that are wrong. A row with one label is one decision."""
+        return ratio(self.wrong, self.right + self.wrong)
+
+    def sides(self, label: pl.Expr) -> list[pl.Expr]:
+        """Whether each row has this class, and whether it is predicted to."""
+        return [column.expr == label for column in self.pair]
+
+    def counted(self, rows: Rows) -> ClassCounts:
         actual, predicted = self.pair
-        term = ClassCounts(self.sample.rows, actual.expr, predicted.expr, actual.dtype, self.decision.labels)
-        return self.sample.ledger.read(term, "class_counts")
+        return ClassCounts(rows, actual.expr, predicted.expr, actual.dtype, self.decision.labels)
+
+    def class_list(self) -> pl.Expr:
+        return self.sample.ledger.read(self.counted(self.sample.rows), "class_counts")
+
+    @property
+    def pooled(self) -> Counts:
+        """The counts of all classes, added up."""
+        return Counts(lambda cell: self.over_classes(lambda c: c.cell(cell)))
+
+    @property
+    def of_row(self) -> Counts:
+        """Each row's own counts, which only a set of labels has."""
+        raise self.sample.wrong_dtype("y_true", f"a list of labels for {opt('average', 'samples')}", "Use 'micro'.")
 
     def over_classes(self, value: Callable[[Counts], pl.Expr]) -> pl.Expr:
         """The sum over the classes of `value` of each one's counts. Nulls add nothing."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from plmetrics.tables.catalogue.entry import Frame, Rows, Shown, Table
 
@@ -54,7 +54,8 @@ class Classes(Rows[Frame]):
         Parameters
         ----------
         y_true, y_pred
-            Actual and predicted labels.
+            Actual and predicted labels. `y_pred` may be a List, Array or Struct of class scores, whose
+            largest is taken.
         labels
             The classes to list, in order. By default, those in each group.
         zero_division
@@ -102,7 +103,8 @@ class Classes(Rows[Frame]):
         Parameters
         ----------
         y_true, y_pred
-            Actual and predicted labels. With `threshold`, `y_pred` holds scores.
+            Actual and predicted labels. With `threshold`, `y_pred` holds scores. Of a List, Array or Struct of
+            class scores, the largest is taken.
         labels
             Every class, in order. By default, those in the whole frame.
         normalize
@@ -117,4 +119,62 @@ class Classes(Rows[Frame]):
         >>> df = pl.DataFrame({"y": ["a", "a", "b"], "p": ["a", "b", "b"]})
         >>> df.eval.confusion_matrix("y", "p", wide=True).to_dicts()
         [{'actual': 'a', 'a': 1, 'b': 1}, {'actual': 'b', 'a': 0, 'b': 1}]
+        """
+
+    @Table(
+        "multilabel.multilabel",
+        known_as=["multilabel_confusion_matrix"],
+        tasks=["multiclass"],
+        merges=True,
+        chart="overview",
+        index=["label"],
+        report=(),
+        example="--truth tags --pred tagged --average micro",
+    )
+    def multilabel(
+        self,
+        y_true: IntoColumn,
+        y_pred: Models,
+        *,
+        labels: Iterable[Label] | None = None,
+        average: Literal["macro", "micro", "weighted", "samples"] = "macro",
+        per_label: bool = False,
+        zero_division: float | None = None,
+        metrics: Metrics | None = None,
+        ci: float | None = None,
+        ci_method: Method = "auto",
+        resamples: int = 1000,
+        seed: int = 0,
+        weight_kind: WeightKind = "sampling",
+        cluster: By = None,
+        by: By = None,
+        time: IntoColumn | None = None,
+        every: Every = None,
+        weight: IntoColumn | None = None,
+    ) -> Frame:
+        """Subset accuracy, Hamming loss, F1 and more for a set of labels in each row.
+
+        The columns are `n`, `n_missing`, then one column per metric.
+
+        Parameters
+        ----------
+        y_true, y_pred
+            Lists of actual and predicted labels, or JSON text of such lists. An empty list has no labels, a
+            repeated label counts once, and a null list, or one that holds a null, leaves its row out.
+        labels
+            Every label. By default, those in each group.
+        average
+            A rate's mean over labels (macro), that mean by their sizes (weighted), the rate of the summed
+            counts (micro), or the mean of each row's own rate (samples).
+        per_label
+            One row per label, with `label` and `support` in place of `n` and `n_missing`.
+        metrics
+            Any rates, `accuracy` and `hamming_loss`. By default `subset_accuracy`, which is `accuracy`, Hamming
+            loss, Jaccard, precision, recall and F1.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [["a", "b"], ["b"]], "p": [["a"], ["b"]]})
+        >>> df.eval.multilabel("y", "p").select("subset_accuracy", "hamming_loss", "recall").row(0)
+        (0.5, 0.25, 0.75)
         """
