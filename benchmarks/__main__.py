@@ -25,6 +25,7 @@ from benchmarks.harness import machine
 PARTS = {
     "peers": lambda given: peers.report(given.rows, given.chart),
     "memory": lambda given: memory.report(10 * given.rows),
+    "top-k": lambda given: memory.report_top_k(given.rows // 10),
     "cliffs": lambda given: cliffs.report(given.rows),
     "workflow": lambda given: workflow.report(given.rows),
     "intervals": lambda given: intervals.report(given.rows),

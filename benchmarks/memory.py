@@ -47,6 +47,30 @@ JOBS: dict[str, Callable[[Path], pl.LazyFrame]] = {
 }
 
 
+CLASSES = 1_000
+TOP_K: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
+    "expression": lambda rows: rows.select(pm.top_k_accuracy("y", "p", k=5)),
+    "`eval.multiclass`": lambda rows: rows.eval.multiclass("y", "p", metrics=pm.metric("top_k_accuracy", k=5)),
+}
+
+
+def top_k(way: str, kind: str, size: int) -> tuple[float, ...]:
+    """Seconds, the MB of a frame of Float32 scores, and the peak of the process that holds it."""
+    rng = np.random.default_rng(0)
+    scores = pl.Series(rng.random((size, CLASSES), np.float32))
+    rows = pl.DataFrame({"y": rng.integers(0, CLASSES, size), "p": scores.arr.to_list() if kind == "List" else scores})
+    start = time.perf_counter()
+    TOP_K[way](rows)
+    return time.perf_counter() - start, rows.estimated_size() / 1e6, peak_megabytes()
+
+
+def report_top_k(rows: int) -> None:
+    print_table(
+        [f"top-5 accuracy of {rows:,} rows by {CLASSES:,} classes", "column", "seconds", "input MB", "peak MB"],
+        ([way, kind, *measure(way, kind, str(rows))[1:]] for way in TOP_K for kind in ("Array", "List")),
+    )
+
+
 def write(folder: Path, rows: int) -> None:
     size = rows // FILES
     for i in range(FILES):
@@ -66,9 +90,9 @@ def peak_megabytes() -> float:
     return int(found[1]) * 1024 / 1e6
 
 
-def measure(name: str, folder: str) -> list[object]:
+def measure(name: str, *arguments: str) -> list[object]:
     child = subprocess.run(
-        [sys.executable, "-m", __name__, name, folder], stdout=subprocess.PIPE, text=True, check=True
+        [sys.executable, "-m", __name__, name, *arguments], stdout=subprocess.PIPE, text=True, check=True
     )
     return [name, *map(float, child.stdout.split())]
 
@@ -81,7 +105,9 @@ def report(rows: int) -> None:
         )
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1] in TOP_K:
+    print(*top_k(sys.argv[1], sys.argv[2], int(sys.argv[3])))
+elif __name__ == "__main__":
     start = time.perf_counter()
     JOBS[sys.argv[1]](Path(sys.argv[2])).collect()
     print(time.perf_counter() - start, peak_megabytes())

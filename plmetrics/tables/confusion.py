@@ -12,14 +12,14 @@ from plmetrics.core import options
 from plmetrics.core.columns import IntoColumn
 from plmetrics.core.errors import WrongValue, naming, opt, tab
 from plmetrics.core.groups import Grouped
-from plmetrics.core.labels import alike, label_series
+from plmetrics.core.labels import Default, alike, label_series
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.limits import has_room
 from plmetrics.core.plan import collect, raise_if, ratio
 from plmetrics.core.terms import Sum
 from plmetrics.metrics.base.predictions import Decision, Predictions, Threshold
 from plmetrics.tables.evaluation import Evaluation
-from plmetrics.tables.plans import Draft, Gathered, Models, Output, Plan, Sums, count_models, per_model
+from plmetrics.tables.plans import ClassModels, Draft, Gathered, Output, Plan, Sums, count_models, per_model
 from plmetrics.tables.summary import predicted_class
 from plmetrics.tables.two_classes import require_positives
 
@@ -29,7 +29,11 @@ MAX_CLASSES = 5_000
 """Undeclared classes in a confusion matrix. More is an id column passed by mistake."""
 
 
-def confusion_matrix(data: Evaluation, y_pred: Models, normalize: Normalize, threshold: Threshold, wide: bool) -> Plan:
+def confusion_matrix(
+    data: Evaluation, y_pred: ClassModels, normalize: Normalize, threshold: Threshold, wide: bool
+) -> Plan:
+    if isinstance(threshold, Default) and isinstance(y_pred, str) and data.column("y_pred", y_pred).dtype.is_nested():
+        threshold = None
     with naming("confusion_matrix"):
         options.one_of("normalize", normalize, (None, "actual", "predicted", "all"))
         options.switch("wide", wide)

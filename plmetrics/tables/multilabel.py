@@ -13,7 +13,7 @@ from plmetrics.core.sample import Sample
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.per_class import of_each_class
 from plmetrics.tables.plans import Draft, Models, Plan, per_model
-from plmetrics.tables.summary import metric_columns, sizes
+from plmetrics.tables.summary import metric_columns, sizes, summarised
 
 RATES = ("jaccard", "precision", "recall", "f1")
 _ITEM = r'\s*(?:"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"|null)\s*'
@@ -36,7 +36,7 @@ def multilabel(data: Evaluation, y_pred: Models, per_label: bool) -> Plan:
         ledger, y_pred = Ledger(), _decoded(data, "y_pred", y_pred)
         counted = sizes(data.labelled(ledger, y_pred=y_pred))
         values = metric_columns(data, ledger, specs, lambda m: spec.call(m, data.y_true, y_pred, **shared), False)
-        return Draft.of(ledger, [*counted, *values])
+        return summarised(data, ledger, counted, values, specs)
 
     return per_model(data, table, y_pred=y_pred)
 

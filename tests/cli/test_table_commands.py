@@ -36,6 +36,8 @@ LOG = pl.DataFrame(
         "species": RNG.choice(["a", "b", "c"], N),
         "guess": RNG.choice(["a", "b", "c"], N),
         "other": RNG.choice(["a", "b", "c"], N),
+        "tags": np.where(Y, '["a", "b"]', "[]"),
+        "tagged": np.where(np.arange(N) % 3, '["a"]', '["b"]'),
         "sold": RNG.normal(10, 2, N),
         "forecast": RNG.normal(10, 2, N),
     }

@@ -53,7 +53,7 @@ def test_commands_and_states_take_lists(name, tmp_path):
     for i, part in enumerate(LOG.iter_slices(50)):
         part.write_parquet(tmp_path / f"{i}.parquet")
     wanted = getattr(LOG.eval, name)("y", "array")
-    found = table(name.replace("_", "-"), tmp_path, "--truth", "y", "--pred", "list")
+    found = table(name.replace("_", "-"), tmp_path, "--truth", "y", "--score", "list")
     assert_frame_equal(found, wanted, check_dtypes=False)
     assert_frame_equal(pm.evaluate_files(tmp_path, name, "y", "list").table.select(wanted.columns), wanted)
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from plmetrics.inference.settings import Method, WeightKind
     from plmetrics.metrics.base.predictions import Threshold
     from plmetrics.tables.confusion import Normalize
-    from plmetrics.tables.plans import Models
+    from plmetrics.tables.plans import ClassModels, Models
 
 
 class Classes(Rows[Frame]):
@@ -31,7 +31,7 @@ class Classes(Rows[Frame]):
     def per_class(
         self,
         y_true: IntoColumn,
-        y_pred: Models,
+        y_pred: ClassModels,
         *,
         labels: Iterable[Label] | None = None,
         zero_division: float | None = None,
@@ -83,7 +83,7 @@ class Classes(Rows[Frame]):
     def confusion_matrix(
         self,
         y_true: IntoColumn,
-        y_pred: Models,
+        y_pred: ClassModels,
         *,
         labels: Iterable[Label] | None = None,
         normalize: Normalize = None,
