@@ -82,9 +82,9 @@ def present(column: Column) -> pl.Expr:
     if isinstance(dtype, pl.Struct):
         return pl.all_horizontal(expr.is_not_null(), *(expr.struct.field(f.name).is_not_null() for f in dtype.fields))
     if isinstance(dtype, pl.List):
-        return ~expr.list.contains(None).fill_null(True)
+        return ~expr.list.eval(pl.element().is_null()).list.any().fill_null(True)
     if isinstance(dtype, pl.Array):
-        return ~expr.arr.contains(None).fill_null(True)
+        return ~expr.arr.eval(pl.element().is_null()).arr.any().fill_null(True)
     return expr.is_not_null()
 
 

@@ -14,9 +14,9 @@ from plmetrics.core.errors import Mention, Message, Problem, WrongValue, arg, co
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
 from plmetrics.files.request import Request
+from plmetrics.metrics.base.class_scores import likeliest
 from plmetrics.metrics.base.predictions import is_flagged
 from plmetrics.tables.catalogue.entry import Task, names_in
-from plmetrics.tables.summary import likeliest
 
 ONLY_IN: dict[str, Task] = {
     **dict.fromkeys(("pos_label", "threshold", "lower_is_positive"), "binary"),

@@ -60,6 +60,10 @@ class Labelled:
             raise WrongType(f"{data.table}: {arg('reference')} must be a condition.", "Compare it with a value.")
         sample = side.sample(ledger, y_true=data.y_true, y_score=y_score, weight=data.weight, where=condition)
         classes = scoring.classes(sample)
+        if classes is not None and not classes.counted:
+            first = side.frame.filter(sample.rows.used).select(classes.stored.list.len()).head(1)
+            count = max([2, *collect(first).to_series()])
+            classes = Scoring.of(y_score, None, range(count)).classes(sample)
         self.classes = None if classes is None else classes.labels
         if classes is None:
             place, truth = positive(sample, "y_true", data.pos_label), sample.columns["y_true"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -18,6 +19,7 @@ from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric
 from plmetrics.inference.settings import Uncertainty
 from plmetrics.metrics.base.averages import check_average
+from plmetrics.metrics.base.class_scores import likeliest, require_one_length
 from plmetrics.metrics.base.predictions import Threshold
 
 TASKS: Sequence[Task] = ("classification", "ranking", "probability", "regression", "clustering")
@@ -82,6 +84,21 @@ class Evaluation(Grouped):
         columns = self.columns(one_by_one({"y_true": self.y_true, **inputs, **weight}))
         return Sample(self.table, columns, ledger or Ledger())
 
+    def has_class_scores(self, output: object) -> bool:
+        """Whether a model's column is a List, Array or Struct of scores. Beside a list of labels, it is one too."""
+        return (
+            self.column("y_pred", output).dtype.is_nested() and not self.column("y_true", self.y_true).dtype.is_nested()
+        )
+
+    def _of_likeliest(self, metric: Metric, scores: object) -> Call:
+        call = self.call(metric, likeliest(self.y_true, scores, self.labels, self.weight, self.table), None)
+
+        def formula(sample: Sample) -> pl.Expr:
+            require_one_length(sample, "y_score")
+            return call.formula(sample)
+
+        return replace(call, inputs={**call.inputs, "y_score": scores}, formula=formula)
+
     def call(self, metric: Metric, output: object, threshold: Threshold) -> Call:
         """A metric of any task on one model's column.
 
@@ -101,6 +118,8 @@ class Evaluation(Grouped):
                 f"{self.table}: a list of columns is one model's class scores, which {metric.name} does not take.",
                 "Pass one column of predictions.",
             )
+        if "threshold" in takes and threshold is None and self.has_class_scores(output):
+            return self._of_likeliest(metric, output)
         cut: Threshold | Default = threshold
         if "threshold" in takes and threshold is None:
             dtype = self.column("y_pred", output).dtype

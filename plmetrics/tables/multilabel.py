@@ -13,7 +13,8 @@ from plmetrics.core.sample import Sample
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.per_class import of_each_class
 from plmetrics.tables.plans import Draft, Models, Plan, per_model
-from plmetrics.tables.summary import metric_columns, sizes, summarised
+from plmetrics.tables.summary import metric_columns, sizes
+from plmetrics.tables.units import summarised
 
 RATES = ("jaccard", "precision", "recall", "f1")
 _ITEM = r'\s*(?:"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"|null)\s*'

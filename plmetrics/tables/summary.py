@@ -12,7 +12,7 @@ from plmetrics.core.columns import IntoColumn
 from plmetrics.core.columns import named as by_name
 from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt, tab
 from plmetrics.core.groups import Grouped
-from plmetrics.core.labels import Default, Label, positive
+from plmetrics.core.labels import Default, positive
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import ratio
 from plmetrics.core.registry import BOUNDS, Call, Task
@@ -21,7 +21,7 @@ from plmetrics.core.spec import Metric
 from plmetrics.core.terms import Rows, Sum
 from plmetrics.inference.choice import bound_columns, measure
 from plmetrics.inference.expression import has_interval
-from plmetrics.metrics.base.class_scores import Scoring, require_one_length
+from plmetrics.metrics.base.class_scores import likeliest, require_one_length
 from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import ClassModels, Columns, Draft, Models, Plan, count_models, per_model
@@ -186,26 +186,6 @@ def predicted_class(data: Evaluation, ledger: Ledger, y_pred: IntoColumn) -> Int
     scores = {"y_score": y_pred} if isinstance(y_pred, list | tuple) else {"y_pred": y_pred}
     require_one_length(data.labelled(ledger, **scores), "y_pred")
     return likeliest(data.y_true, y_pred, data.labels, data.weight, data.table)
-
-
-def likeliest(
-    y_true: IntoColumn | None,
-    y_score: object,
-    labels: Iterable[Label] | None,
-    weight: object,
-    table: str = "multiclass",
-) -> pl.Expr:
-    """The label of each row's highest score. Without `y_true` or `labels`, it is the score's name or position."""
-    with naming(table):
-        scoring = Scoring.of(y_score, None, labels)
-
-    def label(sample: Sample) -> pl.Expr:
-        classes = scoring.classes(sample)
-        assert classes
-        return pl.when(sample.complete).then(classes.likeliest)
-
-    truth = {} if y_true is None else {"y_true": y_true}
-    return Call({**truth, "y_score": y_score, "weight": weight}, label, name=table).per_row()
 
 
 def regression(data: Evaluation, y_pred: Models, baseline: bool) -> Plan:

@@ -35,6 +35,18 @@ def test_the_summary_equals_that_of_the_columns(column):
         assert_frame_equal(*(holed.eval.multiclass("y", scores, **options) for scores in (column, COLUMNS)))
 
 
+@packed
+def test_compare_estimate_and_rules_take_lists(column):
+    rows = LOG.with_columns(other=pl.Series(P[::-1].tolist()), early=pl.int_range(90) < 60)
+    found = rows.eval.compare("y", column, "other", metrics=["accuracy", TOP])["delta"].to_list()
+    wanted = [sk.top_k_accuracy_score(Y, P[::-1], k=k) - sk.top_k_accuracy_score(Y, P, k=k) for k in (1, 2)]
+    assert found == pytest.approx(wanted)
+    assert_frame_equal(*(rows.eval.estimate("y", scores, reference=pl.col("early")) for scores in (column, COLUMNS)))
+    rule = {"metric": "top_k_accuracy", "options": {"k": 2}, "min": 0.9}
+    verdict = pm.check({"data": {"truth": "y", "score": column}, "rule": [rule]}, data=rows)
+    assert verdict.exit_code == 1
+
+
 def test_the_baseline_of_top_k_names_the_commonest_classes():
     found = LOG.eval.multiclass("y", "list", metrics=[TOP, "roc_auc"], baseline=True)
     assert found["top_k_accuracy_baseline"].item() == pytest.approx(np.sort(np.bincount(Y))[-2:].sum() / 90)

@@ -9,8 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from plmetrics.core.columns import Column, is_vector
-from plmetrics.core.errors import WrongType, WrongValue, arg, opt, tab
+from plmetrics.core.columns import Column, IntoColumn, is_vector
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt, tab
 from plmetrics.core.labels import (
     Default,
     Label,
@@ -21,6 +21,7 @@ from plmetrics.core.labels import (
     label_series,
     refuse_unlisted,
 )
+from plmetrics.core.registry import Call
 from plmetrics.core.sample import NAN_CURE, Sample
 from plmetrics.core.terms import Extreme, Rows, Sum
 from plmetrics.kernels.groups import Array
@@ -179,7 +180,7 @@ class Scoring:
             return pl.concat_arr(sample.score(role).expr for role in roles), self.names, len(roles)
         scores = pl.concat_arr(sample.numeric(role).expr for role in roles)
         if any(sample.columns[role].dtype.is_float() for role in roles):
-            sample.refuse(roles[0], scores.arr.contains(math.nan), "or another class's column has NaN", NAN_CURE)
+            sample.refuse(roles[0], _has_nan(scores, pl.Array), "or another class's column has NaN", NAN_CURE)
         return scores, self.names, len(roles)
 
     def _nested(self, sample: Sample, whole: Column) -> tuple[pl.Expr, tuple[str, ...] | None, int | None]:
@@ -212,9 +213,35 @@ class Scoring:
         if not all(part in (pl.Float32, pl.Float64, pl.Int64) for part in inner):
             scores = scores.cast(pl.List(pl.Float64) if dtype == pl.List else pl.Array(pl.Float64, count))
         if any(part.is_float() for part in inner):
-            has_nan = (scores.list if dtype == pl.List else scores.arr).contains(math.nan)
+            has_nan = _has_nan(scores, dtype)
             sample.refuse("y_score", has_nan, "has NaN", "Set those rows' scores to null to leave them out.")
         return scores, names, count
+
+
+def likeliest(
+    y_true: IntoColumn | None,
+    y_score: object,
+    labels: Iterable[Label] | None,
+    weight: object,
+    table: str = "multiclass",
+) -> pl.Expr:
+    """The label of each row's highest score. Without `y_true` or `labels`, it is the score's name or position."""
+    with naming(table):
+        scoring = Scoring.of(y_score, None, labels)
+
+    def label(sample: Sample) -> pl.Expr:
+        classes = scoring.classes(sample)
+        assert classes
+        return pl.when(sample.complete).then(classes.likeliest)
+
+    truth = {} if y_true is None else {"y_true": y_true}
+    return Call({**truth, "y_score": y_score, "weight": weight}, label, name=table).per_row()
+
+
+def _has_nan(scores: pl.Expr, dtype: object) -> pl.Expr:
+    """`contains` takes several times as long."""
+    is_nan = pl.element().is_nan()
+    return scores.list.eval(is_nan).list.any() if dtype == pl.List else scores.arr.eval(is_nan).arr.any()
 
 
 def _no_classes(whole: Column) -> WrongValue:
