@@ -17,6 +17,7 @@ from plmetrics.core.errors import WrongValue, opt
 from plmetrics.core.registry import IDEAL, REGISTRY, badness
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model
+from plmetrics.metrics.base.class_scores import likeliest
 from plmetrics.monitor import charts as drawing
 from plmetrics.monitor.charts import RESAMPLES
 from plmetrics.monitor.monitor import Monitor
@@ -26,7 +27,6 @@ from plmetrics.monitor.sections import Section
 from plmetrics.monitor.timeline import AT, Window, private
 from plmetrics.monitor.wording import Segment, counted, number, short
 from plmetrics.namespace import Eval
-from plmetrics.tables.summary import likeliest
 from plmetrics.tables.units import UNDEFINED
 
 Blanks: TypeAlias = Iterable[tuple[Segment, Finding]]
