@@ -532,7 +532,6 @@ LIBRARIES = {
     "precision": _sk_rate(sk.precision_score),
     "recall": _sk_rate(sk.recall_score),
     "f1": _sk_rate(sk.f1_score),
-    "jaccard": _sk_rate(sk.jaccard_score),
     "hamming_loss": _weighted(sk.hamming_loss, "labels"),
     "fbeta": _sk_rate(sk.fbeta_score),
     "accuracy": _weighted(sk.accuracy_score, "labels"),

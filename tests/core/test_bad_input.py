@@ -139,7 +139,7 @@ def test_row_wise_functions_and_computed_inputs_are_named(expr, parts):
         ("recall", {"threshold": True}, "threshold must be a number"),
         ("recall", {"threshold": 10**400}, "threshold is too large"),
         ("recall", {"lower_is_positive": True}, "needs threshold="),
-        ("recall", {"average": "samples"}, "Use one of 'binary'"),
+        ("recall", {"average": "rows"}, "Use one of 'binary'"),
         ("recall", {"zero_division": "warn"}, "must be 0 or 1"),
         ("recall", {"pos_label": 0.5}, "cannot be fractional"),
         ("recall", {"labels": "ab"}, "must be a list"),

@@ -166,6 +166,7 @@ def test_auc_still_takes_the_curves_of_one_positive_or_one_negative(label):
 
 
 THEIRS = {
+    **{f"{name}_score": name for name in ("jaccard", "top_k_accuracy")},
     **{f"{name}_score": name for name in ("accuracy", "precision", "recall", "f1", "fbeta", "r2", "roc_auc")},
     **{f"{name}_score": name for name in ("balanced_accuracy", "cohen_kappa", "average_precision", "v_measure")},
     **{f"{name}_score": name for name in ("adjusted_rand", "normalized_mutual_info", "ndcg")},

@@ -50,8 +50,10 @@ class LabelCounts(ClassCounts):
 
 
 def as_sets(p: Predictions, *, by_label: bool) -> Predictions:
-    """The predictions as label sets, if the truth is a list. `by_label` is for a formula of each label's counts."""
-    return LabelSets(p, by_label) if isinstance(p.sample.columns["y_true"].dtype, pl.List | pl.Array) else p
+    """The predictions as label sets, if both are lists. `by_label` is for a formula of each label's counts."""
+    columns = p.sample.columns
+    lists = all(role in columns and isinstance(columns[role].dtype, pl.List | pl.Array) for role in _ROLES)
+    return LabelSets(p, by_label) if lists else p
 
 
 class LabelSets(Predictions):
@@ -91,8 +93,7 @@ class LabelSets(Predictions):
 
     def _list(self, role: str) -> Column:
         sample, column = self.sample, self.sample.columns[role]
-        if not isinstance(column.dtype, pl.List | pl.Array):
-            raise sample.wrong_dtype(role, "a list of labels", "Make one with str.split or pl.concat_list.")
+        assert isinstance(column.dtype, pl.List | pl.Array)
         expr, inner = column.expr.arr.to_list() if column.dtype == pl.Array else column.expr, column.dtype.inner
         assert isinstance(inner, pl.DataType)
         if inner.is_float() or inner.is_decimal():
