@@ -61,10 +61,11 @@ def schemas():
         # An argument that may be positional is an input, even where it has a default.
         inputs = [p.name for p in parameters.values() if p.default is p.empty or p.kind is p.POSITIONAL_OR_KEYWORD]
         inputs = [given for given in inputs if (name, given) != ("multiclass", "y_score")]
+        own = {"y_true": pl.concat_list("y"), "y_pred": pl.concat_list("p")} if name == "multilabel" else {}
         for label, more in (("", {}), (", weighted", {"weight": "w"})):
             if not more.keys() <= parameters.keys():
                 continue
-            table = method(**{name: ARGUMENTS[name] for name in inputs}, **more)
+            table = method(**{name: ARGUMENTS[name] for name in inputs} | own, **more)
             if isinstance(table, pl.DataFrame):
                 yield f"eval.{name}{label}: " + ", ".join(f"{column} {dtype}" for column, dtype in table.schema.items())
 

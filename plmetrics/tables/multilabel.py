@@ -6,7 +6,7 @@ import polars as pl
 
 from plmetrics.core import options, spec
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.errors import naming
+from plmetrics.core.errors import naming, tab
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.registry import Call
 from plmetrics.core.sample import Sample
@@ -47,10 +47,11 @@ def _decoded(data: Evaluation, role: str, source: IntoColumn) -> IntoColumn:
     dtype = data.column(role, source).dtype
     if isinstance(dtype, pl.List | pl.Array):
         return source
+    if dtype != pl.String:
+        cure = f"For one label a row, use {tab('multiclass')}."
+        raise data.sample(Ledger(), **{role: source}).wrong_dtype(role, "a list of labels", cure)
 
     def decode(sample: Sample) -> pl.Expr:
-        if dtype != pl.String:
-            raise sample.wrong_dtype(role, "a list of labels", "For one label a row, use the multiclass table.")
         text = sample.columns[role].expr
         cure = 'Write each as ["a", "b"], or make a List column with str.split.'
         sample.refuse(role, ~text.str.contains(_TEXTS), "has text that is no JSON list of labels", cure)

@@ -43,7 +43,9 @@ def test_compare_estimate_and_rules_take_lists(column):
     assert found == pytest.approx(wanted)
     assert_frame_equal(*(rows.eval.estimate("y", scores, reference=pl.col("early")) for scores in (column, COLUMNS)))
     rule = {"metric": "top_k_accuracy", "options": {"k": 2}, "min": 0.9}
-    verdict = pm.check({"data": {"truth": "y", "score": column, "task": "multiclass"}, "rule": [rule]}, data=pl.concat([rows] * 5))
+    verdict = pm.check(
+        {"data": {"truth": "y", "score": column, "task": "multiclass"}, "rule": [rule]}, data=pl.concat([rows] * 5)
+    )
     assert verdict.exit_code == 1
 
 
