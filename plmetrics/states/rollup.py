@@ -36,7 +36,7 @@ def rollup(state: Contents, by: str | Sequence[str] | None, every: str | timedel
             given["every"] = check_duration("every", every)
             kept_in = common_slice(given["every"], given["period"]) if "period" in given else given["every"]
             keys.append(_coarser(parts[0].rows[data.time], data.every, kept_in))
-        keys += map(pl.col, filter(None, [data.overall, *data.units]))
+        keys += map(pl.col, data.keys[len(data.segments) + (data.time is not None) :])
     specification = replace(
         state.specification, options={k: v for k, v in sorted(given.items()) if v not in (None, [])}
     )

@@ -9,7 +9,7 @@ import polars as pl
 
 from plmetrics.core.callback import numerically
 from plmetrics.core.columns import IntoColumn
-from plmetrics.core.errors import WrongType, WrongValue, arg, naming
+from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt
 from plmetrics.core.labels import Label, check_label
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import raise_if, ratio, record, undefined_as_null
@@ -52,14 +52,20 @@ def fairness(
         return groups.with_columns(is_reference=_is(key, column.dtype, label).fill_null(False)).filter(absent)
 
     def draft(y_pred: IntoColumn, threshold: Threshold) -> Draft:
-        ledger, rows = Ledger(), []
+        ledger, rows, leave_out = Ledger(), [], f"Leave it out of {opt('metrics')}."
         for metric in specs:
             call = data.call(metric, y_pred, threshold)
-            value = data.evaluate(call, ledger)
-            found = {"metric": pl.lit(metric.column), **dict(sizes(data.sample(ledger, **call.given()))[:2])}
-            found["value"] = value
+            with ledger.asking(metric.column, metric.name, leave_out):
+                value = data.evaluate(call, ledger)
+            with ledger.asking(f"{metric.column}.rows"):
+                counted = dict(sizes(data.sample(ledger, **call.given()))[:2])
+            if metric.definition.task == "ranking":
+                # A state ranks on a grid, and the bounds of that error have no place in a difference or ratio.
+                ledger.obstacle = ledger.obstacle or (metric.name, leave_out)
+            found = {"metric": pl.lit(metric.column), **counted, "value": value}
             if uncertainty:
-                error = measure(data, ledger, metric.definition, [call], uncertainty)
+                with ledger.asking(f"{metric.column}.interval", f"the interval of {metric.name}", leave_out):
+                    error = measure(data, ledger, metric.definition, [call], uncertainty)
                 interval = ledger.derive(error.interval(value))
                 # A group too small for an interval could be anywhere in the metric's range.
                 for end, limit in zip(("low", "high"), error.limits, strict=True):

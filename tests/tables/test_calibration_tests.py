@@ -98,3 +98,10 @@ def test_true_probabilities_are_rejected_at_the_tests_level():
     rows = pl.DataFrame({"y": rng.random(len(p)) < p, "p": p, "run": np.arange(len(p)) // 300})
     found = rows.eval.binary("y", "p", by="run", metrics=["spiegelhalter_p", "hosmer_lemeshow_p"])
     assert found.select((pl.selectors.ends_with("_p") < 0.05).mean()).row(0) == pytest.approx((0.05, 0.05), abs=0.02)
+
+
+@pytest.mark.parametrize(("positives", "exit_code"), [(100, 0), (125, 1)])
+def test_a_rule_takes_a_p_value_as_it_is(positives, exit_code):
+    rows = pl.DataFrame({"y": np.arange(1000) < positives, "s": 0.1})
+    rules = {"data": {"truth": "y", "score": "s"}, "rule": [{"metric": "spiegelhalter_p", "min": 0.05}]}
+    assert pm.check(rules, data=rows).exit_code == exit_code

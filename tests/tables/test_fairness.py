@@ -128,3 +128,20 @@ def test_the_command_reads_the_reference_in_the_columns_type(tmp_path, group, ty
     found = table("fairness", path, *flags, by=run)
     assert set(found.filter("is_reference")[group]) == {label}
     assert_frame_equal(found, log().eval.fairness("label", "score", group=group, reference_group=label))
+
+
+@pytest.mark.parametrize("group", ["animal", pl.col("grade") > 2], ids=["name", "expression"])
+def test_states_merge_and_roll_up_to_the_same_table(tmp_path, group):
+    options = {"group": group, "weight": "weight", "ci": 0.9}
+    first, second = (
+        rows.eval.state("fairness", "label", "score", by="day", **options) for rows in (log()[:50], log()[50:])
+    )
+    first.save(tmp_path / "first")
+    merged = type(first).load(tmp_path / "first").merge(second)
+    assert_frame_equal(merged.finish(), log().eval.fairness("label", "score", by="day", **options))
+    assert_frame_equal(merged.rollup(by=[]).finish(), log().eval.fairness("label", "score", **options))
+
+
+def test_a_state_refuses_what_it_could_only_approximate():
+    with pytest.raises(ValueError, match="roc_auc needs all the rows"):
+        log().eval.state("fairness", "label", "score", group="animal", metrics="roc_auc")

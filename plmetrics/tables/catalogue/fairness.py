@@ -21,6 +21,7 @@ class Fairness(Rows[Frame]):
         "fairness.fairness",
         tasks=["binary"],
         roles={"group": "key"},
+        merges=True,
         chart="fairness",
         index=["group", "metric"],
         columns=["metric", "value", "difference", "ratio", "is_reference"],
