@@ -69,16 +69,24 @@ class LaggedChange:
     power: float
 
     def __call__(self, groups: Groups, weight: Array | None, values: Array, time: Array | None = None) -> Array:
-        place = np.arange(groups.rows) - groups.each(groups.offsets[:-1])
-        repeated = np.zeros(groups.rows, dtype=bool)
-        if time is not None and not ((time[1:] > time[:-1]) | (place[1:] == 0)).all():
-            rows = order(ordinal(time), groups)
-            values, time = values.take(rows), time.take(rows)
-            repeated[1:] = (time[1:] == time[:-1]) & (place[1:] > 0)
+        repeated = np.zeros(len(groups), dtype=bool)
+        if time is not None:
+            rising = np.append(True, time[1:] > time[:-1])
+            rising[groups.starts] = True
+            if not rising.all():
+                rows = order(ordinal(time), groups)
+                values = values.take(rows)
+                repeated = groups.take(groups.runs(time.take(rows)).starts).lengths < groups.lengths
         change = np.zeros(groups.rows)
-        change[self.lag :] = np.abs(values[self.lag :] - values[: -self.lag]) ** self.power
-        known = (place >= self.lag) & ~np.isnan(change)
-        return np.where(groups.sum(repeated) > 0, REPEATED, groups.sum(np.where(known, change, 0)) / groups.sum(known))
+        np.subtract(values[self.lag :], values[: -self.lag], out=change[self.lag :])
+        early = np.minimum(groups.lengths, self.lag)
+        unknown = np.repeat(np.tile([True, False], len(groups)), np.stack([early, groups.lengths - early], 1).ravel())
+        count = groups.lengths - early
+        if (gaps := np.isnan(change)).any():
+            count = groups.sum(~(unknown := unknown | gaps))
+        change[unknown] = 0
+        np.abs(change, out=change)
+        return np.where(repeated, REPEATED, groups.sum(change if self.power == 1 else change**self.power) / count)
 
 
 def _centred_ranks(groups: Groups, weight: Array, values: Array) -> Array:

@@ -210,7 +210,7 @@ def interval_score(
 
 def _by_level(quantiles: object) -> dict[float, IntoColumn]:
     if not isinstance(quantiles, Mapping) or not quantiles:
-        raise WrongType(f"{arg('quantiles')} must map levels to columns, as in {{0.1: 'p10', 0.9: 'p90'}}.")
+        raise WrongType(f"{arg('quantiles')} must map levels to columns.", "Write it as {0.1: column, 0.9: column}.")
     found = {}
     for level, column in quantiles.items():
         # The keys of a rule file are text.
