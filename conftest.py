@@ -8,6 +8,8 @@ import plmetrics as pm
 import plmetrics.api
 from plmetrics.core.registry import BUILT_IN, REGISTRY
 
+pytest_plugins = ["stores"]
+
 settings.register_profile(
     "quick",
     derandomize=True,
