@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 import pytest
-from commands import run, table
+from commands import table
 from polars.testing import assert_frame_equal
 from scipy import stats
 
@@ -65,7 +65,7 @@ def test_pass_at_k_leaves_out_and_counts_questions_with_too_few_samples(tmp_path
     log.write_csv(path := tmp_path / "log.csv")
     for found in (
         log.eval.means("ok", metrics=pm.metric("pass_at_k", k=2), per="q"),
-        table("means", path, "--columns", "ok", "--metrics", "pass_at_k(k=2)", "--per", "q", by=run),
+        table("means", path, "--columns", "ok", "--metrics", "pass_at_k(k=2)", "--per", "q"),
     ):
         assert found.row(0)[1:] == (7, 0, 3, pytest.approx(0.75), 1)
     with pytest.raises(ValueError, match="'old' has a value other than 0 and 1"):
@@ -108,7 +108,7 @@ def test_the_command_takes_a_long_log(tmp_path):
         "--metrics",
         "mean",
     ]
-    found = table("compare", path, *flags, by=run)
+    found = table("compare", path, *flags)
     assert found["p_value"].to_list() == [
         pytest.approx(stats.ttest_rel(WIDE[name], WIDE["old"]).pvalue) for name in ("new", "newer")
     ]

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from commands import run, table
+from commands import table
 from polars.testing import assert_frame_equal
 from scipy import stats
 from sklearn import metrics as sk
@@ -77,7 +77,7 @@ def test_states_merge_units_that_span_their_parts():
 
 def test_the_command(tmp_path):
     LOG.write_parquet(path := tmp_path / "log.parquet")
-    found = table("regression", path, "--truth", "y", "--pred", "old", "--per", "unit", by=run)
+    found = table("regression", path, "--truth", "y", "--pred", "old", "--per", "unit")
     assert found["rmse"].item() == pytest.approx(each(sk.root_mean_squared_error, "y", "old").mean())
 
 
