@@ -53,7 +53,9 @@ def test_several_k_models_and_segments():
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("query", ["q", pl.col("q").cast(pl.String), ["market", pl.col("q") // 2]], ids=str)
+@pytest.mark.parametrize(
+    "query", ["q", pl.col("q").cast(pl.String), ["market", pl.col("q") // 2]], ids=["number", "text", "two"]
+)
 def test_the_layout_of_the_rows_changes_nothing(query, engine):
     shuffled = LOG.sample(fraction=1, shuffle=True, seed=0)
     for rows in (LOG, shuffled, pl.concat([LOG[2:], LOG[:2]], rechunk=False)):
