@@ -9,6 +9,7 @@ from support import public_data
 import plmetrics as pm
 
 
+@pytest.mark.slow
 def test_auc_by_decade_is_the_same_everywhere():
     path, decided = public_data("nfl_elo.csv"), "result1 <> 0.5"
     games = pl.read_csv(path, try_parse_dates=True, infer_schema_length=None).filter(pl.col("result1") != 0.5)

@@ -59,6 +59,7 @@ def is_right(found, rows=None, **options):
     assert_frame_equal(found.select(whole.columns), whole, rel_tol=1e-10, check_dtypes=False)
 
 
+@pytest.mark.slow
 def test_a_rerun_reads_only_what_is_new_or_changed():
     assert names(nightly().read) == [0, 1, 2]
     again = nightly()
@@ -73,6 +74,7 @@ def test_a_rerun_reads_only_what_is_new_or_changed():
     assert len(list(Path("states").glob("*.parquet"))) == 4
 
 
+@pytest.mark.slow
 def test_a_change_that_keeps_the_size_and_time_is_seen():
     file = Path("logs/003.csv")
     file.write_text("id,g,y,s,w\n1,a,1,0.25,1\n")
@@ -83,6 +85,7 @@ def test_a_change_that_keeps_the_size_and_time_is_seen():
     is_right(nightly().table)
 
 
+@pytest.mark.slow
 def test_a_changed_specification_or_label_file_leaves_nothing_stale():
     rows = pl.read_parquet("logs")
     nightly()
@@ -217,6 +220,7 @@ def small_ranges(monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"by": "group", "weight": "weight"}, {"by": "guess", "weight": "huge"}])
+@pytest.mark.slow
 def test_every_rank_metric_is_exact_one_range_at_a_time(options, small_ranges):
     rows = log().with_columns(huge=pl.col("weight") * 1e190)
     rows.head(70).write_parquet("a.parquet")
@@ -232,6 +236,7 @@ def test_every_rank_metric_is_exact_one_range_at_a_time(options, small_ranges):
 
 
 @pytest.mark.parametrize("score", [pl.col("s"), pl.col("s") ** 200, pl.col("s").clip(0.7), pl.lit(0.5)])
+@pytest.mark.slow
 def test_skewed_and_tied_scores_fill_no_range_and_keep_their_interval(score, small_ranges, monkeypatch):
     sizes, assemble = [], exact._assemble
     monkeypatch.setattr(exact, "_assemble", lambda *given: sizes.append(sum(map(len, given[3:]))) or assemble(*given))
@@ -243,6 +248,7 @@ def test_skewed_and_tied_scores_fill_no_range_and_keep_their_interval(score, sma
     assert max(sizes) <= 40
 
 
+@pytest.mark.slow
 def test_the_command_ranks_a_long_log_in_ranges_unless_a_metric_cannot(small_ranges, monkeypatch):
     monkeypatch.setattr(evaluation, "LONG_ROWS", 100)
     for options, ranged in [({}, True), ({"ci": 0.9}, True), ({"ci": 0.9, "metrics": "ks", "resamples": 10}, False)]:

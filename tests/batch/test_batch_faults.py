@@ -70,6 +70,7 @@ def test_a_file_of_text_need_not_show_every_label(state_dir):
 
 @either_way
 @pytest.mark.parametrize(("when", "every"), [(datetime(2026, 1, 1, 3, tzinfo=UTC), "1h"), (17, "10i")])
+@pytest.mark.slow
 def test_a_file_may_have_no_times(state_dir, when, every):
     frames = [day(0).with_columns(t=None), day(1).with_columns(t=when), day(2).with_columns(t=when)]
     frames[0].write_parquet("logs/000.parquet")
@@ -144,6 +145,7 @@ def test_a_corrected_reader_reads_the_files_again(monkeypatch):
     assert names(nightly().read) == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_python_and_the_command_share_their_states():
     nightly(metrics=["roc_auc"])
     assert "Read 0 " in run("binary", "logs", *FLAGS, "--metrics", "roc_auc", "--state-dir", "states").stderr
@@ -158,6 +160,7 @@ def test_wide_bounds_and_absent_labels_get_a_note():
     assert "nothing to measure" in pm.evaluate_files("empty.parquet", "binary", "y", "s").notes[0]
 
 
+@pytest.mark.slow
 def test_the_runs_of_a_killed_process_are_deleted_by_the_next(monkeypatch):
     Path("temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(Path("temporary").absolute()))

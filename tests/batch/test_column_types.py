@@ -168,6 +168,7 @@ def test_files_that_differ_give_these_groups_or_are_refused(role, columns, group
 
 
 @pytest.mark.parametrize("seed", [*range(18), *(pytest.param(s, marks=pytest.mark.slow) for s in range(18, 120))])
+@pytest.mark.slow
 def test_every_route_agrees(seed):
     role, files = drawn(seed)
     found = by_route(role, files)
@@ -222,6 +223,7 @@ def test_a_clash_is_no_reason_to_skip_a_file():
 
 
 @pytest.mark.parametrize("negative", ["no", "0"])
+@pytest.mark.slow
 def test_a_positive_label_may_be_a_word_that_no_file_has_yet(negative):
     options = {**COUNTED, "y_true": "x", "pos_label": "fraud"}
     for night, (cell, counts) in enumerate([(negative, (1, 0)), (negative, (2, 0)), ("fraud", (3, 1))]):

@@ -78,6 +78,7 @@ def test_no_file_is_read_again_and_a_new_one_is_read_alone():
         (["", "a"], [None, "a"], [], [0, 1], [None, "a"]),
     ],
 )
+@pytest.mark.slow
 def test_states_of_text_files_are_made_again(cells, then, text, read, keys):
     states = {}
     for at, (cell, key) in enumerate(zip(cells, then, strict=True)):

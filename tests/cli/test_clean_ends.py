@@ -61,6 +61,7 @@ def _in_a_folder(tmp_path, monkeypatch):
         (os.killpg, signal.SIGUSR1, -signal.SIGUSR1),
     ],
 )
+@pytest.mark.slow
 def test_a_signal_ends_a_long_call_and_leaves_nothing(send, stop, code):
     Path("stuck.py").write_text(STUCK)
     Path("out.csv").write_text("before")
@@ -80,6 +81,7 @@ def test_a_signal_ends_a_long_call_and_leaves_nothing(send, stop, code):
     assert Path("out.csv").read_text() == "before"
 
 
+@pytest.mark.slow
 def test_a_mapped_file_that_is_cut_is_an_error():
     Path("cut.py").write_text(CUT)
     done = run("binary", "log.csv", *FLAGS, "--plugin", "cut.py")
@@ -88,6 +90,7 @@ def test_a_mapped_file_that_is_cut_is_an_error():
     assert not list(Path("tmp").iterdir())
 
 
+@pytest.mark.slow
 def test_an_error_leaves_no_copy():
     assert run("binary", "log.csv.gz", "--truth", "y", "--score", "absent").returncode == 2
     assert not list(Path("tmp").iterdir())
@@ -160,6 +163,7 @@ def url(monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_no_output_holds_a_secret(url):
     absent = url.replace("log", "absent")
     runs = [
@@ -194,6 +198,7 @@ def test_a_missing_object_tells_no_secret():
     assert without_secrets("There is no level 'page?id=1'.") == "There is no level 'page?id=1'."
 
 
+@pytest.mark.slow
 def test_no_report_holds_a_secret(url):
     pytest.importorskip("altair")
     assert call("report", url, *FLAGS, "--output", "a.html").returncode == 0
@@ -201,6 +206,7 @@ def test_no_report_holds_a_secret(url):
 
 
 @pytest.mark.parametrize("form", ["ipc", "parquet"])
+@pytest.mark.slow
 def test_python_survives_a_file_that_is_cut_under_its_rows(form):
     folders = [Path("logs", f"part={name}") for name in ("a", "b %41#é")]
     for folder in folders:

@@ -41,6 +41,7 @@ def files(tmp_path, monkeypatch):
     LOG.write_parquet("log.parquet")
 
 
+@pytest.mark.slow
 def test_binary_by_segment_and_week():
     found = table(
         "binary", "log.csv", *SCORED, "--by", "segment", "--time", "ts", "--every", "1w", "--weight", "w", by=run
@@ -71,6 +72,7 @@ def test_a_positive_label_is_typed_as_the_file_spells_it(no, yes):
     assert found["roc_auc"][0] == pytest.approx(sk.roc_auc_score(Y, LOG["p"]))
 
 
+@pytest.mark.slow
 def test_multiclass_regression_and_stdin():
     found = table("multiclass", "-", "--truth", "kind", "--pred", "guess", input=LOG.write_csv(), by=run)
     assert found["f1"][0] == pytest.approx(sk.f1_score(LOG["kind"], LOG["guess"], average="macro"))
@@ -91,11 +93,13 @@ def test_confusion_cutoffs_and_compare():
     assert found["delta"][0] == pytest.approx(sk.roc_auc_score(Y, LOG["p"]) - sk.roc_auc_score(Y, LOG["q"]))
 
 
+@pytest.mark.slow
 def test_a_table_without_n_missing_says_what_it_left_out():
     LOG.with_columns(y=pl.when(pl.col("id") >= 7).then("y")).write_csv("log.csv")
     assert "missing y or p: 7" in run("confusion", "log.csv", *SCORED).stderr
 
 
+@pytest.mark.slow
 def test_every_kind_of_reference_gives_the_textbook_index():
     old, new = LOG.head(168), LOG.slice(168, 168)
     a, b = (rows["kind"].value_counts(normalize=True).sort("kind")["proportion"].to_numpy() for rows in (old, new))
@@ -107,6 +111,7 @@ def test_every_kind_of_reference_gives_the_textbook_index():
         assert table(*weekly, *against)["stability_index"][1] == pytest.approx(((a - b) * np.log(a / b)).sum())
 
 
+@pytest.mark.slow
 def test_sql_and_the_catalogue():
     query = "SELECT roc_auc(y, p) AS auc FROM log JOIN more USING (id) WHERE more.segment = :s"
     LOG.select("id", "segment").write_csv("more.csv")
@@ -116,6 +121,7 @@ def test_sql_and_the_catalogue():
     assert {"roc_auc", "mae"} <= set(table("metrics")["name"])
 
 
+@pytest.mark.slow
 def test_late_labels_count_unlabelled_rows_as_missing():
     LOG.drop("y").write_parquet("log.parquet")
     late = LOG.head(400).select(pl.col("id").cast(pl.Float64), "y").vstack(pl.DataFrame({"id": [9e3], "y": [1]}))
@@ -187,16 +193,19 @@ def test_bad_input_names_its_cause_and_leaves_the_output_alone(arguments, words,
     assert (tmp_path / "out.csv").read_text() == "earlier"
 
 
+@pytest.mark.slow
 def test_the_output_never_replaces_an_input():
     assert "also an input" in refusal("binary", "log.csv", *SCORED, "--output", "./log.csv", by=run)
 
 
+@pytest.mark.slow
 def test_nan_names_the_flag_that_leaves_it_out():
     LOG.with_columns(p=pl.when(pl.col("id") < 3).then(float("nan")).otherwise("p")).write_parquet("log.parquet")
     assert "--nan-as-missing" in refusal("binary", "log.parquet", *SCORED, by=run)
     assert table("binary", "log.parquet", *SCORED, "--nan-as-missing")["n_missing"][0] == 3
 
 
+@pytest.mark.slow
 def test_escape_codes_in_data_reach_neither_stream():
     LOG.with_columns(segment=pl.lit("\x1b[31m[bold]x")).rename({"q": "\x1b]0;q"}).write_parquet("log.parquet")
     shown = run("binary", "log.parquet", *SCORED, "--by", "segment", env={"NO_COLOR": "1"}).stdout
@@ -205,6 +214,7 @@ def test_escape_codes_in_data_reach_neither_stream():
 
 
 @pytest.mark.parametrize("kind", ["table", "csv", "json"])
+@pytest.mark.slow
 def test_a_closed_pipe_is_no_error(kind):
     command = [COMMAND, "cutoffs", "log.csv", *SCORED, "--format", kind]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -108,11 +108,13 @@ def test_a_label_file_that_cannot_show_the_positives_says_so():
     assert "one class" in joined(["a", "b"], ["a", "B"])[1]
 
 
+@pytest.mark.slow
 def test_labels_that_count_as_negative_are_listed():
     done = run("binary", "log.csv", "--truth", "word", "--score", "p", "--pos-label", "fraud")
     assert "'N/A', 'ok', 'yes'" in done.stderr
 
 
+@pytest.mark.slow
 def test_rows_without_any_label_get_a_note():
     Path("log.csv").write_text("y,p\n,0.2\n,0.4\n")
     assert "Every row lacks y or p" in run("binary", "log.csv", *SCORED).stderr

@@ -46,6 +46,7 @@ def test_the_command_prints_a_table_that_fits_a_terminal(tmp_path):
     assert all(words in page for words in ("<h2>Degraded</h2>", "Mix or performance", "Where roc_auc worsened most"))
 
 
+@pytest.mark.slow
 def test_without_the_plot_extra_there_is_still_a_verdict(tmp_path):
     script = "import sys; sys.modules['altair'] = None; from plmetrics.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "demo"], cwd=tmp_path, capture_output=True, text=True)
@@ -55,6 +56,7 @@ def test_without_the_plot_extra_there_is_still_a_verdict(tmp_path):
     assert not (tmp_path / "plmetrics-demo" / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_rules_of_the_user_are_kept(tmp_path):
     (tmp_path / "monitor.toml").write_text("# mine")
     done = command("demo", "--folder", ".", cwd=tmp_path)

@@ -113,6 +113,7 @@ def test_a_note_names_a_flag_and_keeps_the_users_labels():
         "import plmetrics, importlib.util; importlib.util.find_spec('polars'); import polars.selectors",
     ],
 )
+@pytest.mark.slow
 def test_df_eval_needs_no_order_of_imports_and_no_argv(imports):
     script = (
         f"import sys; del sys.argv; {imports}; print(polars.DataFrame({{'x': [1]}}).eval.metrics(polars.len()).item())"

@@ -125,6 +125,7 @@ def test_a_command_gives_its_table(line):
 
 
 @pytest.mark.parametrize("line", [line for line in CASES if "--truth" in line], ids=first_word)
+@pytest.mark.slow
 def test_with_late_labels_and_a_condition(line):
     truths = ["label", "species", "sold"]
     LOG.drop(truths).write_csv("log.csv")

@@ -42,6 +42,7 @@ def test_a_front_end_words_options_and_leaves_users_text_alone():
     assert str(error) == "'every=' has every= and {x} and \0. Pass EVERY."
 
 
+@pytest.mark.slow
 def test_no_message_with_a_mention_is_raised_as_a_plain_error():
     for path in Path(pm.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):

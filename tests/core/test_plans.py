@@ -260,6 +260,7 @@ def test_a_later_filter_does_not_make_a_label_look_misspelt():
         plan("y", "s", pos_label="C", by="g").filter(g=2).select("n").collect()
 
 
+@pytest.mark.slow
 def test_one_thread_gives_the_same_tables(log, path, tmp_path):
     script = (
         "import runpy, sys, polars as pl\n"

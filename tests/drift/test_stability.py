@@ -122,6 +122,7 @@ def test_two_values_stay_apart(pair):
     assert index(frame([low, high, high, high]), frame([low, high] * 10)) == pytest.approx(QUARTER)
 
 
+@pytest.mark.slow
 def test_columns_with_only_nulls():
     whole_move = 2 * (1 - 1e-4) * math.log(1e4)
     for values, dtype in (([1.0, 2.0], pl.Float64), (["a"], pl.String), ([True], pl.Boolean)):

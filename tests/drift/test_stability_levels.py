@@ -17,6 +17,7 @@ def levels(codes):
 
 @pytest.mark.parametrize("weight", [None, "w"])
 @pytest.mark.parametrize(("rows", "replaced"), [(3000, 1), (15_000, 1), (15_000, 0.3)])
+@pytest.mark.slow
 def test_replaced_levels_are_drift(rows, replaced, weight):
     random = np.random.default_rng(0)
     before, now = random.integers(1500, size=(2, rows))
@@ -43,6 +44,7 @@ def test_the_index_of_new_levels():
     ],
     ids=["even", "long tail", "ids", "few ids"],
 )
+@pytest.mark.slow
 def test_healthy_columns_have_no_new_bin(draw):
     random = np.random.default_rng(0)
     old = levels(draw(random))

@@ -22,6 +22,7 @@ def test_too_many_bins_are_refused(table):
         LOG.eval.reference("x", by="g", edges=range(9_999))
 
 
+@pytest.mark.slow
 def test_all_columns_count_and_the_limit_can_be_lifted(monkeypatch):
     log = LOG.head(100).with_columns(pl.col("x").alias(f"x{i}") for i in range(39))
     call = {"columns": pl.exclude("g"), "reference": log.drop("g"), "by": "g"}

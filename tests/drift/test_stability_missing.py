@@ -55,6 +55,7 @@ def write(path, values):
 
 @pytest.mark.parametrize("mark", ["NA", ""])
 @pytest.mark.parametrize("swapped", [False, True])
+@pytest.mark.slow
 def test_a_dead_feed_in_files(tmp_path, mark, swapped):
     sides = [[mark] * 200, [0, 1, 2, 3, 4] * 40]
     now, old = (write(tmp_path / name, sides[i - swapped]) for i, name in enumerate(["now.csv", "old.csv"]))

@@ -197,6 +197,7 @@ def test_expression_follows_the_rules(engine, rows, other, options, weight):
 
 
 @given(logs(), logs(), OPTIONS)
+@pytest.mark.slow
 def test_counting_by_comparison_follows_the_rules(rows, other, options):
     options = {**options, "special": options["special"] and [-9, 0.0]}
     old = pl.DataFrame(other, schema=SCHEMA)

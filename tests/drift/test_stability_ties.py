@@ -24,12 +24,14 @@ def widened(values):
         ([9900, 90, 9, 1], [9900, 1, 9, 90]),
     ],
 )
+@pytest.mark.slow
 def test_rare_codes_are_told_apart(before, now):
     current, old = (frame(np.repeat(np.arange(len(counts)), counts)) for counts in (now, before))
     assert index(current, old) == pytest.approx(psi(np.divide(now, sum(now)), np.divide(before, sum(before))))
 
 
 @pytest.mark.parametrize("heavy", [[-50.0], [50.0], [0.0], [-50.0, 50.0], [-60.0, -50.0]], ids=str)
+@pytest.mark.slow
 def test_the_rest_of_a_tied_column_is_watched(heavy):
     random = np.random.default_rng(0)
 
@@ -68,6 +70,7 @@ def test_a_trip_through_float32_is_not_drift(values):
 @pytest.mark.parametrize(
     "options", [{"edges": [0.1, 0.7]}, {"special": [-999.9, 0.1]}, {"edges": [0.1], "special": [0.1]}]
 )
+@pytest.mark.slow
 def test_edges_and_special_values_survive_float32(options):
     exact = frame([-999.9, 0.05, 0.1, 0.1, 0.7, 0.8] * 20)
     wide = frame(widened(exact["x"]))

@@ -44,6 +44,7 @@ def test_arrow_files_and_streams_whole_and_cut(tmp_path, write):
         scan(cut)
 
 
+@pytest.mark.slow
 def test_many_parquet_files_are_one_scan_and_a_damaged_one_is_named(tmp_path):
     TABLE.write_parquet(tmp_path / "0.parquet")
     content = (tmp_path / "0.parquet").read_bytes()

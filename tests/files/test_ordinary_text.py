@@ -66,6 +66,7 @@ def routes(path, table, **options):
         ['"y","p"', *PLAIN[:4], '\ufeff"y","p"', *PLAIN[4:], "Y,P"],
     ],
 )
+@pytest.mark.slow
 def test_the_rows_are_found(lines):
     path = write("a.txt", *lines)
     tables = [table for table, _ in routes(path, "binary", y_true="y", y_score="p")]

@@ -90,6 +90,7 @@ def test_states_that_were_made_of_misread_times_are_not_reused(monkeypatch):
         assert (("0.1.0", []) in hashed) == as_released
 
 
+@pytest.mark.slow
 def test_named_zones_need_no_zone_database_of_the_system():
     write(stored("+05:30"), "a.parquet")
     Path("r.toml").write_text(RULES.format("a.parquet", "", "until = 2024-03-31"))
@@ -154,6 +155,7 @@ def test_a_reference_period_may_have_far_ends(zone):
 
 
 @pytest.mark.parametrize("ticks", [1, 1.0, 10**3, 10**6, 10**9])
+@pytest.mark.slow
 def test_numbers_since_1970_show_their_unit(ticks):
     rows = pl.DataFrame({**ROWS, "t": [int(time.timestamp()) * ticks + ticks / 4 * (ticks == 1.0) for time in TIMES]})
     rows = rows if isinstance(ticks, float) else rows.cast({"t": pl.Int64})

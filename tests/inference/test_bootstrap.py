@@ -190,6 +190,7 @@ def test_the_seed_decides_the_resamples():
     assert found(1) == found(1) != found(2)
 
 
+@pytest.mark.slow
 def test_the_number_of_threads_changes_nothing():
     script = """
 import numpy as np, polars as pl, plmetrics

@@ -29,6 +29,7 @@ def scored(n=480, digits=9):
 
 @pytest.mark.parametrize("digits", [9, 0])
 @pytest.mark.parametrize("design", [{}, {"weight": "w"}, {"cluster": "customer", "weight": "w"}], ids=str)
+@pytest.mark.slow
 def test_average_precision_has_the_standard_error_of_a_jackknife(design, digits):
     df = scored(240, digits)
     y, a, b = (df[name].to_numpy() for name in "yab")

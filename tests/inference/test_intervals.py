@@ -134,6 +134,7 @@ def test_a_mean_has_students_interval_and_a_total_is_n_times_it():
 
 
 @pytest.mark.parametrize("cluster", [None, "c"])
+@pytest.mark.slow
 def test_a_weighted_mean_has_the_sandwich_interval(cluster):
     import statsmodels.api as sm
 
@@ -243,6 +244,7 @@ WAYS = [{}, {"ci_method": "bootstrap"}, {"weight_kind": "frequency"}, {"cluster"
         ("regression", "predicted", np.inf),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_value_raises_as_it_does_without_an_interval(table, column, value):
     rows = spoiled(column, value)
     with pytest.raises(ValueError, match=column) as plain:

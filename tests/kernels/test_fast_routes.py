@@ -99,6 +99,7 @@ GROUP = st.integers(0, 45).flatmap(lambda size: st.lists(KEYS, min_size=size, ma
 
 @settings(max_examples=60)
 @given(st.lists(GROUP, min_size=1, max_size=1) | st.lists(GROUP | st.just([]), max_size=4))
+@pytest.mark.slow
 def test_in_order_is_a_stable_sort_that_marks_ties_and_never_parts_them(lists):
     groups = Groups.of_lengths(np.array([len(keys) for keys in lists], dtype=int))
     pairs = [(group, key) for group, keys in enumerate(lists) for key in keys]

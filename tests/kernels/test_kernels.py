@@ -151,6 +151,7 @@ def crowded_scores():
 
 @pytest.mark.usefixtures("four_threads")
 @pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.slow
 def test_one_group_that_is_sorted_on_threads(weight):
     frame = draw(crowded_scores(), [4 * threads.PARALLEL_ROWS + 1])
     wanted = sk.roc_auc_score(frame["y"], frame["s"].rank("dense"), sample_weight=weight and frame[weight])

@@ -106,6 +106,7 @@ def test_pr_auc_points_to_average_precision():
         log().eval.binary("label", "score", metrics=["pr_auc"])
 
 
+@pytest.mark.slow
 def test_many_class_columns():
     rng = np.random.default_rng(0)
     y, p = np.arange(400) % 40, rng.dirichlet(np.ones(40), 400)

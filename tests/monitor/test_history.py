@@ -41,6 +41,7 @@ SLOW = decayed(22, 0.05, range(12, 22))
 @pytest.mark.parametrize(
     "rule", [AUC, DRIFT, {"metric": "roc_auc", "max_change": 0}, {"metric": "roc_auc", "min": 0.85}]
 )
+@pytest.mark.slow
 def test_a_decay_too_small_for_one_slice_adds_up(rule):
     verdict = pm.check(rules(rule), data=SLOW)
     first = verdict.findings.row(0, named=True)
@@ -105,6 +106,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", ["weeks", *(pytest.param(name, marks=pytest.mark.slow) for name in list(FORMS)[1:])])
+@pytest.mark.slow
 def test_a_backtest_equals_the_check_at_the_end_of_each_slice(form):
     log, options = FORMS[form]
     given = rules(AUC, DRIFT, **options)
@@ -134,6 +136,7 @@ def test_the_command_writes_the_history_and_its_chart(tmp_path):
 
 
 @pytest.mark.parametrize("hours", [2, 50, 6 * 24 + 2, 6 * 24 + 20])
+@pytest.mark.slow
 def test_runs_within_one_slice_repeat_one_verdict(hours):
     now = datetime(2026, 1, 5) + timedelta(weeks=10, hours=hours)
     whole = pm.check(rules(), data=SHORT.filter(col("week") < 10)).findings

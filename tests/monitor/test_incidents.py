@@ -39,6 +39,7 @@ def test_an_incident_after_init_is_named(incident, started):
         (["volume falls", "mix moves", "NaN scores"], ["region"]),
     ],
 )
+@pytest.mark.slow
 def test_incidents_that_init_saw_in_a_small_csv_are_each_named(incidents, columns, tmp_path):
     log = with_ids(lending(weeks=3, size=2500, seed=1), "text")
     for name in incidents:

@@ -87,6 +87,7 @@ def test_floors_and_ceilings_need_no_reference(limit, code, tmp_path):
     assert verdict(tmp_path, make_log(), f'metric = "roc_auc"\n{limit}', reference=None).exit_code == code
 
 
+@pytest.mark.slow
 def test_a_week_without_labels_cannot_pass_but_drift_still_counts(tmp_path):
     log = make_log().with_columns(y=pl.when(~LAST).then("y"))
     found = verdict(tmp_path, log, AUC_RULE, STABLE)
@@ -162,6 +163,7 @@ def test_missing_values_and_predicted_classes(tmp_path):
     assert found.findings.select("low", "high").row(0) == pytest.approx(tuple(exact))
 
 
+@pytest.mark.slow
 def test_the_worst_of_many_features_come_first(tmp_path):
     log, rng = make_log(size=400), np.random.default_rng(1)
     log = log.with_columns(
@@ -171,6 +173,7 @@ def test_the_worst_of_many_features_come_first(tmp_path):
     assert [column for _, column in failed(found, "column")] == ["f13"] * 4 + ["f7"] * 4
 
 
+@pytest.mark.slow
 def test_a_reference_may_be_another_file_or_saved_bins(tmp_path):
     log = make_log(drop=0.2).with_columns(x=pl.col("x") + IN_A)
     log.filter(WEEK < 4).drop("ts").write_csv(tmp_path / "launch.csv")
@@ -202,6 +205,7 @@ def test_every_kind_of_time(time, every, until, tmp_path):
     assert found.notes == []
 
 
+@pytest.mark.slow
 def test_multiclass_by_labels_or_scores(tmp_path):
     kind = (pl.col("x") > 0.5).cast(int) + (pl.col("x") > -0.5)
     log = make_log().with_columns(y=kind).with_columns(s=pl.when(pl.col("s") > 0.9 - 0.5 * IN_A).then(0).otherwise("y"))
@@ -269,6 +273,7 @@ def test_the_command_gives_the_verdict_as_its_exit_code(tmp_path):
     assert "also an input" in refusal("check", rules, "--output", tmp_path / "log.parquet")
 
 
+@pytest.mark.slow
 def test_a_starter_file_runs_as_it_is_and_is_never_overwritten(tmp_path):
     make_log(weeks=8, drop=0.2).with_row_index("id").write_csv(tmp_path / "log.csv")
     (tmp_path / "rules").mkdir()

@@ -154,6 +154,7 @@ def test_no_starter_file_is_written_that_could_not_run(log, words, tmp_path):
     assert not (tmp_path / "monitor.toml").exists()
 
 
+@pytest.mark.slow
 def test_a_rule_on_a_metric_from_a_plugin(tmp_path):
     plugin = tmp_path / "own.py"
     plugin.write_text(

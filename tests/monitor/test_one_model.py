@@ -56,6 +56,7 @@ def by_init(folder, **options):
         ({"y": Y + 0.5}, {}, "regression"),
     ],
 )
+@pytest.mark.slow
 def test_all_take_the_same_task(columns, options, task, tmp_path):
     log, options = LOG.with_columns(**columns), {"score": ["s"], **options}
     log.write_parquet(tmp_path / "log.parquet")

@@ -37,6 +37,7 @@ def plugin(tmp_path):
     KINDS.update(before)
 
 
+@pytest.mark.slow
 def test_it_reaches_the_findings_json_and_the_report(plugin, tmp_path):
     verdict = pm.check(write(tmp_path, LOG, RULE, 'metric = "missing_share"\nmax = 0.1'), report=tmp_path / "r.html")
     assert (verdict.exit_code, verdict.reasons) == (1, [SAID])
@@ -49,6 +50,7 @@ def test_it_reaches_the_findings_json_and_the_report(plugin, tmp_path):
     assert "<h3>Distinct values of x in g = a (failed)</h3><svg" in page
 
 
+@pytest.mark.slow
 def test_it_reaches_the_terminal(plugin, tmp_path):
     done = run("check", write(tmp_path, LOG, RULE), "--plugin", plugin)
     assert (done.returncode, f"- {SAID}" in done.stdout) == (1, True)

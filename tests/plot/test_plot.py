@@ -84,6 +84,7 @@ def test_a_backtest_shows_each_verdict_and_its_failures():
 
 
 @every_chart
+@pytest.mark.slow
 def test_a_lazy_table_draws_as_an_eager_one_at_the_size_asked_for(name):
     options = {"title": "Mine", "width": 211, "height": 123}
     lazy, eager = (draw(name, TABLES[name](frame.eval, None), **options) for frame in (LOG.lazy(), LOG))
@@ -247,6 +248,7 @@ def test_tables_of_classes_and_of_expressions_have_keys_too():
     assert sorted(pm.plot.segments(own, "roc_auc").data["name"]) == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_times_show_their_own_wall_clock_in_any_zone():
     script = """if True:
         import datetime as dt, polars as pl, plmetrics.plot as plot

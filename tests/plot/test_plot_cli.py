@@ -46,6 +46,7 @@ def folder(tmp_path, monkeypatch):
         ("stability log.parquet --columns s --reference-where day<7 --per-bin", ["Reference", "Current"]),
     ],
 )
+@pytest.mark.slow
 def test_each_command_draws_its_table(command, expected):
     done = call(*command.split(), "--plot", "out.svg")
     assert done.returncode == 0, done.stderr
@@ -53,6 +54,7 @@ def test_each_command_draws_its_table(command, expected):
     assert set(expected) <= set(words(Path("out.svg").read_text("utf-8")))
 
 
+@pytest.mark.slow
 def test_the_printed_table_is_the_same():
     command = f"confusion {SCORED}".split()
     assert run(*command, "--plot", "out.png").stdout == run(*command).stdout != ""

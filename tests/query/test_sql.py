@@ -53,6 +53,7 @@ def assert_equals_its_expression(use):
 
 
 @pytest.mark.parametrize("name", list(REGISTRY))
+@pytest.mark.slow
 def test_every_metric_equals_its_expression(name):
     first, *others = uses(name)
     for use in [first, *others[-1:]]:

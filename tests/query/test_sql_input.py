@@ -265,6 +265,7 @@ LIMITS = {
 
 
 @pytest.mark.parametrize("name", LIMITS)
+@pytest.mark.slow
 def test_limits(name):
     query, most, message = LIMITS[name]
     assert rows(query(most)) == [(0.75,)]

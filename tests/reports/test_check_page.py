@@ -26,6 +26,7 @@ def inverted(log, weeks):
 
 
 @pytest.mark.parametrize(("weeks", "since", "new"), [([4, 5], "2026-02-02", ""), ([5], "2026-02-09", " (new)")])
+@pytest.mark.slow
 def test_the_verdict_is_followed_by_since_when(tmp_path, built, weeks, since, new):
     verdict, text = checked(tmp_path, inverted(make_log(size=200), weeks), data='where = "x > -9"')
     assert text.index("Degraded") < text.index(f"failed since the slice from {since}") < text.index(verdict.reasons[0])
@@ -47,6 +48,7 @@ def test_the_verdict_is_followed_by_since_when(tmp_path, built, weeks, since, ne
         ('"roc_auc"\nchallenger = "x"\nmargin = 0.02', sk.roc_auc_score, lambda _: [-0.02]),
     ],
 )
+@pytest.mark.slow
 def test_a_chart_over_time_draws_the_limit(tmp_path, built, rule, measure, limits):
     log = make_log(size=100)
     checked(tmp_path, log, f"metric = {rule}", base=OVERALL)
@@ -56,6 +58,7 @@ def test_a_chart_over_time_draws_the_limit(tmp_path, built, rule, measure, limit
 
 
 @pytest.mark.parametrize("rows", [10, 10**6])
+@pytest.mark.slow
 def test_a_challenger_is_drawn_as_its_difference(tmp_path, drawn, monkeypatch, rows):
     monkeypatch.setattr(charts, "BOOTSTRAP_ROWS", rows)
     log = make_log(size=40)
@@ -101,6 +104,7 @@ def test_long_names_stay_apart_in_the_sentences_of_a_frame(tmp_path, built, size
     assert "Source a data frame" in words(tmp_path / "r.html")
 
 
+@pytest.mark.slow
 def test_a_finding_that_adds_up_slices_says_so_and_has_their_bins(tmp_path, drawn):
     log = make_log(weeks=12, size=300).with_columns(pl.col("x") + 0.17 * (pl.col("week") >= 4))
     rules = write(tmp_path, log, STABLE.replace("0.6", "0"), base=OVERALL)

@@ -39,6 +39,7 @@ def test_a_small_broken_segment_comes_before_the_large_and_the_unlucky(tmp_path,
 
 
 @pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.slow
 def test_a_rare_class_that_is_never_right_leads_the_summary_and_the_table(tmp_path, drawn, weight):
     y = np.append(np.arange(39).repeat(100), [39] * 8)
     p = np.where(y == 39, 0, np.where(np.arange(len(y)) % 100 < np.where(y == 5, 30, 10), (y + 1) % 39, y))
@@ -59,6 +60,7 @@ def test_the_matrix_is_shaded_by_the_share_of_each_class():
 
 
 @pytest.mark.parametrize("columns", [{"score": "s"}, {"score": "points", "threshold": 50}, {"pred": "p"}])
+@pytest.mark.slow
 def test_weighted_figures_share_one_basis(tmp_path, built, columns):
     log = make_log(size=30).with_columns(w=10 - 9 * pl.col("y"), points=100 * pl.col("s"), p=pl.col("s") >= 0.5)
     text = reported(tmp_path, log.with_columns(pl.col("p").cast(int)), weight="w", **columns)
@@ -71,6 +73,7 @@ def test_weighted_figures_share_one_basis(tmp_path, built, columns):
 
 
 @pytest.mark.parametrize("by", ["playoff", "n"])
+@pytest.mark.slow
 def test_segments_and_slices_go_by_their_columns(tmp_path, built, by):
     log = make_log(size=60).with_columns((pl.col("g") == "a").cast(int).alias(by))
     text = reported(tmp_path, log, truth="x", score="s", by=by, time="ts", every="2w")

@@ -21,6 +21,7 @@ STABLE = 'metric = "stability_index"\nmax = 0.1\ncolumns = ["x"]'
 UNTIMED = 'path = "log.parquet"\ntruth = "y"\nscore = "s"\nby = ["g"]'
 
 
+@pytest.mark.slow
 def test_the_verdict_comes_first_and_the_charts_agree_with_it(tmp_path, drawn):
     hit = (pl.col("g") == "a") & (pl.col("week") == 5)
     log = make_log(drop=0.2).with_columns(pl.col("x") + hit)
@@ -98,6 +99,7 @@ def test_notes_name_files_without_their_folders(tmp_path, drawn):
     assert saving.without_folders(["In s3://bucket/a/log.csv?key=1 too"], []) == ["In log.csv too"]
 
 
+@pytest.mark.slow
 def test_many_segments_and_columns_are_capped(tmp_path, drawn):
     log = make_log(size=120, segments=[f"{i}" for i in range(40)])
     log = log.with_columns((pl.col("x") + 3 * (pl.col("week") == 5)).alias(f"x{i}") for i in range(4))

@@ -89,6 +89,7 @@ def test_stored_splits():
 
 @engines
 @given(st.lists(st.text(max_size=90), min_size=1, max_size=8), st.integers(0, 2**63 - 1))
+@pytest.mark.slow
 def test_text_hash(engine, texts, seed):
     texts += ["x" * n for n in (0, 8, 39, 40, 41, 47, 48, 49, 1000)] + ["a", "a\0", "é" * 70]
     expected = [plain(text, seed=seed) for text in texts]

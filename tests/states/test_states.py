@@ -59,6 +59,7 @@ def summary_of(use):
 
 
 @pytest.mark.parametrize("name", IN_SUMMARIES)
+@pytest.mark.slow
 def test_every_metric_merges_or_says_that_it_cannot(name):
     for i, use in enumerate(uses(name)):
         (table, *inputs), options = summary_of(use)
@@ -105,6 +106,7 @@ TABLES = [
     "keys", [{}, {"by": pl.col("repeats") > 2, "time": "day", "every": "1w"}], ids=["whole", "keys"]
 )
 @pytest.mark.parametrize(("table", "inputs", "options"), TABLES, ids=[one[0] for one in TABLES])
+@pytest.mark.slow
 def test_every_table_merges_and_survives_a_file(table, inputs, options, keys, tmp_path):
     rows = log().with_columns(pl.when(pl.int_range(pl.len()) % 11 > 0).then(pl.col("score", "animal")).name.keep())
     split_state(rows, table, *inputs, exact=True, parts=2, **options, **keys).save(tmp_path / "state.parquet")

@@ -56,6 +56,7 @@ def summary(use, **options):
     "name", [name for name, metric in REGISTRY.items() if metric.task not in ("retrieval", "curve", "drift")]
 )
 @pytest.mark.parametrize("weight", [None, "repeats"])
+@pytest.mark.slow
 def test_baseline_is_the_metric_of_the_trivial_predictor(name, weight):
     groups = {key: rows for (key,), rows in log().partition_by("group", as_dict=True).items()}
     for use in uses(name):

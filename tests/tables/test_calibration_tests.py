@@ -14,6 +14,7 @@ import plmetrics as pm
 TESTED = ["observed_rate_low", "observed_rate_high", "p_value"]
 
 
+@pytest.mark.slow
 def test_jeffreys_p_values_are_melioras():
     flags = ["--truth", "default_flag", "--score", "predicted_pd", "--grade", "ratings", "--ci", "0.95"]
     found = table("calibration", public_data("pd_grades.csv"), *flags, by=run)

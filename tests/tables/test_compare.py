@@ -151,6 +151,7 @@ def check_metric(name):
 
 
 @pytest.mark.parametrize("name", FITTING)
+@pytest.mark.slow
 def test_every_metric_equals_its_expression_and_ties_with_a_copy(name):
     check_metric(name)
 

@@ -122,6 +122,7 @@ def test_wrong_input_is_named(options, message):
 
 
 @pytest.mark.parametrize(("group", "typed", "label"), [("grade", "2", 2), ("flagged", "true", True)])
+@pytest.mark.slow
 def test_the_command_reads_the_reference_in_the_columns_type(tmp_path, group, typed, label):
     log().write_csv(path := tmp_path / "log.csv")
     flags = ["--truth", "label", "--score", "score", "--group", group, "--reference-group", typed]
@@ -131,6 +132,7 @@ def test_the_command_reads_the_reference_in_the_columns_type(tmp_path, group, ty
 
 
 @pytest.mark.parametrize("group", ["animal", pl.col("grade") > 2], ids=["name", "expression"])
+@pytest.mark.slow
 def test_states_merge_and_roll_up_to_the_same_table(tmp_path, group):
     options = {"group": group, "weight": "weight", "ci": 0.9}
     first, second = (

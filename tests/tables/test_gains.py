@@ -54,6 +54,7 @@ ROW = st.tuples(
 
 @settings(max_examples=150)
 @given(st.lists(ROW, min_size=1, max_size=30), st.sampled_from([1, 2, 3, 10]), st.booleans(), st.booleans())
+@pytest.mark.slow
 def test_equals_sharing_by_hand(rows, bins, weighted, lower):
     df = pl.DataFrame([(y, s, float(w), g) for y, s, w, g in rows], schema=["y", "s", "w", "g"], orient="row")
     table = df.eval.gains("y", "s", bins=bins, by="g", weight="w" if weighted else None, lower_is_positive=lower)

@@ -55,6 +55,7 @@ def looped(table, inputs, options, days):
 
 
 @pytest.mark.parametrize(("table", "inputs", "options"), MERGING + OTHERS)
+@pytest.mark.slow
 def test_each_row_is_the_table_of_its_own_rows(table, inputs, options):
     days = 21 if table == "binary" else 10
     found = getattr(LOG.lazy().eval, table)(*inputs, **options, **SLICES, period=f"{days}d", overall=True)
@@ -63,6 +64,7 @@ def test_each_row_is_the_table_of_its_own_rows(table, inputs, options):
 
 @pytest.mark.parametrize("windows", [{"overall": True}, {"period": "17d"}, {"period": "4w", "overall": True}], ids=str)
 @pytest.mark.parametrize(("table", "inputs", "options"), MERGING)
+@pytest.mark.slow
 def test_states_and_jobs_give_the_same(table, inputs, options, windows, tmp_path, monkeypatch):
     monkeypatch.setattr(exact, "RANGE_ROWS", 200)
     options = options | SLICES | windows
