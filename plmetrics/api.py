@@ -98,6 +98,7 @@ from plmetrics.query import sql as sql
 from plmetrics.reports.backtest import backtest as backtest
 from plmetrics.reports.check import check as check
 from plmetrics.reports.one_off import report as report
+from plmetrics.scoring import scorer as scorer
 from plmetrics.splits import cv as cv
 from plmetrics.splits import folds as folds
 from plmetrics.splits import holdout as holdout

@@ -50,7 +50,7 @@ class AcrossFolds(Rows[Frame]):
     def _across(self, table: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Frame:
         if options.get("ci") is not None:
             raise WrongValue(f"across_folds: the spread over folds takes the place of {opt('ci')}.", "Leave it out.")
-        for name in ("overall", "period"):
+        for name in ("overall", "period", "long"):
             if not isinstance(value := options.get(name), pl.Expr) and value:
                 raise WrongValue(f"across_folds: {opt(name)} does not apply.", "Leave it out.")
         plan = across_folds(
@@ -98,6 +98,11 @@ class Eval(Tables[Frame]):
         Add a row over all segments, which a Boolean column `overall` marks.
     period
         With `every`: each row covers this length of time, such as `"28d"`, up to the end of its slice.
+
+    The summaries, `per_class` and `estimate` also take this:
+
+    long
+        Give each metric a row, in the columns `metric`, `value`, `low`, `high` and `n`.
 
     The summaries and `compare` also take this:
 

@@ -45,6 +45,10 @@ def transcript(session):
 def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
+    if "import mlflow" in page.read_text("utf-8"):
+        for name, value in {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "1"}.items():
+            monkeypatch.setenv(name, value)
+        pytest.importorskip("mlflow")
     if (census := 'read_parquet("census_employment.parquet")') in page.read_text("utf-8"):
         Path(name := census.split('"')[1]).symlink_to(public_data(name))
 

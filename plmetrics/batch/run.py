@@ -30,6 +30,9 @@ from plmetrics.files.request import Request
 from plmetrics.kernels.groups import Array
 from plmetrics.states.contents import Contents, Tree, finish, merge
 from plmetrics.states.specification import Specification
+from plmetrics.tables.catalogue.entry import names_in
+from plmetrics.tables.evaluation import Evaluation
+from plmetrics.tables.long_form import check_keys, long_form
 
 WIDE_BOUNDS = 1e-3
 
@@ -177,7 +180,11 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
         how.state_dir is not None and any(one == "-" or is_url(one) for one in given)
     ):
         raise WrongValue("States can tell a change only in files on a mounted disk.", "Save or mount the input first.")
-    job = Job(request.reading(log), _specification(request.table, (), request.options), how.plugins)
+    # The table's shape is no part of its states, so both shapes share a folder.
+    wide = dict(request.options)
+    if long := switch("long", wide.pop("long", False)):
+        check_keys(request.table, names_in([wide.get("by"), wide.get("time")]))
+    job = Job(request.reading(log), _specification(request.table, (), wide), how.plugins)
     with ExitStack() as stack:
         stack.callback(tasks.forget)
         folder, last = None, Manifest()
@@ -207,13 +214,19 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
         log.refuse_as_empty()
     dispatch.notes += job.log.lopsided([one for one in sources if one not in dispatch.bad], state.rows, state.missing)
     return FilesResult(
-        table,
+        _long(state, table) if long else table,
         [one.path for one in sources if one in dispatch.read and one not in dispatch.bad],
         [one.path for one in sources if one not in dispatch.read and one not in dispatch.bad],
         sorted(last.files.keys() - {os.path.realpath(one.path) for one in sources}),
         {one.path: dispatch.bad[one].message for one in sources if one in dispatch.bad},
         list(dict.fromkeys([*dispatch.notes, *_about(table, state, request)])),
     )
+
+
+def _long(state: Contents, table: pl.DataFrame) -> pl.DataFrame:
+    data = state.specification.plan(pl.LazyFrame(schema=state.inputs)).data
+    assert isinstance(data, Evaluation)
+    return long_form(data, table.lazy()).collect()
 
 
 def _exactly(dispatch: Dispatch) -> tuple[Contents, pl.DataFrame]:
@@ -233,7 +246,7 @@ def _exactly(dispatch: Dispatch) -> tuple[Contents, pl.DataFrame]:
 def _about(table: pl.DataFrame, state: Contents, request: Request) -> list[str]:
     if state.missing == state.rows:
         return [request.nothing_to_measure()]
-    notes = request.left_out(table, state.missing)
+    notes = request.left_out(table.select() if request.options.get("long") else table, state.missing)
     if {"roc_auc_min", "roc_auc_max"} <= set(table.columns):
         gap = table.select((pl.col("roc_auc_max") - pl.col("roc_auc_min")).max()).item()
         if gap is not None and gap >= WIDE_BOUNDS:

@@ -169,6 +169,8 @@ class TableCommand:
         for extra in self.extras:
             extra(job, **{name: given.pop(name) for name in _keywords(extra)})
         request = Request(job.table, _options(TABLES[job.table], given) | job.options)
+        if plot and request.options.get("long"):
+            raise WrongValue("--plot draws a table with a column for each metric.", "Leave out --long.")
         log = parsing.log(files, reading, labels=parsing.late_labels(late, request), **vars(rows))
         request = request.beside(log.labels)
         printing.deliver(
@@ -317,5 +319,6 @@ def table_commands() -> dict[str, Callable[..., None]]:
         if table.command != "sql":
             commands[table.command] = TableCommand([table], extras + _RELEASED.get(table.name, []), _help(table))
     summaries, doc = [TABLES[task] for task in ANY_TASK], inspect.getdoc(_across_folds) or ""
-    commands["across-folds"] = TableCommand(summaries, [_across_folds], doc, without=flags.INTERVALS | flags.WINDOWS)
+    without = {*flags.INTERVALS, *flags.WINDOWS, "long"}
+    commands["across-folds"] = TableCommand(summaries, [_across_folds], doc, without=without)
     return commands | {alias: commands[name] for alias, name in ALIASES.items()}

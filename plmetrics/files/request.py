@@ -160,4 +160,4 @@ class Request:
         index = ["model", *self.entry.index, *names_in([self.options.get(name) for name in self.entry.index])]
         while count < table.width and table.columns[count] in index:
             count += 1
-        return count
+        return count + (self.options.get("long") is True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -58,9 +59,16 @@ class State:
         """
         return State(rollup(self._contents, by, every, time))
 
-    def finish(self) -> pl.DataFrame:
-        """The table that `eval` gives. Unless the state is exact, each rank metric has `NAME_min` and `NAME_max`."""
-        return finish(self._contents)
+    def finish(self, *, long: bool = False) -> pl.DataFrame:
+        """The table that `eval` gives. Unless the state is exact, each rank metric has `NAME_min` and `NAME_max`.
+
+        With `long`, a summary has a row for each metric, even if its state was made without that option.
+        """
+        state = self._contents
+        if long is not False:
+            options = {**state.specification.options, "long": long}
+            state = replace(state, specification=replace(state.specification, options=options))
+        return finish(state)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one Parquet file. An existing file is replaced only once the new one is complete."""

@@ -40,7 +40,10 @@ class Evaluation(Grouped):
         self.eager = eager
         """Whether the table is wanted now, so that it may read the rows to learn its own columns."""
         self.y_true, self.weight, self.metrics = (given.pop(name, None) for name in ("y_true", "weight", "metrics"))
+        self.measured: set[str] = set()
+        """The columns of the metrics that `specs` has given."""
         with naming(table):
+            self.long = options.switch("long", given.pop("long", False))
             self.pos_label = check_pos_label(given.pop("pos_label", None))
             self.labels = check_labels(given.pop("labels", None))
             self.average = options.one_of(
@@ -74,9 +77,12 @@ class Evaluation(Grouped):
             raise WrongType(f"{self.table}: {arg('ci')} must be a number, not None.", "Pass a level, such as 0.95.")
         return self.uncertainty
 
-    def specs(self, default: Iterable[str], *tasks: Task) -> list[Metric]:
+    def specs(self, default: Iterable[str | Metric], *tasks: Task) -> list[Metric]:
         """The user's `metrics`, which must be of these tasks, or else the built-in ones of these names."""
-        return spec.chosen(map(spec.built_in, default) if self.metrics is None else self.metrics, tasks, self.table)
+        usual = (spec.built_in(one) if isinstance(one, str) else one for one in default)
+        found = spec.chosen(usual if self.metrics is None else self.metrics, tasks, self.table)
+        self.measured.update(one.column for one in found)
+        return found
 
     def labelled(self, ledger: Ledger | None = None, **inputs: object) -> Sample:
         """The rows that have a truth, a weight and these inputs."""

@@ -28,9 +28,7 @@ def multilabel(data: Evaluation, y_pred: Models, per_label: bool) -> Plan:
     data.y_true = _decoded(data, "y_true", data.y_true)
     if per_label:
         return of_each_class(data, y_pred, RATES, lambda column: _decoded(data, "y_pred", column))
-    specs = data.specs(("hamming_loss", *RATES), "classification")
-    if data.metrics is None:
-        specs.insert(0, spec.built_in("accuracy", alias="subset_accuracy"))
+    specs = data.specs((spec.built_in("accuracy", alias="subset_accuracy"), "hamming_loss", *RATES), "classification")
     shared = {name: getattr(data, name) for name in ("weight", "labels", "average", "zero_division")}
 
     def table(y_pred: IntoColumn) -> Draft:

@@ -46,6 +46,7 @@ class Classes(Rows[Frame]):
         time: IntoColumn | None = None,
         every: Every = None,
         weight: IntoColumn | None = None,
+        long: bool = False,
     ) -> Frame:
         """Each class against the rest.
 
@@ -151,6 +152,7 @@ class Classes(Rows[Frame]):
         time: IntoColumn | None = None,
         every: Every = None,
         weight: IntoColumn | None = None,
+        long: bool = False,
     ) -> Frame:
         """Subset accuracy, Hamming loss, F1 and more for a set of labels in each row.
 

@@ -7,7 +7,7 @@ import importlib
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, cast, get_args
 
 from plmetrics.core.errors import WrongType, naming
@@ -119,6 +119,7 @@ class Table:
     def plan(self, rows: pl.LazyFrame, options: Mapping[str, Any], *inputs: Any, eager: bool = False) -> Plan:
         """What the table needs of these rows, and how it is finished. This reads none of them."""
         from plmetrics.tables.evaluation import Evaluation
+        from plmetrics.tables.long_form import check_keys, long_form
         from plmetrics.tables.plans import Plan
 
         bound = self.bind(inputs, options)
@@ -126,8 +127,11 @@ class Table:
         module, _, function = self.planner.rpartition(".")
         planner = getattr(importlib.import_module(f"plmetrics.tables.{module}"), function)
         data = Evaluation(self.name, rows, bound.arguments, eager=eager)
-        plan = planner(data, **bound.arguments)
-        return plan if isinstance(plan, Plan) else Plan(data, {}, lambda _: plan)
+        if data.long:
+            check_keys(self.name, data.names.values())
+        found = planner(data, **bound.arguments)
+        plan = found if isinstance(found, Plan) else Plan(data, {}, lambda _: found)
+        return replace(plan, finish=lambda terms: long_form(data, plan.finish(terms))) if data.long else plan
 
     def named(self, options: Mapping[str, Any], *roles: Role) -> list[str]:
         """The columns that these arguments name, in any of the roles."""

@@ -46,6 +46,7 @@ class Estimates(Rows[Frame]):
         time: IntoColumn | None = None,
         every: Every = None,
         weight: IntoColumn | None = None,
+        long: bool = False,
     ) -> Frame:
         """Estimated metrics, for rows that have no labels yet.
 
@@ -67,6 +68,8 @@ class Estimates(Rows[Frame]):
         ci
             A confidence level. The interval is for the value that labels would give: it allows for the outcomes'
             own noise and for the error of the calibration.
+        long
+            A row for each metric, as for `binary`. Its name starts with `estimated_`.
 
         Examples
         --------

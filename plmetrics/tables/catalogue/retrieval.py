@@ -44,6 +44,7 @@ class Retrieval(Rows[Frame]):
         weight: IntoColumn | None = None,
         period: Every = None,
         overall: bool = False,
+        long: bool = False,
     ) -> Frame:
         """NDCG, MRR, MAP and more at k: the mean over queries.
 

@@ -51,6 +51,7 @@ class Summaries(Rows[Frame]):
         period: Every = None,
         overall: bool = False,
         per: By = None,
+        long: bool = False,
     ) -> Frame:
         """Precision, recall, AUC and more for two classes.
 
@@ -73,6 +74,8 @@ class Summaries(Rows[Frame]):
             scores also AUC and average precision.
         baseline
             Adds `NAME_baseline`: the metric of always predicting the group's majority class, or its base rate.
+        long
+            A row for each metric, with the same columns whatever the metrics: `metric`, `value`, `low`, `high` and `n`.
 
         Examples
         --------
@@ -106,6 +109,7 @@ class Summaries(Rows[Frame]):
         period: Every = None,
         overall: bool = False,
         per: By = None,
+        long: bool = False,
     ) -> Frame:
         """Accuracy, F1, kappa and more for any number of classes.
 
@@ -154,6 +158,7 @@ class Summaries(Rows[Frame]):
         period: Every = None,
         overall: bool = False,
         per: By = None,
+        long: bool = False,
     ) -> Frame:
         """RMSE, MAE, R2 and more for numeric predictions.
 
@@ -201,6 +206,7 @@ class Summaries(Rows[Frame]):
         period: Every = None,
         overall: bool = False,
         per: By = None,
+        long: bool = False,
     ) -> Frame:
         """The mean of any columns, such as a judge's score or a latency.
 
