@@ -38,12 +38,12 @@ def long_form(data: Evaluation, wide: pl.LazyFrame) -> pl.LazyFrame:
     prefix = "estimated_" if TABLES[data.table].estimated else ""
 
     def rows(name: str) -> Iterator[pl.Expr]:
-        interval = {
-            side: (named(name + end) if name + end in bounds else pl.lit(None)).cast(pl.Float64)
+        interval = [
+            (named(name + end) if name + end in bounds else pl.lit(None)).cast(pl.Float64).alias(side)
             for side, end in ends.items()
-        }
+        ]
         for title, value in _numbers(prefix + name, named(name), schema[name]):
-            yield pl.struct(metric=pl.lit(title), value=value, **interval)
+            yield pl.struct(pl.lit(title).alias("metric"), value.alias("value"), *interval)
 
     listed = pl.concat_list(row for name in values if name not in bounds for row in rows(name))
     table = wide.with_columns(metric=listed).select(*map(named, names[:size]), "metric", n=named(names[size]))
