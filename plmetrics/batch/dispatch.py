@@ -82,7 +82,7 @@ class Dispatch:
         runner = self.runner()
         self.progress(f"{verb} 0 of {total:,} files")
         for count, (outcome, source) in enumerate(runner.completed(started), 1):
-            moved = tasks.stamp(source.path) != self.stamps[source]
+            moved = tasks.stamp_of(source) != self.stamps[source]
             if problem := outcome.problem or (changed(source.path) if moved else None):
                 self.bad[source] = problem
                 on_bad()

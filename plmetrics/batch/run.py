@@ -194,6 +194,8 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
             sources, last = [one for one in find(log.source) if not folder.owns(one.path)], folder.manifest()
             if not sources:
                 raise MissingFileError(f"{', '.join(log.source)} holds nothing but states.", "Name the log's files.")
+        told = [note for one in sources if one.fixed for note in one.fixed.notes()]
+        sources = tasks.divided(sources)
         job = replace(job, label_stamps=tasks.label_stamps(job.log))
 
         @cache
@@ -204,7 +206,7 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
             tasks.check(job, next((one for one in sources if one not in dispatch.evidence), sources[-1]))
             return stack.enter_context(running(how.workers, how.client, progress))
 
-        dispatch = Dispatch(job, {one: tasks.stamp(one.path) for one in sources}, runner, how.skip_bad_files, progress)
+        dispatch = Dispatch(job, {one: tasks.stamp_of(one) for one in sources}, runner, how.skip_bad_files, progress)
         if folder is None:
             state, table = _exactly(dispatch)
         else:
@@ -219,7 +221,7 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
         [one.path for one in sources if one not in dispatch.read and one not in dispatch.bad],
         sorted(last.files.keys() - {os.path.realpath(one.path) for one in sources}),
         {one.path: dispatch.bad[one].message for one in sources if one in dispatch.bad},
-        list(dict.fromkeys([*dispatch.notes, *_about(table, state, request)])),
+        list(dict.fromkeys([*told, *dispatch.notes, *_about(table, state, request)])),
     )
 
 

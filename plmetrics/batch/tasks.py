@@ -20,6 +20,7 @@ from plmetrics.files.agreeing import Evidence, Reading
 from plmetrics.files.columnar import READ_FAILURES
 from plmetrics.files.finding import Source, changed, find, is_url, watching
 from plmetrics.files.formats import head, signed_format
+from plmetrics.files.lakes.versions import explained
 from plmetrics.files.late_labels import LabelTable
 from plmetrics.files.log import Log
 from plmetrics.files.problems import ClashError, FileError
@@ -47,6 +48,20 @@ def stamp(path: str) -> Stamp:
     return found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
+def stamp_of(source: Source) -> Stamp:
+    return (source.fixed.mark,) if source.fixed else stamp(source.path)
+
+
+def divided(sources: Sequence[Source]) -> list[Source]:
+    """With a table's data files in its place where they say the same, so that each has its own task and state."""
+    found = []
+    for source in sources:
+        with explained(source.path):
+            pieces = source.fixed.pieces() if source.fixed else []
+        found += sorted((Source(one.location, fixed=one) for one in pieces), key=lambda one: one.path) or [source]
+    return found
+
+
 @dataclass(frozen=True)
 class Job:
     log: Log
@@ -70,7 +85,7 @@ class Job:
 
 def label_stamps(log: Log) -> tuple[tuple[str, Stamp], ...]:
     sources = find(log.labels.source) if log.labels else []
-    return tuple((os.path.realpath(source.path), stamp(source.path)) for source in sources)
+    return tuple((os.path.realpath(source.path), stamp_of(source)) for source in sources)
 
 
 @functools.lru_cache(maxsize=1)
@@ -153,12 +168,12 @@ def attempt(task: Callable[..., object], job: Job, source: Source, known: Stamp,
 
     def moved() -> bool:
         # Dask may repeat this task long after its first result was accepted. A worker's copy has its own change time.
-        return known == GONE or stamp(source.path)[:2] != known[:2]
+        return known == GONE or stamp_of(source)[:2] != known[:2]
 
     try:
         if not moved():
             with watching([source]):
-                opened = _opened(job.log, source, stamp(source.path))
+                opened = _opened(job.log, source, stamp_of(source))
                 outcome = Outcome(task(job, opened, title(source.path), *more), None, opened.notes)
             if not moved():
                 return outcome
@@ -176,7 +191,7 @@ def attempt(task: Callable[..., object], job: Job, source: Source, known: Stamp,
 def check(job: Job, source: Source) -> None:
     """Raise, before any work, what no column type can cure. Whatever else is wrong shows once the types are agreed."""
     try:
-        needed(*job.fitted(_opened(job.log, source, stamp(source.path)).guess(), title(source.path)))
+        needed(*job.fitted(_opened(job.log, source, stamp_of(source)).guess(), title(source.path)))
     except (ValueError, TypeError, *READ_FAILURES) as error:
         if isinstance(error, CannotMerge | UnknownColumnError):
             raise

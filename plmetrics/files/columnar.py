@@ -16,6 +16,7 @@ from plmetrics.core.labels import is_text
 from plmetrics.core.urls import without_secrets
 from plmetrics.files import scratch
 from plmetrics.files.formats import head, named_format
+from plmetrics.files.lakes.versions import Fixed, explained
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.parts import PATH, Part, column, sampled
 from plmetrics.files.problems import FileError, damaged, gist
@@ -135,6 +136,19 @@ def typed(frame: pl.LazyFrame, file: str, options: ReadOptions) -> tuple[pl.Lazy
 def read_frame(frame: pl.LazyFrame, options: ReadOptions) -> Part:
     """Rows in memory, read as the same rows in a Parquet file would be."""
     return Part(FRAME, *typed(frame, FRAME, options), lambda row: f"{FRAME}, row {row + 1}")
+
+
+def read_fixed(rows: Fixed, name: str, options: ReadOptions) -> Part:
+    """A version of a Delta or Iceberg table, or one of its data files."""
+
+    def diagnose() -> None:
+        with explained(name):
+            for _ in stored.collect_batches(engine="streaming"):
+                pass
+
+    with explained(name):
+        frame, seen = typed(stored := rows.scan(), name, options)
+    return Part(name, frame, seen, lambda row: f"{name}, row {row + 1}", diagnose=diagnose, paths=[name])
 
 
 def read_url(url: str, options: ReadOptions) -> Part:

@@ -21,6 +21,8 @@ from plmetrics.core.urls import without_secrets
 from plmetrics.drift.reference import Reference
 from plmetrics.files import scratch
 from plmetrics.files.formats import head, named_format, signed_format
+from plmetrics.files.lakes.spotting import refuse_data_files, table_at
+from plmetrics.files.lakes.versions import Fixed
 from plmetrics.files.problems import FileError, MissingFileError, gist
 
 Location: TypeAlias = str | os.PathLike[str]
@@ -34,6 +36,8 @@ class Source:
 
     path: str
     partitions: tuple[tuple[str, str | None], ...] = ()
+    # The rows, if they are those of a Delta or Iceberg table.
+    fixed: Fixed | None = None
 
 
 def is_url(path: str) -> bool:
@@ -52,8 +56,11 @@ def find(source: Location | Sequence[Location]) -> list[Source]:
     if not given:
         raise MissingFileError("No file was given.", "Pass a path, a pattern or a folder.")
     found: dict[str, Source] = {}
+    versions: dict[str, Fixed] = {}
     for name in dict.fromkeys(os.fspath(item) for item in given):
-        if is_url(name):
+        if table := table_at(name, versions):
+            found[table[0]] = Source(table[0], fixed=table[1])
+        elif is_url(name):
             found[name] = Source(name)
         elif name == "-":
             if sys.stdin is None or sys.stdin.isatty():
@@ -68,6 +75,7 @@ def find(source: Location | Sequence[Location]) -> list[Source]:
                         found[str(path)] = _spooled(pipe)
                 else:
                     raise MissingFileError(f"{path} is a broken link or not a file.", "Mend it, or leave it out.")
+    refuse_data_files(one.path for one in found.values() if not one.fixed)
     return sorted(found.values(), key=lambda item: item.path)
 
 
@@ -106,7 +114,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     except OSError as error:
         raise FileError(f"The folder {folder} cannot be listed ({error.strerror}).", "Check its permissions.") from None
     for entry in entries:
-        if entry.name in ("_delta_log", ".hoodie"):
+        if entry.name == ".hoodie":
             raise FileError(
                 f"{folder} is a versioned table, whose files include deleted rows.", "Export it to Parquet first."
             )

@@ -16,7 +16,7 @@ from plmetrics.core.errors import Message, WrongValue, col
 from plmetrics.files import scratch
 from plmetrics.files.agreeing import Evidence, Labels, Reading, agree, condensed, evidence_of
 from plmetrics.files.column_types import ColumnType, Number, Refused, Text, marks_of, may_be_truth, present
-from plmetrics.files.columnar import READ_FAILURES, Stored, inspect, read_frame, read_stored, read_url
+from plmetrics.files.columnar import READ_FAILURES, Stored, inspect, read_fixed, read_frame, read_stored, read_url
 from plmetrics.files.combining import Checks, combine, refusal
 from plmetrics.files.delimited import read_delimited
 from plmetrics.files.doubts import Marks, doubts
@@ -222,6 +222,9 @@ def _open_parts(sources: Sequence[Source] | pl.LazyFrame, options: ReadOptions, 
 
 
 def _open(source: Source, options: ReadOptions, notes: list[str]) -> Part | Stored:
+    if source.fixed:
+        notes += source.fixed.notes()
+        return read_fixed(source.fixed, scratch.title(source.path), options)
     if is_url(source.path):
         return read_url(source.path, options)
     name = scratch.title(source.path)
@@ -267,7 +270,7 @@ def scan(
     Parameters
     ----------
     source
-        A path, glob, folder or URL, a list of them, or "-" for standard input.
+        A path, glob, folder, URL, or Delta or Iceberg table, a list of them, or "-" for standard input.
     input_format
         "parquet", "ipc", "csv", "tsv", "ndjson", "json" or "xlsx". By default the content and name decide.
     separator, decimal, encoding
