@@ -11,8 +11,9 @@ from plmetrics.batch import tasks
 from plmetrics.batch.runner import Handle, Progress, Runner
 from plmetrics.batch.tasks import Job, Stamp
 from plmetrics.core.errors import marked, opt
+from plmetrics.core.urls import is_url
 from plmetrics.files.agreeing import Evidence, Reading, agree
-from plmetrics.files.finding import Source, changed, is_url
+from plmetrics.files.finding import Source, changed
 from plmetrics.files.problems import FileError
 from plmetrics.files.scratch import title
 

@@ -1,7 +1,7 @@
 """A folder of states, one for each input file, that no crash can corrupt, and the run that brings it up to date.
 
 A state's name is a hash of all that it depends on, so one that exists is right. The manifest says what the last
-finished run used, and what each file showed of its columns. Every file is written beside its place and then renamed.
+finished run used, and what each file showed of its columns. Every file is written whole or not at all.
 """
 
 from __future__ import annotations
@@ -10,10 +10,8 @@ import base64
 import hashlib
 import io
 import json
-import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -21,14 +19,15 @@ from typing import Any, NamedTuple, TypeAlias
 import polars as pl
 
 from plmetrics.batch.dispatch import Dispatch, Plan
+from plmetrics.batch.places import Place
 from plmetrics.batch.plugins import checksums
-from plmetrics.batch.runner import Progress
-from plmetrics.batch.tasks import Job, Stamp, stamp, state_of
+from plmetrics.batch.tasks import GONE, Job, Stamp, state_of
 from plmetrics.core.dtypes import widens
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.instants import is_far
 from plmetrics.core.labels import is_text
-from plmetrics.core.saving import replacing
+from plmetrics.core.store import StoreError
+from plmetrics.core.urls import real
 from plmetrics.files.agreeing import Evidence, Reading, agree
 from plmetrics.files.column_types import Text, respelled
 from plmetrics.files.finding import Source
@@ -41,7 +40,6 @@ from plmetrics.states.contents import Contents, Tree, merge
 MANIFEST = "_manifest.json"
 VERSION = 2
 _STATE = re.compile(r"(file|merged)-[0-9a-f]{32}\.parquet")
-_DRAFT = re.compile(r"\.plmetrics-[0-9a-f]{16}\.tmp")
 READER = "0.1.0"
 """Change this when a correction makes the same files give another state. Every job then reads its files again."""
 
@@ -117,85 +115,46 @@ def _parsed(content: Mapping[str, Any], version: int) -> Manifest:
 
 
 class Folder(NamedTuple):
-    path: Path
+    place: Place
 
     def owns(self, path: str) -> bool:
-        file = Path(path)
-        return bool(_STATE.fullmatch(file.name) or file.name == MANIFEST) and file.parent.samefile(self.path)
+        name = Path(path).name
+        return bool(_STATE.fullmatch(name) or name == MANIFEST) and self.place.holds(path)
 
     def manifest(self) -> Manifest:
         """An empty one if it is missing or damaged, which costs a look at each file and a merge."""
         try:
-            found: dict[str, Any] = json.loads((self.path / MANIFEST).read_bytes())
+            found: dict[str, Any] = json.loads(self.place.read(MANIFEST))
             version = found["version"]
             if version <= VERSION:
                 content = found["content"]
                 return _parsed(content, version) if digest(content) == found["digest"] else Manifest()
+        except StoreError:
+            raise
         except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
             return Manifest()
         raise WrongValue(
-            f"{self.path} has states of format version {version}, and this release reads up to {VERSION}.",
+            f"{self.place.path} has states of format version {version}, and this release reads up to {VERSION}.",
             "Upgrade plmetrics, or use another folder.",
         )
 
     def written(self, name: str) -> list[int]:
-        return list(stamp(str(self.path / name)))
+        return list(self.place.stamp(name))
 
     def load(self, name: str) -> Contents | None:
         """None for a state that is missing or damaged."""
         try:
-            return saved.from_bytes((self.path / name).read_bytes(), str(self.path / name))
+            return saved.from_bytes(self.place.read(name), f"{self.place.path}/{name}")
         except (FileNotFoundError, saved.DamagedState):
             return None
-
-    def save(self, name: str, content: bytes) -> None:
-        try:
-            with replacing(self.path / name) as file:
-                file.write(content)
-        except OSError as error:
-            raise _unwritable(self.path, error) from None
 
     def commit(self, manifest: Manifest) -> None:
         """Record a finished run, then delete what it did not use."""
         content = _plain(manifest)
         record = {"format": "plmetrics.states", "version": VERSION, "digest": digest(content), "content": content}
-        self.save(MANIFEST, json.dumps(record).encode())
+        self.place.write(MANIFEST, json.dumps(record).encode())
         kept = {manifest.merged, *(entry.state for entry in manifest.files.values())}
-        for name in os.listdir(self.path):  # noqa: PTH208
-            if _STATE.fullmatch(name) and name not in kept:
-                (self.path / name).unlink(missing_ok=True)
-
-
-def _unwritable(path: Path, error: OSError) -> OSError:
-    return OSError(
-        f"States cannot be written to {path} ({error.strerror or error}). Free some space or check the path, and "
-        "run again: the finished files' states are kept."
-    )
-
-
-@contextmanager
-def locked(path: str | os.PathLike[str], progress: Progress) -> Iterator[Folder]:
-    """A second run waits for the first. The system frees the lock of a process that is killed."""
-    from filelock import FileLock, Timeout
-
-    folder = Path(path).expanduser()
-    lock = FileLock(folder / ".lock")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            progress("Waiting for another run on the same states")
-            lock.acquire()
-    except OSError as error:
-        raise _unwritable(folder, error) from None
-    try:
-        for draft in folder.iterdir():
-            if _DRAFT.fullmatch(draft.name):
-                draft.unlink()
-        yield Folder(folder)
-    finally:
-        lock.release()
+        self.place.delete([name for name in self.place.names() if _STATE.fullmatch(name) and name not in kept])
 
 
 def identity(job: Job) -> str:
@@ -238,14 +197,14 @@ def update(dispatch: Dispatch, folder: Folder, last: Manifest) -> Contents:
 def _unchanged(dispatch: Dispatch, base: str, last: Manifest) -> dict[Source, Entry]:
     found = {}
     for source, now in dispatch.stamps.items() if last.job == base else ():
-        entry = last.files.get(real := os.path.realpath(source.path))
-        if entry and entry.state == _name(digest(base, *entry.types), real, source, now):
+        entry = last.files.get(path := real(source.path))
+        if entry and entry.state == _name(digest(base, *entry.types), path, source, now):
             found[source] = entry
     return found
 
 
-def _name(job: str, real: str, source: Source, known: Stamp) -> str:
-    return f"file-{digest(job, real, source.partitions, known)}.parquet"
+def _name(job: str, path: str, source: Source, known: Stamp) -> str:
+    return f"file-{digest(job, path, source.partitions, known)}.parquet"
 
 
 def _follow(plan: Plan, dispatch: Dispatch, folder: Folder, base: str, last: Manifest) -> tuple[Contents, Manifest]:
@@ -255,7 +214,7 @@ def _follow(plan: Plan, dispatch: Dispatch, folder: Folder, base: str, last: Man
         columns, readings = dispatch.evidence[source], plan[source]
         used = {name: _use(columns[name], reading) for name, reading in readings.items()}
         types = [digest({name: [*map(str, used[name]), bool(one.clash)] for name, one in readings.items()})]
-        state = _name(digest(base, *types), os.path.realpath(source.path), source, dispatch.stamps[source])
+        state = _name(digest(base, *types), real(source.path), source, dispatch.stamps[source])
         return Entry(state, [], types, columns, used)
 
     for source, readings in plan.items():
@@ -282,21 +241,21 @@ def _follow(plan: Plan, dispatch: Dispatch, folder: Folder, base: str, last: Man
             if state := folder.load(entry.state):
                 tree.add(state)
                 continue
-            if (folder.path / entry.state).exists():
+            if folder.place.stamp(entry.state) != GONE:
                 dispatch.notes.append(f"The state of {source.path} was damaged, and is rebuilt.")
             pending[source], wanted[source] = plan[source], fresh(source)
     for source, outcomes, _ in dispatch.each(pending, ranked=False) if pending else ():
         state = dispatch.runner().get(dispatch.runner().submit(state_of, *outcomes))
-        folder.save(wanted[source].state, saved.to_bytes(state))
+        folder.place.write(wanted[source].state, saved.to_bytes(state))
         tree.add(state)
     dispatch.stop_at_bad_file()
-    good = {os.path.realpath(source.path): entry for source, entry in wanted.items() if source not in dispatch.bad}
+    good = {real(source.path): entry for source, entry in wanted.items() if source not in dispatch.bad}
     manifest = Manifest(
         base, {path: entry._replace(written=folder.written(entry.state)) for path, entry in good.items()}
     )
     whole = tree.root()
     if not covered or manifest.merged != last.merged:
-        folder.save(manifest.merged, saved.to_bytes(whole))
+        folder.place.write(manifest.merged, saved.to_bytes(whole))
     folder.commit(manifest)
     return whole, manifest
 

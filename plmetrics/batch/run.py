@@ -15,14 +15,16 @@ import polars as pl
 from plmetrics.batch import tasks
 from plmetrics.batch.dispatch import Dispatch
 from plmetrics.batch.exact import InRanges
-from plmetrics.batch.folder import Manifest, locked, update
+from plmetrics.batch.folder import Folder, Manifest, update
+from plmetrics.batch.places import entered
 from plmetrics.batch.plugins import load, located
 from plmetrics.batch.runner import Progress, Runner, check_cluster, running
 from plmetrics.batch.tasks import Job
+from plmetrics.core import store
 from plmetrics.core.errors import Message, WrongType, WrongValue, arg, opt
 from plmetrics.core.options import nearest, switch
-from plmetrics.core.urls import without_secrets
-from plmetrics.files.finding import Location, find, is_url
+from plmetrics.core.urls import STORES, is_url, location, real, scheme, without_secrets
+from plmetrics.files.finding import Location, find
 from plmetrics.files.log import Log
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.problems import MissingFileError
@@ -100,7 +102,7 @@ def evaluate_files(
     table, *inputs, **options
         As for `eval.state`, with columns given by name.
     state_dir
-        A folder that keeps each file's bounded state, so that a rerun reads only new and changed files.
+        A folder or URL that keeps each file's bounded state, so that a rerun reads only new and changed files.
     workers
         The number of Dask workers to start on this machine.
     client
@@ -175,11 +177,12 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
         )
         log = replace(log, labels=replace(log.labels, source=paths))
     sources = find(log.source)
-    given = [*log.source, *(log.labels.source if log.labels else ())]
-    if "-" in given[len(log.source) :] or (
-        how.state_dir is not None and any(one == "-" or is_url(one) for one in given)
-    ):
-        raise WrongValue("States can tell a change only in files on a mounted disk.", "Save or mount the input first.")
+    late = log.labels.source if log.labels else ()
+    if "-" in late or (how.state_dir is not None and not all(map(_shows_changes, (*log.source, *late)))):
+        raise WrongValue(
+            "States can tell a change only in files on a mounted disk or in an object store.",
+            "Save or mount the input first.",
+        )
     # The table's shape is no part of its states, so both shapes share a folder.
     wide = dict(request.options)
     if long := switch("long", wide.pop("long", False)):
@@ -189,7 +192,7 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
         stack.callback(tasks.forget)
         folder, last = None, Manifest()
         if how.state_dir is not None:
-            folder = stack.enter_context(locked(how.state_dir, progress))
+            folder = Folder(stack.enter_context(entered(how.state_dir, progress)))
             # Files may have come while another run held the folder.
             sources, last = [one for one in find(log.source) if not folder.owns(one.path)], folder.manifest()
             if not sources:
@@ -219,7 +222,7 @@ def run(log: Log, request: Request, how: Batch, progress: Progress) -> FilesResu
         _long(state, table) if long else table,
         [one.path for one in sources if one in dispatch.read and one not in dispatch.bad],
         [one.path for one in sources if one not in dispatch.read and one not in dispatch.bad],
-        sorted(last.files.keys() - {os.path.realpath(one.path) for one in sources}),
+        sorted(last.files.keys() - {real(one.path) for one in sources}),
         {one.path: dispatch.bad[one].message for one in sources if one in dispatch.bad},
         list(dict.fromkeys([*told, *dispatch.notes, *_about(table, state, request)])),
     )
@@ -229,6 +232,13 @@ def _long(state: Contents, table: pl.DataFrame) -> pl.DataFrame:
     data = state.specification.plan(pl.LazyFrame(schema=state.inputs)).data
     assert isinstance(data, Evaluation)
     return long_form(data, table.lazy()).collect()
+
+
+def _shows_changes(path: str) -> bool:
+    if scheme(path) in STORES:
+        store.require(path, "read")
+        return True
+    return path != "-" and not is_url(location(path))
 
 
 def _exactly(dispatch: Dispatch) -> tuple[Contents, pl.DataFrame]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-import os
+import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,16 @@ from plmetrics.batch.exact import Gathered
 from plmetrics.batch.plugins import load
 from plmetrics.core.columns import UnknownColumnError
 from plmetrics.core.errors import Message, Problem, WrongValue, marked
+from plmetrics.core.store import StoreError
+from plmetrics.core.urls import is_url, real
 from plmetrics.files.agreeing import Evidence, Reading
 from plmetrics.files.columnar import READ_FAILURES
-from plmetrics.files.finding import Source, changed, find, is_url, watching
+from plmetrics.files.finding import Source, changed, find, watching
 from plmetrics.files.formats import head, signed_format
 from plmetrics.files.lakes.versions import explained
 from plmetrics.files.late_labels import LabelTable
 from plmetrics.files.log import Log
+from plmetrics.files.objects import fetch
 from plmetrics.files.problems import ClashError, FileError
 from plmetrics.files.request import Request
 from plmetrics.files.scan import Opened
@@ -32,6 +36,7 @@ from plmetrics.states.gathering import CannotMerge
 from plmetrics.states.specification import Specification
 
 TASK_ROWS = 8_000_000
+_LARGE_BYTES = 32 << 20
 Stamp = tuple[int, ...]
 Span = tuple[int, int] | None
 GONE: Stamp = (-1,)
@@ -49,7 +54,8 @@ def stamp(path: str) -> Stamp:
 
 
 def stamp_of(source: Source) -> Stamp:
-    return (source.fixed.mark,) if source.fixed else stamp(source.path)
+    """An object is read only in the version that was listed, so that stays its stamp."""
+    return (source.fixed.mark,) if source.fixed else source.version or stamp(source.path)
 
 
 def divided(sources: Sequence[Source]) -> list[Source]:
@@ -85,7 +91,7 @@ class Job:
 
 def label_stamps(log: Log) -> tuple[tuple[str, Stamp], ...]:
     sources = find(log.labels.source) if log.labels else []
-    return tuple((os.path.realpath(source.path), stamp_of(source)) for source in sources)
+    return tuple((real(source.path), stamp_of(source)) for source in sources)
 
 
 @functools.lru_cache(maxsize=1)
@@ -96,15 +102,30 @@ def _labels(log: Log, stamps: object) -> LabelTable | None:
     return table
 
 
-@functools.lru_cache(maxsize=64)
-def _opened(log: Log, source: Source, _: Stamp) -> Opened:
-    """A night's few new files are checked or unpacked once, for both their survey and their reading."""
-    return Opened([source], log.reading)
+def _open(log: Log, source: Source, _: Stamp) -> Opened:
+    if source.version is None:
+        return Opened([source], log.reading)
+    with ExitStack() as stack:
+        copy = fetch(source.path, source.version)
+        stack.callback(copy.unlink, missing_ok=True)
+        opened = Opened([source], log.reading, copies={source.path: copy})
+        # The bucket may be larger than this disk.
+        weakref.finalize(opened, stack.pop_all().close)
+    return opened
+
+
+_many, _few = functools.lru_cache(maxsize=64)(_open), functools.lru_cache(maxsize=2)(_open)
+
+
+def _opened(log: Log, source: Source, known: Stamp) -> Opened:
+    """A night's few new files are fetched, checked or unpacked once, for both their survey and their reading."""
+    return (_few if source.version and source.version.size > _LARGE_BYTES else _many)(log, source, known)
 
 
 def forget() -> None:
     _labels.cache_clear()
-    _opened.cache_clear()
+    _many.cache_clear()
+    _few.cache_clear()
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +214,7 @@ def check(job: Job, source: Source) -> None:
     try:
         needed(*job.fitted(_opened(job.log, source, stamp_of(source)).guess(), title(source.path)))
     except (ValueError, TypeError, *READ_FAILURES) as error:
-        if isinstance(error, CannotMerge | UnknownColumnError):
+        if isinstance(error, CannotMerge | UnknownColumnError | StoreError):
             raise
 
 

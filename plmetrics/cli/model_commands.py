@@ -1,7 +1,6 @@
 """The commands on one model in a log: `check`, `backtest`, `init` and `report`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -122,7 +121,7 @@ def init(
     given |= {"truth": labels.column} if labels else {}
     log = parsing.log(files, reading, labels=labels, where=where)
     with printing.progress():
-        notes = write_starter(log, {k: v for k, v in given.items() if v}, Path(output))
+        notes = write_starter(log, {k: v for k, v in given.items() if v}, output)
     printing.tell([*notes, f"Wrote {output}. Read it, and then run: plmetrics check {output}"])
 
 

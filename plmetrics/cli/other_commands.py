@@ -9,6 +9,7 @@ from plmetrics.cli import flags as f
 from plmetrics.cli import parsing
 from plmetrics.cli.app import command
 from plmetrics.core.errors import WrongValue, opt
+from plmetrics.core.urls import is_url, location
 
 MAX_TABLES = 50
 
@@ -146,4 +147,6 @@ def demo(
     """
     from plmetrics.cli.demo import show_demo
 
+    if is_url(folder := location(folder)):
+        raise WrongValue("The demo writes to a folder on this machine, not to a URL.", "Give it a path.")
     show_demo(Path(folder), rows, seed)

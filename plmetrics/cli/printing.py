@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from plmetrics.batch.runner import Progress
@@ -19,6 +18,7 @@ from plmetrics.cli.messages import in_flags, say
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.progress import LISTENERS
 from plmetrics.core.saving import replacing
+from plmetrics.core.urls import real
 from plmetrics.files import writing
 from plmetrics.plot import saving
 from plmetrics.present import markdown
@@ -90,7 +90,7 @@ def deliver(
     if plot is not None:
         saving.check_destination(plot)
         writing.refuse_overwriting(plot, inputs)
-        if output.output and Path(output.output).expanduser().resolve() == Path(plot).expanduser().resolve():
+        if output.output and real(output.output) == real(plot):
             raise WrongValue(f"{plot} cannot hold both the table and its chart.", "Give them a file each.")
     with progress() as report:
         answer = job(report)

@@ -1,14 +1,49 @@
-"""URLs without their secrets."""
+"""Telling URLs from paths, and URLs without their secrets."""
 
 from __future__ import annotations
 
+import os
 import re
+
+from plmetrics.core.errors import WrongValue
+
+STORES = ("s3", "s3a", "gs", "az", "adl", "azure", "abfs", "abfss")
+WEB = ("http", "https")
 
 # Azure writes a container's name where others write a user's. A library may have escaped the question mark.
 _URL = re.compile(r"(?i)\b([a-z][a-z0-9+]+://?)(?:(?<!abfs://)(?<!abfss://)[^\s/]*@|[^\s/:]*:(?!\d+/)[^\s?@]*@)?(\S*)")
 _QUERY = re.compile(r"(?i)(\?|%3F)\S*?(?=[.,:;'\")]*$)")
 # An error may repeat the path and query alone, beside the whole URL.
 _PATH = re.compile(r"(?i)(?<=\S)(\?|%3F)\w\S*")
+
+
+def scheme(path: str) -> str:
+    """In lower case, and empty for a path."""
+    found = re.match(r"([A-Za-z][A-Za-z0-9+.-]+)://", path)
+    return found[1].lower() if found else ""
+
+
+def is_url(path: str) -> bool:
+    return bool(scheme(path))
+
+
+def location(path: str | os.PathLike[str]) -> str:
+    """A path or a URL as text, with a file:// URL as the path that it is."""
+    text = os.fspath(path)
+    if local := re.match(r"(?i)file://(?:localhost)?(/.*)", text):
+        from urllib.request import url2pathname
+
+        return url2pathname(local[1])
+    if re.match(rf"(?i)({'|'.join(STORES + WEB)}):[/\\](?!/)", text):
+        raise WrongValue(
+            f"{without_secrets(text)} is a URL that has lost a slash.", "Write ://, and pass it as text, not as a Path."
+        )
+    return text
+
+
+def real(path: str | os.PathLike[str]) -> str:
+    """The one name of a file, from any working folder."""
+    return text if is_url(text := location(path)) else os.path.realpath(os.path.expanduser(text))  # noqa: PTH111
 
 
 def without_secrets(text: str) -> str:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 
 from plmetrics.core.errors import WrongType
-from plmetrics.core.saving import replacing
+from plmetrics.core.saving import load, replacing
+from plmetrics.core.urls import without_secrets
 from plmetrics.drift import reference_json
 from plmetrics.drift.bins import Baseline
 
@@ -68,8 +68,8 @@ class Reference:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Reference:
         """Read a saved reference of at most 64 MiB. A damaged, foreign or newer file raises `ValueError`."""
-        with Path(path).expanduser().open("rb") as file:
-            return cls(reference_json.read(file.read(reference_json.MAX_BYTES + 1), repr(os.fspath(path))))
+        content = load(path, reference_json.MAX_BYTES + 1)
+        return cls(reference_json.read(content, repr(without_secrets(os.fspath(path)))))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Reference):

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +16,13 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from plmetrics.core import store
 from plmetrics.core.errors import WrongType, WrongValue, tab
-from plmetrics.core.urls import without_secrets
+from plmetrics.core.saving import load
+from plmetrics.core.store import Version
+from plmetrics.core.urls import STORES, WEB, is_url, location, scheme, without_secrets
 from plmetrics.drift.reference import Reference
-from plmetrics.files import scratch
+from plmetrics.files import objects, scratch
 from plmetrics.files.formats import head, named_format, signed_format
 from plmetrics.files.lakes.spotting import refuse_data_files, table_at
 from plmetrics.files.lakes.versions import Fixed
@@ -38,10 +41,8 @@ class Source:
     partitions: tuple[tuple[str, str | None], ...] = ()
     # The rows, if they are those of a Delta or Iceberg table.
     fixed: Fixed | None = None
-
-
-def is_url(path: str) -> bool:
-    return re.match(r"[A-Za-z][A-Za-z0-9+]+://", path) is not None
+    # That of an object in a store, when it was listed.
+    version: Version | None = None
 
 
 def is_pattern(path: str) -> bool:
@@ -57,10 +58,16 @@ def find(source: Location | Sequence[Location]) -> list[Source]:
         raise MissingFileError("No file was given.", "Pass a path, a pattern or a folder.")
     found: dict[str, Source] = {}
     versions: dict[str, Fixed] = {}
-    for name in dict.fromkeys(os.fspath(item) for item in given):
+    for name in dict.fromkeys(map(location, given)):
         if table := table_at(name, versions):
             found[table[0]] = Source(table[0], fixed=table[1])
+        elif objects.is_stored(name):
+            for url, version in objects.expand(name, _is_data).items():
+                found[url] = Source(url, _partitions(url.split("/")[3:-1]), version=version)
         elif is_url(name):
+            if scheme(name) not in (*STORES, *WEB, "hf"):
+                cure = "Use a path, or s3://, gs://, az:// or https://."
+                raise FileError(f"{scratch.title(name)} cannot be read: {scheme(name)}:// is not supported.", cure)
             found[name] = Source(name)
         elif name == "-":
             if sys.stdin is None or sys.stdin.isatty():
@@ -69,7 +76,7 @@ def find(source: Location | Sequence[Location]) -> list[Source]:
         else:
             for path in _expand(name):
                 if path.is_file():
-                    found.setdefault(str(path.resolve()), Source(str(path), _partitions(path)))
+                    found.setdefault(str(path.resolve()), Source(str(path), _partitions(path.parent.parts)))
                 elif path.is_fifo():
                     with path.open("rb") as pipe:
                         found[str(path)] = _spooled(pipe)
@@ -99,7 +106,7 @@ def _expand(name: str) -> list[Path]:
     files = []
     for match in glob.glob(str(path.relative_to(base)), root_dir=base, recursive=True):  # noqa: PTH207
         steps = [base.joinpath(*Path(match).parts[: i + 1]) for i in range(len(Path(match).parts))]
-        if not any(map(_is_marker, steps)):
+        if not any(_is_marker(step.name, step.is_dir) for step in steps):
             files += _walk(base / match, ()) if (base / match).is_dir() else [base / match]
     if not files:
         raise MissingFileError(f"No file matches {name}.", "Check the pattern.")
@@ -118,21 +125,29 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
             raise FileError(
                 f"{folder} is a versioned table, whose files include deleted rows.", "Export it to Parquet first."
             )
-        if not _is_marker(entry):
+        if not _is_marker(entry.name, entry.is_dir):
             yield from _walk(entry, (*above, real)) if entry.is_dir() else [entry]
 
 
-def _is_marker(path: Path) -> bool:
-    name = path.name
-    if name.startswith((".", "~$")) or name.lower().endswith(".crc"):
+def _is_data(folder: str, steps: Sequence[str]) -> bool:
+    """Whether an object that is these steps below a folder belongs to the log."""
+    if "_delta_log" in steps or ".hoodie" in steps:
+        raise FileError(
+            f"{folder} holds a versioned table, whose files include deleted rows.", "Export it to Parquet first."
+        )
+    return not (_is_marker(steps[-1], lambda: False) or any(_is_marker(step, lambda: True) for step in steps[:-1]))
+
+
+def _is_marker(name: str, is_folder: Callable[[], bool]) -> bool:
+    if name.startswith((".", "~$")) or name.lower().endswith((".crc", "_$folder$")):
         return True
     if name in ("Thumbs.db", "desktop.ini", "__MACOSX", "_temporary", "_spark_metadata"):
         return True
-    return name.startswith("_") and not path.is_dir() and named_format(name) is None
+    return name.startswith("_") and not is_folder() and named_format(name) is None
 
 
-def _partitions(path: Path) -> tuple[tuple[str, str | None], ...]:
-    pairs = (folder.partition("=") for folder in path.parent.parts)
+def _partitions(folders: Sequence[str]) -> tuple[tuple[str, str | None], ...]:
+    pairs = (folder.partition("=") for folder in folders)
     values = {unquote(key): unquote(value) for key, equals, value in pairs if key and equals}
     return tuple((key, None if value in ("", "__HIVE_DEFAULT_PARTITION__") else value) for key, value in values.items())
 
@@ -173,9 +188,9 @@ def _ending(path: str, end: int | None = None) -> tuple[int, int, int, bytes] | 
     return None
 
 
-def rough_rows(sources: Iterable[Source]) -> int:
+def rough_rows(sources: Sequence[Source]) -> int:
     """A count from sizes and footers. A file that cannot be read counts as empty: its reader will say why."""
-    rows = 0
+    rows = sum(source.version.size for source in sources if source.version) // _BYTES_A_ROW
     for path in (Path(source.path) for source in sources if not is_url(source.path)):
         with suppress(OSError, pl.exceptions.PolarsError):
             size = path.stat().st_size
@@ -189,10 +204,27 @@ def rough_rows(sources: Iterable[Source]) -> int:
 
 def saved_reference(source: Sequence[str]) -> Reference | None:
     """The reference in this file, or None if it holds rows of data."""
-    path = Path(source[0]).expanduser()
-    if path.suffix == ".json" and not path.exists() and not (is_pattern(source[0]) or is_url(source[0])):
-        raise WrongValue(f"There is no reference {source[0]}.", f"Check the path, or make one with {tab('reference')}.")
-    if len(source) > 1 or not path.is_file():
+    name = location(source[0])
+    path = Path(name).expanduser()
+    missing = WrongValue(
+        f"There is no reference {scratch.title(name)}.", f"Check the path, or make one with {tab('reference')}."
+    )
+    if is_url(name):
+        # Only a store can say that a URL is one object, so any other must be named as JSON.
+        named = scratch.title(name).endswith(".json") and not re.search(r"[*[]", name)
+        if len(source) > 1 or not (named or (objects.is_stored(name) and store.version(name))):
+            return None
+        try:
+            start = load(name, 4096)
+        except FileNotFoundError:
+            if objects.is_stored(name) and ("?" in name or store.listing(name)):
+                return None
+            raise missing from None
+    elif path.suffix == ".json" and not path.exists() and not is_pattern(name):
+        raise missing
+    elif len(source) > 1 or not path.is_file():
         return None
-    start = head(path).replace(b"\0", b"")
-    return Reference.load(path) if re.search(rb'"format"\s*:\s*"plmetrics\.reference"', start) else None
+    else:
+        start = head(path)
+    is_saved = re.search(rb'"format"\s*:\s*"plmetrics\.reference"', start.replace(b"\0", b""))
+    return Reference.load(name) if is_saved else None

@@ -13,14 +13,15 @@ import polars as pl
 
 from plmetrics.core.columns import UnknownColumnError
 from plmetrics.core.errors import Message, WrongValue, col
-from plmetrics.files import scratch
+from plmetrics.core.urls import is_url
+from plmetrics.files import objects, scratch
 from plmetrics.files.agreeing import Evidence, Labels, Reading, agree, condensed, evidence_of
 from plmetrics.files.column_types import ColumnType, Number, Refused, Text, marks_of, may_be_truth, present
 from plmetrics.files.columnar import READ_FAILURES, Stored, inspect, read_fixed, read_frame, read_stored, read_url
 from plmetrics.files.combining import Checks, combine, refusal
 from plmetrics.files.delimited import read_delimited
 from plmetrics.files.doubts import Marks, doubts
-from plmetrics.files.finding import Location, Source, find, is_url
+from plmetrics.files.finding import Location, Source, find
 from plmetrics.files.formats import format_of, unpacked
 from plmetrics.files.layout import refuse_bare_total
 from plmetrics.files.options import ReadOptions, folded
@@ -37,11 +38,16 @@ class Opened:
     """Files whose layout has been checked. `notes` grow as the files are read."""
 
     def __init__(
-        self, sources: Sequence[Source] | pl.LazyFrame, options: ReadOptions, labels: Labels | None = None
+        self,
+        sources: Sequence[Source] | pl.LazyFrame,
+        options: ReadOptions,
+        labels: Labels | None = None,
+        copies: Mapping[str, Path] | None = None,
     ) -> None:
+        """`copies` are those of objects in a store, if the caller has fetched them."""
         self.notes: list[str] = []
         self._options, self._labels, self._checks = options, labels or {}, Checks()
-        self._parts = _open_parts(sources, options, self.notes)
+        self._parts = _open_parts(sources, options, self.notes, copies)
         self._guessed = self._agree()
         for part, own in zip(self._parts, self._guessed, strict=True):
             refuse_bare_total(part, {name: own[name].type for name in part.seen})
@@ -203,11 +209,14 @@ def _may_blame_guess(error: BaseException) -> bool:
     return error.message.first("column") is not None or error.cause.first("option") is None
 
 
-def _open_parts(sources: Sequence[Source] | pl.LazyFrame, options: ReadOptions, notes: list[str]) -> list[Part]:
+def _open_parts(
+    sources: Sequence[Source] | pl.LazyFrame, options: ReadOptions, notes: list[str], copies: Mapping[str, Path] | None
+) -> list[Part]:
     """A part for each file, or for each run of files that store the same schema."""
     if isinstance(sources, pl.LazyFrame):
         return [read_frame(sources, options)]
-    opened = [(_open(source, options, notes), dict(source.partitions)) for source in sources]
+    copies = copies or objects.lasting({source.path: source.version for source in sources if source.version})
+    opened = [(_open(source, copies.get(source.path), options, notes), dict(source.partitions)) for source in sources]
     parts = []
     for _, run in itertools.groupby(
         opened, lambda one: (one[0].form, one[0].schema, list(one[1])) if isinstance(one[0], Stored) else id(one)
@@ -221,15 +230,15 @@ def _open_parts(sources: Sequence[Source] | pl.LazyFrame, options: ReadOptions, 
     return parts
 
 
-def _open(source: Source, options: ReadOptions, notes: list[str]) -> Part | Stored:
+def _open(source: Source, copy: Path | None, options: ReadOptions, notes: list[str]) -> Part | Stored:
     if source.fixed:
         notes += source.fixed.notes()
         return read_fixed(source.fixed, scratch.title(source.path), options)
-    if is_url(source.path):
+    if is_url(source.path) and not copy:
         return read_url(source.path, options)
     name = scratch.title(source.path)
     try:
-        path = unpacked(Path(source.path), name)
+        path = unpacked(copy or Path(source.path), name)
         form = options.input_format or format_of(path, name)
         if form in ("parquet", "ipc"):
             return inspect(path, name, form, options)

@@ -18,10 +18,13 @@ from typing import Any, BinaryIO, Literal
 
 import polars as pl
 
+from plmetrics.core import store
 from plmetrics.core.errors import WrongValue, col
 from plmetrics.core.labels import is_text
 from plmetrics.core.saving import refuse_folder, replacing, require_writable
+from plmetrics.core.urls import is_url, location
 from plmetrics.files.finding import find, is_pattern
+from plmetrics.files.objects import is_stored
 
 SHEET_ROWS = 1_048_575
 SHEET_COLUMNS = 16_384
@@ -35,7 +38,7 @@ _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 def check_destination(path: str | os.PathLike[str], *, kind: str | None = None) -> None:
     """Raise `ValueError` if `write` could not write to `path`. With a `kind`, any suffix but a binary one will do."""
-    target = Path(path).expanduser()
+    target = Path(location(path)).expanduser()
     refuse_folder(path, "result.csv")
     chosen = _kind(target, kind)
     if chosen not in _WRITERS and kind != "markdown":
@@ -71,14 +74,14 @@ def write_text(text: str, path: str | os.PathLike[str]) -> None:
 
 
 def _save(path: str | os.PathLike[str], writer: Callable[[BinaryIO], None]) -> None:
-    target = Path(path).expanduser()
+    target = Path(location(path)).expanduser()
     if _is_stream(target):
         # Appending keeps what a shell's `>>` left behind /dev/stdout.
         with target.open("ab") as stream:
             writer(stream)
         return
     with replacing(path) as file:
-        if target.exists():
+        if not is_url(location(path)) and target.exists():
             Path(file.name).chmod(stat.S_IMODE(target.stat().st_mode))
         writer(file)
 
@@ -289,8 +292,14 @@ _WRITERS: dict[str, Callable[[pl.DataFrame, BinaryIO], None]] = {
 
 def refuse_overwriting(path: str, inputs: Sequence[str]) -> None:
     """Keep a result from replacing a file that it was made from."""
-    target = Path(path).expanduser()
-    if target.is_file() and any(file.is_file() and file.samefile(target) for one in inputs for file in _local(one)):
+    if is_url(path := location(path)):
+        near = [one for one in inputs if is_stored(one) and store.split(one)[0] == store.split(path)[0]]
+        is_input = bool(near) and "/".join(store.split(path)) in {found.path for found in find(near)}
+    else:
+        target = Path(path).expanduser()
+        files = (file for one in inputs for file in _local(location(one)))
+        is_input = target.is_file() and any(file.is_file() and file.samefile(target) for file in files)
+    if is_input:
         raise WrongValue(f"{path} is also an input, which the result would replace.", "Write to another file.")
 
 

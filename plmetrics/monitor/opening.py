@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 import polars as pl
@@ -13,7 +12,8 @@ from plmetrics.core.columns import named
 from plmetrics.core.errors import Problem, WrongValue, col, spelled
 from plmetrics.core.labels import is_text
 from plmetrics.core.plan import collect
-from plmetrics.files.finding import find, is_url
+from plmetrics.core.urls import real
+from plmetrics.files.finding import find
 from plmetrics.files.log import Log
 from plmetrics.monitor.clock import Clock, Moment
 from plmetrics.monitor.evidence import level_of
@@ -109,5 +109,5 @@ def overlap(scope: Scope, rules: Sequence[Rule]) -> str | None:
 
 
 def _files(paths: Sequence[str]) -> set[str]:
-    local = [path for path in paths if path != "-" and not is_url(path)]
-    return {*filter(is_url, paths), *(str(Path(found.path).resolve()) for found in (find(local) if local else ()))}
+    files = [path for path in paths if path != "-"]
+    return {real(found.path) for found in find(files)} if files else set()

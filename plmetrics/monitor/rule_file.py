@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import tomllib
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias, get_args
 
+from plmetrics.core import saving
 from plmetrics.core.errors import Spelling, WrongType, WrongValue, marked
 from plmetrics.core.registry import REGISTRY, suggestion
+from plmetrics.core.store import split
 from plmetrics.core.time import slices_in
-from plmetrics.files.finding import is_url, saved_reference
+from plmetrics.core.urls import is_url, location, without_secrets
+from plmetrics.files.finding import saved_reference
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model
 from plmetrics.files.options import ReadOptions
@@ -79,17 +83,16 @@ def load(rules: Rules, data: object = None) -> tuple[Monitor, list[Rule]]:
     given = None if data is None else Log(()).of(data)
     # A mapping counts as a file of this name in the working folder.
     path = "rules" if isinstance(rules, Mapping) else rules
-    file = Path(path).expanduser()
+    file = location(path)
     try:
         return _monitor(as_document(rules) if isinstance(rules, Mapping) else _parsed(file), file, given)
     except (ValueError, TypeError) as error:
         cause, cure = getattr(error, "cause", error), getattr(error, "cure", "")
-        raise WrongValue(f"{path}: {marked(cause)}", marked(cure)).spell(KEYS) from None
+        raise WrongValue(f"{without_secrets(os.fspath(path))}: {marked(cause)}", marked(cure)).spell(KEYS) from None
 
 
-def _parsed(file: Path) -> dict[str, Any]:
-    with file.open("rb") as opened:
-        content = opened.read(MAX_BYTES + 1)
+def _parsed(file: str) -> dict[str, Any]:
+    content = saving.load(file, MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise WrongValue(f"a rule file may have up to {MAX_BYTES >> 20} MB.", "Is this the log?")
     try:
@@ -127,7 +130,7 @@ def _section(home: str, values: object, title: str | None = None) -> Section:
     return Section(title or home, values, keys[home], {key: one for one in reversed(keys) for key in keys[one]})
 
 
-def _monitor(document: dict[str, Any], file: Path, given: Log | None) -> tuple[Monitor, list[Rule]]:
+def _monitor(document: dict[str, Any], file: str, given: Log | None) -> tuple[Monitor, list[Rule]]:
     if type(version := document.get("version", VERSION)) is not int or not 1 <= version <= VERSION:
         raise WrongValue(f"it has version {version!r}, and this release reads version {VERSION}.", "Upgrade plmetrics.")
     top = _section("the top of the file", document)
@@ -148,7 +151,7 @@ def _monitor(document: dict[str, Any], file: Path, given: Log | None) -> tuple[M
     sections = [_section("[[rule]]", one, f"rule {i}") for i, one in enumerate(listed, 1)]
     rules = [rule for section in sections for rule in _rules(section, model)]
     monitor = Monitor(
-        top.get("title", str, default=file.stem),
+        top.get("title", str, default=Path(without_secrets(file)).stem),
         log,
         model,
         data.names("by"),
@@ -174,10 +177,18 @@ def _monitor(document: dict[str, Any], file: Path, given: Log | None) -> tuple[M
     return monitor, rules
 
 
-def _paths(section: Section, key: str, file: Path) -> tuple[str, ...]:
+def _paths(section: Section, key: str, file: str) -> tuple[str, ...]:
     """Relative to the rule file."""
-    given = section.names(key)
-    return tuple(one if is_url(one) or one == "-" or one.startswith("~") else str(file.parent / one) for one in given)
+    return tuple(_beside(file, location(one)) for one in section.names(key))
+
+
+def _beside(file: str, path: str) -> str:
+    if is_url(path) or path == "-" or path.startswith("~"):
+        return path
+    if not is_url(file) or Path(path).is_absolute():
+        return str(Path(file).expanduser().parent / path)
+    root, key = split(file.partition("?")[0])
+    return root + posixpath.normpath(posixpath.join("/", posixpath.dirname(key), path))
 
 
 def _model(data: Section) -> Model:
@@ -200,7 +211,7 @@ def _model(data: Section) -> Model:
     return Model.of(data.choice("task", get_args(Task), "binary"), options)
 
 
-def _log(data: Section, log: Log, model: Model, file: Path) -> Log:
+def _log(data: Section, log: Log, model: Model, file: str) -> Log:
     labels = None
     if "labels" in data:
         if "y_true" not in model.options:
@@ -217,7 +228,7 @@ def _log(data: Section, log: Log, model: Model, file: Path) -> Log:
     return replace(log, reading=ReadOptions(**reading), where=where, labels=labels, nan_as_missing=nan)
 
 
-def _period(section: Section, file: Path) -> Period:
+def _period(section: Section, file: str) -> Period:
     if "until" not in section and "path" not in section:
         raise WrongValue("[reference] needs until = 2026-02-02, or the path of other rows or of a saved reference.")
     bins = {key: section.values[key] for key in _BINS if key in section}

@@ -17,9 +17,9 @@ from plmetrics.core.errors import Message, WrongValue, col, opt
 from plmetrics.core.labels import is_text
 from plmetrics.core.options import one_of
 from plmetrics.core.plan import collect
-from plmetrics.core.saving import replacing
+from plmetrics.core.saving import exists, refuse_folder, replacing
 from plmetrics.core.time import check_duration
-from plmetrics.files.finding import is_url
+from plmetrics.core.urls import is_url, location
 from plmetrics.files.log import Log
 from plmetrics.files.model import ONLY_IN, Model, guessing, task_of
 from plmetrics.files.names import spelled
@@ -77,9 +77,10 @@ false_alarms_per = {span}
 """
 
 
-def write_starter(log: Log, given: dict[str, Any], path: Path) -> list[str]:
+def write_starter(log: Log, given: dict[str, Any], path: str | os.PathLike[str]) -> list[str]:
     """`given` holds the keys of [data] that the user chose. The others are guessed, and the notes say how."""
-    if path.exists():
+    refuse_folder(path, "monitor.toml")
+    if exists(path):
         raise WrongValue(
             f"{path} already exists, and may hold rules of yours.", f"Delete it, or pass another {opt('output')}."
         )
@@ -94,14 +95,14 @@ def write_starter(log: Log, given: dict[str, Any], path: Path) -> list[str]:
     log = log.reads(given.get("truth"), *given.get("score", ()), given.get("weight"))
     log = log.reads(*given.get("by", ()), keys=given.get("by", ()))
     text = log.reads(time=given.get("time"), every=given.get("every")).run(
-        lambda rows: _text(log, rows, {**given}, path.parent, notes), notes
+        lambda rows: _text(log, rows, {**given}, location(path), notes), notes
     )
     with replacing(path) as file:
         file.write(text.encode())
     return notes
 
 
-def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, notes: list[str]) -> str:
+def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], file: str, notes: list[str]) -> str:
     log.require_rows(rows)
     schema, chosen = rows.collect_schema(), set(given)
     model, by = _model(rows, given), given.get("by", ())
@@ -126,7 +127,7 @@ def _text(log: Log, rows: pl.LazyFrame, given: dict[str, Any], folder: Path, not
         notes.append("The URL's password or query was left out of the rule file. Add it to path if it is needed.")
     if model.task == "binary" and "y_pred" in model.options:
         given["pred"] = given.pop("score")
-    data, period = _data(log, given, folder), {"from": baseline.start, "until": baseline.until}
+    data, period = _data(log, given, file), {"from": baseline.start, "until": baseline.until}
     whole = baseline.clock.dtype.is_integer()
     return _TEMPLATE.format(
         span=toml(f"{_SLICES_A_SPAN * int(baseline.every[:-1])}i" if whole else "1y"),
@@ -223,11 +224,14 @@ def _columns(own: Sequence[str], found: Survey) -> Iterator[str]:
         yield f"Left out of drift ({reason}): {listed(names)}."
 
 
-def _data(log: Log, given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+def _data(log: Log, given: Mapping[str, Any], file: str) -> dict[str, Any]:
     """The keys of [data]."""
 
+    def from_rules(path: Path) -> str:
+        return str(path.absolute()) if is_url(file) else os.path.relpath(path, Path(file).expanduser().parent)
+
     def located(source: Sequence[str]) -> str | list[str]:
-        paths = [title(path) if is_url(path) else os.path.relpath(Path(path).expanduser(), folder) for path in source]
+        paths = [title(path) if is_url(path) else from_rules(Path(path).expanduser()) for path in source]
         return paths[0] if len(paths) == 1 else paths
 
     data = {"path": located(log.source), **{key: given.get(key) for key in (*_ORDER, "label_delay")}}

@@ -12,7 +12,8 @@ from typing import Any
 
 import polars as pl
 
-from plmetrics.files.finding import is_pattern, is_url
+from plmetrics.core.urls import is_url
+from plmetrics.files.finding import is_pattern
 from plmetrics.files.log import Log
 from plmetrics.files.model import Model
 from plmetrics.files.scratch import STDIN, title

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from plmetrics.core.errors import WrongValue
-from plmetrics.core.saving import replacing
-from plmetrics.files.finding import is_url
+from plmetrics.core.saving import refuse_folder, replacing
+from plmetrics.core.urls import is_url, location
 from plmetrics.files.log import Log
 from plmetrics.files.writing import check_destination, refuse_overwriting
 from plmetrics.monitor.charts import Chart
@@ -27,9 +27,8 @@ def prepare(path: str | os.PathLike[str], inputs: Sequence[str]) -> None:
     from plmetrics.plot import saving
 
     saving.require()
-    target = Path(path).expanduser()
-    if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
-        raise WrongValue(f"Cannot write {path}: it names a folder.", "Name a file in it, such as report.html.")
+    refuse_folder(path, "report.html")
+    target = Path(location(path)).expanduser()
     refuse_overwriting(os.fspath(path), inputs)
     if target.suffix.lower() in _OTHER_FORMATS or (target.exists() and not target.is_file()):
         raise WrongValue(f"Cannot write {path}: a report is an HTML file.", "Give it a name such as report.html.")

@@ -6,12 +6,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 
 import polars as pl
 
 from plmetrics.core.errors import WrongType
-from plmetrics.core.saving import replacing
+from plmetrics.core.saving import load, replacing
+from plmetrics.core.urls import without_secrets
 from plmetrics.states import saved
 from plmetrics.states.contents import Contents, finish, merge_all
 from plmetrics.states.rollup import rollup
@@ -79,7 +79,7 @@ class State:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> State:
         """Read a saved state. A damaged, foreign or newer file raises `ValueError`."""
-        return cls(saved.from_bytes(Path(path).expanduser().read_bytes(), os.fspath(path)))
+        return cls(saved.from_bytes(load(path), without_secrets(os.fspath(path))))
 
     def __repr__(self) -> str:
         specification = self._contents.specification

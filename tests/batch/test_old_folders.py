@@ -14,6 +14,7 @@ from released.stored import FIXTURES, assert_table, expected
 import plmetrics as pm
 from plmetrics.batch import folder
 from plmetrics.batch.folder import Folder
+from plmetrics.batch.places import Disk
 from plmetrics.batch.tasks import Job
 from plmetrics.files.agreeing import Evidence
 from plmetrics.files.log import Log
@@ -86,7 +87,7 @@ def test_states_of_text_files_are_made_again(cells, then, text, read, keys):
         pl.DataFrame({"g": [key], "y": 1, "s": 0.5}).eval.state("binary", "y", "s", by="g").save("state")
         states[f"{at}.csv"] = Path("state").read_bytes()
     pm.evaluate_files("*.csv", "binary", "y", "s", by="g", state_dir="other")
-    as_released(Folder(Path("other")).manifest().job, states, text)
+    as_released(Folder(Disk(Path("other"))).manifest().job, states, text)
     found = pm.evaluate_files("*.csv", "binary", "y", "s", by="g", state_dir="states")
     assert (found.read, found.table["g"].to_list()) == ([f"{at}.csv" for at in read], keys)
 
@@ -104,7 +105,7 @@ def test_a_repeated_header_leaves_the_states_and_parquet_beside_it_is_reused():
         return pm.evaluate_files(list(states), "multiclass", y_true="y", y_pred="g", state_dir=place)
 
     nightly("other")
-    as_released(Folder(Path("other")).manifest().job, states)
+    as_released(Folder(Disk(Path("other"))).manifest().job, states)
     for read in (["a.csv"], []):
         found = nightly("states")
         assert (found.read, found.table.select("n", "accuracy").row(0)) == (read, (3, 1.0))
@@ -134,7 +135,7 @@ def test_a_new_field_of_a_log_counts_only_where_it_is_set():
 def test_a_manifest_of_format_2_keeps_what_each_file_showed():
     Path("states").mkdir()
     shutil.copy(Path(__file__).parents[1] / "fixtures" / "manifest_v2.json", "states/_manifest.json")
-    files = Folder(Path("states")).manifest().files
+    files = Folder(Disk(Path("states"))).manifest().files
     assert files["/logs/a.csv"].columns["t"] == Evidence(None, ["2026-04-03T09:00Z"], ["."])
     assert files["/logs/b.parquet"].columns["t"].dtype == pl.Datetime("ms", "Asia/Tokyo")
     assert files["/logs/b.parquet"].used["t"] == (pl.Datetime("us", "UTC"), "")
