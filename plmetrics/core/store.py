@@ -56,7 +56,8 @@ def require(url: str, verb: str) -> None:
         raise WrongValue(
             f"Cannot {verb} {name}: {kind}:// is not an object store.", "Use a path, or s3://, gs:// or az://."
         )
-    if kind in STORES and (re.search(r"\?[\w-]+=", url) or without_secrets(split(url)[0]) != split(url)[0]):
+    # Azure writes a container's name where others write a user's.
+    if kind in STORES and re.search(r"\?[\w-]+=|://[^/]*:|(?<!abfs)(?<!abfss)://[^/]*@", url):
         raise WrongValue(
             f"Cannot {verb} {name}: a store's URL takes no password or query.",
             "Put credentials and settings in the environment, such as AWS_ACCESS_KEY_ID.",
