@@ -98,7 +98,7 @@ def test_states_references_outputs_and_charts(s3, bucket):
     assert pm.Reference.load(f"{bucket}/usual") == LOG.eval.reference("p")
     LOG.eval.reference("p").save(f"{bucket}/usual.json")
     for reference in (f"{bucket}/usual", f"{bucket}/usual.json", log):
-        assert table("stability", log, "--columns", "p", "--reference", reference)["value"].item() == 0
+        assert table("stability", log, "--columns", "p", "--reference", reference)["stability_index"].item() == 0
     assert "no reference" in refusal("stability", log, "--columns", "p", "--reference", f"{bucket}/absent.json")
     done = call("roc", log, *FLAGS, "--output", f"{bucket}/roc.csv", "--plot", f"{bucket}/roc.svg")
     assert done.returncode == 0, done.stderr
