@@ -100,7 +100,7 @@ def test_states_references_outputs_and_charts(s3, bucket):
     for reference in (f"{bucket}/usual", f"{bucket}/usual.json", log):
         assert table("stability", log, "--columns", "p", "--reference", reference)["stability_index"].item() == 0
     assert "no reference" in refusal("stability", log, "--columns", "p", "--reference", f"{bucket}/absent.json")
-    done = call("roc", log, *FLAGS, "--output", f"{bucket}/roc.csv", "--plot", f"{bucket}/roc.svg")
+    done = call("cutoffs", log, *FLAGS, "--output", f"{bucket}/roc.csv", "--plot", f"{bucket}/roc.svg")
     assert done.returncode == 0, done.stderr
     assert pl.read_csv(s3.get(f"{bucket}/roc.csv"))["tpr"].max() == 1
     assert s3.get(f"{bucket}/roc.svg").startswith(b"<svg")
