@@ -21,6 +21,7 @@ FAMILIES = {
     "multiclass": ("grade", "graded"),
     "regression": ("observed", "predicted"),
     "per_class": ("grade", "graded"),
+    "means": ("label",),
 }
 TOTALS = ("true_", "false_", "sse", "profit", "detection_cost")
 GROUPS = ["ordinary 1", "one row", "two rows", "all negative", "perfect"]
@@ -29,17 +30,18 @@ ORDINARY = log().head(101)
 
 def metrics(family):
     """Every metric that the table takes, with two of a user's own."""
-    if "jaccard" not in REGISTRY:
-        pm.define_metric("jaccard", direction="higher", bounds=(0, 1))(lambda tp, fp, fn: tp / (tp + fp + fn))
+    if "overlap" not in REGISTRY:
+        pm.define_metric("overlap", direction="higher", bounds=(0, 1))(lambda tp, fp, fn: tp / (tp + fp + fn))
         pm.define_metric("cubic", direction="lower", terms={"loss": lambda y, p: (y - p).abs() ** 3})(
             lambda loss, n: loss / n
         )
     if family == "per_class":
-        return [pm.metric(name) for name in ("precision", "specificity", "f1", "jaccard")]
+        return [pm.metric(name) for name in ("precision", "specificity", "f1", "overlap")]
     inputs = {
         "binary": [("label", "guess"), ("label", "score")],
         "multiclass": [("grade", "graded"), ("grade", CHANCES)],
         "regression": [("observed", "predicted")],
+        "means": [("label", "predicted")],
     }[family]
     found = {}
     for name, definition in REGISTRY.items():
@@ -115,7 +117,7 @@ class TestEveryMetric:
 def test_the_laws_cover_the_registry():
     covered = {metric.name for family in FAMILIES for metric in metrics(family)}
     wanted = {name for name, definition in BUILT_IN.items() if definition.task not in ("retrieval", "curve", "drift")}
-    assert covered == wanted - {"confusion_counts"} | {"jaccard", "cubic"}
+    assert covered == wanted - {"confusion_counts"} | {"overlap", "cubic"}
 
 
 @pytest.mark.parametrize("method", ["auto", "bootstrap", "delong"])

@@ -48,6 +48,8 @@ def summary_of(use):
     """The table that holds this use of a metric, and its arguments."""
     task, (truth, output), options = REGISTRY[use.name].task, use.in_table, dict(use.options)
     chosen = {"metrics": [pm.metric(use.name, **options)]}
+    if task == "value":
+        return ("means", truth), chosen
     if task == "regression":
         return ("regression", truth, output), chosen
     if isinstance(output, tuple):

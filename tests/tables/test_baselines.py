@@ -10,6 +10,7 @@ from support import CHANCES, GRADES, assert_same, log, uses
 
 import plmetrics as pm
 from plmetrics.core.registry import REGISTRY
+from plmetrics.tables.evaluation import TASKS
 
 ABSOLUTE = ("mae", "median_absolute_error", "median_squared_error", "max_error", "mape", "smape", "wape", "pinball")
 ABSOLUTE += ("mase", "weighted_interval_score")
@@ -52,9 +53,7 @@ def summary(use, **options):
     return log().eval.multiclass(*use.inputs, labels=use.options.get("labels"), **shared)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name, metric in REGISTRY.items() if metric.task not in ("retrieval", "curve", "drift")]
-)
+@pytest.mark.parametrize("name", [name for name, metric in REGISTRY.items() if metric.task in TASKS])
 @pytest.mark.parametrize("weight", [None, "repeats"])
 @pytest.mark.slow
 def test_baseline_is_the_metric_of_the_trivial_predictor(name, weight):
