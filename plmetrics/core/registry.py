@@ -183,6 +183,8 @@ class Definition:
     A setting that makes it so follows a space."""
     also: tuple[Task, ...] = ()
     """Further tasks whose tables can hold it."""
+    undefined: Callable[[Sample], pl.Expr] | None = field(default=None, repr=False)
+    """A count of the rows that each make the metric null, which a summary shows beside it."""
     reads: tuple[str, ...] = ()
     """The parameters of a user's formula, in order."""
 

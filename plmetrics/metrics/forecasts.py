@@ -28,7 +28,11 @@ def _scaled(e: Errors, name: str, error: pl.Expr) -> pl.Expr:
     return pl.when(e.min("scale", scale) > 0).then(mean)
 
 
-@declared(domain={"scale": "[0, inf)"}, known_as=("mean_absolute_scaled_error",))
+def _unscaled(sample: Sample) -> pl.Expr:
+    return sample.count("zero_scale", sample.finite("scale") == 0)
+
+
+@declared(domain={"scale": "[0, inf)"}, undefined=_unscaled, known_as=("mean_absolute_scaled_error",))
 @regression("lower", NON_NEGATIVE, columns=["scale"])
 def mase(e: Errors) -> pl.Expr:
     """Mean absolute scaled error: the mean of |e| / scale. Null if any scale is 0.
@@ -44,7 +48,7 @@ def mase(e: Errors) -> pl.Expr:
     return _scaled(e, "scaled_absolute_error", e.absolute)
 
 
-@declared(domain={"scale": "[0, inf)"}, known_as=("root_mean_squared_scaled_error",))
+@declared(domain={"scale": "[0, inf)"}, undefined=_unscaled, known_as=("root_mean_squared_scaled_error",))
 @regression("lower", NON_NEGATIVE, columns=["scale"])
 def rmsse(e: Errors) -> pl.Expr:
     """Root mean squared scaled error: the root of the mean of e² / scale. Null if any scale is 0.

@@ -19,7 +19,7 @@ from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric
 from plmetrics.inference.settings import Uncertainty
 from plmetrics.metrics.base.averages import check_average
-from plmetrics.metrics.base.class_scores import likeliest, require_one_length
+from plmetrics.metrics.base.class_scores import Scoring, likeliest
 from plmetrics.metrics.base.predictions import Threshold
 
 TASKS: Sequence[Task] = ("classification", "ranking", "probability", "regression", "clustering")
@@ -91,16 +91,18 @@ class Evaluation(Grouped):
         return Sample(self.table, columns, ledger or Ledger())
 
     def has_class_scores(self, output: object) -> bool:
-        """Whether a model's column is a List, Array or Struct of scores. Beside a list of labels, it is one too."""
-        return (
-            self.column("y_pred", output).dtype.is_nested() and not self.column("y_true", self.y_true).dtype.is_nested()
-        )
+        """Whether a model has several columns of scores, or a nested one. Beside a list of labels, that is one too."""
+        several = isinstance(output, list | tuple) or self.column("y_pred", output).dtype.is_nested()
+        return several and not self.column("y_true", self.y_true).dtype.is_nested()
 
     def _of_likeliest(self, metric: Metric, scores: object) -> Call:
         call = self.call(metric, likeliest(self.y_true, scores, self.labels, self.weight, self.table), None)
 
+        scoring = Scoring.of(scores, None, self.labels)
+
         def formula(sample: Sample) -> pl.Expr:
-            require_one_length(sample, "y_score")
+            # Some checks need all the rows, such as that the columns are classes and not models.
+            scoring.classes(sample)
             return call.formula(sample)
 
         return replace(call, inputs={**call.inputs, "y_score": scores}, formula=formula)
@@ -119,13 +121,13 @@ class Evaluation(Grouped):
             raise WrongType(f"{self.table}: {metric.name} needs {arg('y_true')}.", cure)
         if not isinstance(output, list | tuple):
             self.column(role, output)
-        elif role != "y_score":
+        if "threshold" in takes and threshold is None and self.has_class_scores(output):
+            return self._of_likeliest(metric, output)
+        if isinstance(output, list | tuple) and role != "y_score":
             raise WrongType(
                 f"{self.table}: a list of columns is one model's class scores, which {metric.name} does not take.",
                 "Pass one column of predictions.",
             )
-        if "threshold" in takes and threshold is None and self.has_class_scores(output):
-            return self._of_likeliest(metric, output)
         cut: Threshold | Default = threshold
         if "threshold" in takes and threshold is None:
             dtype = self.column("y_pred", output).dtype

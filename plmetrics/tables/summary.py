@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -26,7 +27,7 @@ from plmetrics.metrics.base.predictions import Threshold
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import ClassModels, Columns, Draft, Models, Plan, count_models, per_model
 from plmetrics.tables.two_classes import require_positives
-from plmetrics.tables.units import summarised
+from plmetrics.tables.units import UNDEFINED, summarised
 
 BINARY_COUNTED = ("accuracy", "precision", "recall", "f1", "mcc")
 BINARY_RANKED = MULTICLASS_SCORED = ("roc_auc", "average_precision")
@@ -250,6 +251,9 @@ def metric_columns(
             with ledger.asking(f"{name}.interval", f"the interval of {metric.name}", _LEAVE_OUT + _OR_DROP):
                 error = measure(data, ledger, metric.definition, [call], data.uncertainty)
             columns += bound_columns(name, ledger.derive(error.interval(value)))
+        if (count := metric.definition.undefined) and not data.per:
+            with ledger.asking(name):
+                columns.append((name + UNDEFINED, data.evaluate(replace(call, formula=count), ledger)))
         if baseline:
             with ledger.asking(f"{name}.baseline", f"the baseline of {metric.name}", f"Leave {opt('baseline')} out."):
                 columns.append((f"{name}_baseline", data.evaluate(call, ledger, trivial=True)))

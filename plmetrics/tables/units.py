@@ -24,7 +24,7 @@ from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Columns, Draft, Output
 
 UNDEFINED = "_undefined"
-"""How the name ends of a column that counts the units without a value."""
+"""How the name ends of a column that counts the units without a value, or without `per`, the rows to blame."""
 
 
 class Units:

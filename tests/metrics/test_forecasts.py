@@ -127,6 +127,7 @@ def test_a_zero_scale_gives_null_and_a_null_one_is_a_missing_row():
     found = rows.eval.regression("y", "p", metrics=metrics, by="g", ci=0.9)
     assert found.select("n", "n_missing", "mase").rows() == [(2, 0, 1), (2, 0, None), (0, 1, None)]
     assert found["rmsse"].is_null().to_list() == found["mase_low"].is_null().to_list() == [False, True, True]
+    assert found["mase_undefined"].to_list() == found["rmsse_undefined"].to_list() == [0, 2, 0]
     assert rows.select(pm.mase("y", "p", scale="s")).item() is None
     assert rows.select(pm.mase("y", "p", scale="s", where=pl.col("s") > 0)).item() == 1
 

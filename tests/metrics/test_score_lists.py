@@ -87,6 +87,24 @@ def test_lists_of_unequal_length_are_refused(make):
         make(pl.DataFrame({"y": [0, 1], "p": [[0.5, 0.5], [0.2, 0.3, 0.5]]}))
 
 
+@pytest.mark.parametrize(("name", "options"), [("multiclass", {"metrics": TOP}), ("per_class", {})])
+def test_states_whose_lists_differ_in_length_are_refused(name, options):
+    rows = pl.DataFrame({"y": [0, 1], "p": [[0.5, 0.5], [0.2, 0.3, 0.5]]})
+    first, second = (part.eval.state(name, "y", "p", **options) for part in rows.iter_slices(1))
+    with pytest.raises(ValueError, match="'p' has lists of unequal length"):
+        first.merge(second).finish()
+
+
+def test_a_column_for_each_class_predicts_the_likeliest():
+    earlier, right = pl.col("g") == 0, P.argmax(axis=1) == Y
+    found = LOG.with_columns(all=1).eval.explain_change(
+        "y", COLUMNS, reference=earlier, columns="all", metric="accuracy"
+    )
+    assert found.select("reference", "value").row(0) == pytest.approx([right[g == Y % 2].mean() for g in (0, 1)])
+    with pytest.raises(ValueError, match="several models"):
+        LOG.with_columns(old="p0", new="p1").eval.worst_segments("g", ["old", "new"], by="y", metric="accuracy")
+
+
 def test_a_wrong_k_or_label_is_refused():
     with pytest.raises(ValueError, match="k must be from 1"):
         pm.top_k_accuracy("y", "list", k=0)

@@ -273,12 +273,14 @@ def require_one_length(sample: Sample, role: str) -> None:
     if column is None or not (column.dtype == pl.List or is_vector(column.dtype)):
         return
     length = (column.expr.struct.field("values") if is_vector(column.dtype) else column.expr).list.len()
-    longest, shortest = (
-        sample.unsaved(Extreme(sample.rows, length.cast(pl.Float64), largest=largest, name="classes"))
-        for largest in (True, False)
+    most, fewest = (
+        sample.ledger.refinement(Extreme(sample.rows, length.cast(pl.Float64), largest=largest, name=name), name)
+        for largest, name in ((True, "most_classes"), (False, "fewest_classes"))
     )
     cause, cure = "has lists of unequal length", "Give each class exactly one score."
-    sample.doubt(role, longest.max() > shortest.min(), cause, cure, in_parts=True)
+    sample.doubt(role, most.max().is_finite() & (most.max() > fewest.min()), cause, cure)
+    # A state keeps both terms, since each of its parts may have one length of its own.
+    sample.ledger.checks.append(sample.ledger.doubts[-1])
 
 
 def _check_count(count: int, labels: Sequence[Label] | None) -> None:
