@@ -99,8 +99,8 @@ class TestEveryMetric:
         # Tenths, whose products with the errors tie at one scale and differ by rounding at another.
         small, large = (table(family, ORDINARY, method, weight=pl.col("repeats") * k) for k in (0.1, 10.0))
         totals = [name for name in bounds(small).columns if name.startswith(TOTALS)]
-        # These two divide by a number of rows, which they take from the weights, or count pairs of rows.
-        sized = pl.selectors.starts_with("residual_standard_error", "adjusted_rand")
+        # These take the number of rows from the weights: to divide by it, to count pairs, or as a test's sample size.
+        sized = pl.selectors.starts_with("residual_standard_error", "adjusted_rand", "spiegelhalter", "hosmer_lemeshow")
         assert_same_bounds(large.drop(sized), small.with_columns(pl.col(totals) * 100).drop(sized))
 
     def test_frequency_weights_equal_repeated_rows(self, family, method):

@@ -261,8 +261,8 @@ def test_tiny_and_empty_groups(method):
 def test_a_model_of_the_wrong_type_is_refused(df):
     with pytest.raises(TypeError, match="must be a column name or a Polars expression, not NoneType"):
         df.eval.compare("label", "score", {"new": None})
-    with pytest.raises(TypeError, match="class scores, which accuracy does not take"):
-        df.eval.compare("grade", CHANCES, {"new": CHANCES}, metrics="accuracy")
+    with pytest.raises(TypeError, match="class scores, which mae does not take"):
+        df.eval.compare("grade", CHANCES, {"new": CHANCES}, metrics="mae")
 
 
 def test_inputs_may_be_named_like_outputs(df):
