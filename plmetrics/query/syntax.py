@@ -6,14 +6,15 @@ import re
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from itertools import accumulate
-from typing import Any, ClassVar
+from typing import Any
 
-from sqlglot import exp, generator, parser, tokens
+from sqlglot import exp, tokens
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ErrorLevel, ParseError, TokenError, UnsupportedError
-from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokens import Token, TokenType
 
 from plmetrics.core.errors import WrongType, WrongValue, marked, phrase
+from plmetrics.query.disguise import disguised, restore
 
 Node = exp.Expr
 
@@ -46,10 +47,6 @@ _OPERATORS = dict.fromkeys(
 _PLAIN_WORDS = ("REAL", "FLOAT4", "UHUGEINT", "DIV")
 
 
-def _operator(reader: Any, left: Node) -> Node:
-    return exp.Operator(this=left, operator=reader._prev.text, expression=reader._parse_bitwise())
-
-
 class _Polars(Dialect):
     NULL_ORDERING = "nulls_are_large"
 
@@ -65,43 +62,6 @@ class _Polars(Dialect):
             "INT8": TokenType.BIGINT,
         }
 
-    class Parser(parser.Parser):
-        # sqlglot would rename the functions that it knows, and reorder their arguments.
-        FUNCTIONS: ClassVar[dict[str, Any]] = {}
-        FUNCTION_PARSERS = {  # noqa: RUF012
-            name: parser.Parser.FUNCTION_PARSERS[name]
-            for name in ("CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "TRIM", "NORMALIZE", "POSITION")
-        }
-        SUPPORTS_PARTITION_SELECTION = True
-        IS_PREDICATE_PRECEDENCE = parser.IsPredicatePrecedence.LOW
-        BITWISE = {**parser.Parser.BITWISE, TokenType.XOR: exp.Xor}  # noqa: RUF012
-        RANGE_PARSERS = {**parser.Parser.RANGE_PARSERS, TokenType.IRLIKE: _operator}  # noqa: RUF012
-
-        def _parse_is(self, this: Node | None) -> Node | None:
-            # A NOT that is moved to the front would cover other operands.
-            found = super()._parse_is(this)
-            if isinstance(found, exp.Not) and isinstance(found.this, exp.Is):
-                return exp.Is(**{**found.this.args, "negate": True})
-            return found
-
-    class Generator(generator.Generator):
-        SINGLE_STRING_INTERVAL = True
-        STAR_EXCEPT = "EXCLUDE"
-        TRANSFORMS = {  # noqa: RUF012
-            **generator.Generator.TRANSFORMS,
-            exp.Array: lambda self, array: f"[{self.expressions(array, flat=True)}]",
-            # Polars cannot index a qualified name.
-            exp.Bracket: lambda self, node: f"({self.sql(node, 'this')})[{self.expressions(node, flat=True)}]",
-            exp.IntDiv: lambda self, node: self.binary(node, "//"),
-            exp.Operator: lambda self, node: f"{self.sql(node.left)} {node.text('operator')} {self.sql(node.right)}",
-            exp.StrPosition: lambda self, node: f"POSITION({self.sql(node, 'substr')} IN {self.sql(node, 'this')})",
-            exp.Trim: lambda self, node: (
-                f"TRIM({node.text('position') or 'BOTH'} {self.sql(node, 'expression')} FROM {self.sql(node, 'this')})"
-                if node.expression
-                else self.trim_sql(node)
-            ),
-        }
-
 
 _DIALECT = _Polars()
 
@@ -113,7 +73,8 @@ def parse(text: str) -> Node:
         raise SQLError(f"the query has over {MAX_LENGTH:,} characters.", "Pass long lists as a table, and join it.")
     text = text.removeprefix("\ufeff")
     try:
-        statements = _DIALECT.parser().parse(list(_normalised(_DIALECT.tokenize(text))), text)
+        words = disguised(list(_normalised(_DIALECT.tokenize(text))), _DIALECT.parser_class)
+        statements = _DIALECT.parser().parse(list(words), text)
     except TokenError:
         raise _unclosed(text) from None
     except ParseError as error:
@@ -134,6 +95,8 @@ def parse(text: str) -> Node:
         refused = writes or query
         kind = (refused.name if isinstance(refused, exp.Command) else refused.key).upper()
         raise SQLError(f"only SELECT queries run, and nothing is written, so {kind} is refused.")
+    if not restore(query):
+        raise SQLError("an operator follows a test with IS.", "Put the test in brackets, as in (x IS NULL)::INT.")
     if _depth(query) > MAX_DEPTH:
         raise SQLError(f"the query is nested over {MAX_DEPTH} deep.", "Use IN for a long chain of OR, or split it.")
     return query
@@ -166,7 +129,11 @@ def _normalised(words: list[Token]) -> Iterator[Token]:
             yield from (Token(TokenType.COLON, ":", *place), Token(TokenType.VAR, str(anonymous), *place))
         elif kind == TokenType.PARAMETER:
             yield Token(TokenType.COLON, ":", *place)
-        elif (after and after.token_type == TokenType.FARROW) or (
+        elif kind == TokenType.COLON_EQ:
+            yield Token(TokenType.FARROW, token.text, *place)
+        elif kind == TokenType.PARTITION and after and after.token_type == TokenType.L_PAREN:
+            raise SQLError("PARTITION is not supported after a table.", "Use WHERE.")
+        elif (after and after.token_type in (TokenType.FARROW, TokenType.COLON_EQ)) or (
             before and before.token_type in (TokenType.PARAMETER, TokenType.COLON) and before.end + 1 == token.start
         ):
             yield Token(TokenType.VAR, token.text, *place)
@@ -201,10 +168,38 @@ def _depth(root: Node) -> int:
 
 
 def text_of(node: Node) -> str:
+    holder = exp.Paren(this=node.copy())
+    for inner in reversed(list(holder.bfs())):
+        if (text := _for_polars(inner)) is not None:
+            inner.replace(exp.Var(this=text))
+    return _written(holder.this.pop())
+
+
+def _written(node: Node | None) -> str:
     try:
-        return _DIALECT.generate(node, comments=False, unsupported_level=ErrorLevel.RAISE)
+        return _DIALECT.generate(node, copy=False, comments=False, unsupported_level=ErrorLevel.RAISE) if node else ""
     except UnsupportedError as error:
         raise SQLError(f"{error}") from None
+
+
+def _for_polars(node: Node) -> str | None:
+    """The text of a node that sqlglot spells in another way."""
+    match node:
+        case exp.Array() | exp.Bracket():
+            items = f"[{', '.join(map(_written, node.expressions))}]"
+            # Polars cannot index a qualified name.
+            return f"({_written(node.this)}){items}" if isinstance(node, exp.Bracket) else items
+        case exp.IntDiv() | exp.Operator():
+            return f"{_written(node.left)} {node.text('operator') or '//'} {_written(node.right)}"
+        case exp.StrPosition():
+            return f"POSITION({_written(node.args.get('substr'))} IN {_written(node.this)})"
+        case exp.Trim() if node.expression:
+            return f"TRIM({node.text('position') or 'BOTH'} {_written(node.expression)} FROM {_written(node.this)})"
+        case exp.Interval() if node.unit and node.this and node.this.is_string:
+            return f"INTERVAL {_written(exp.Literal.string(f'{node.name} {_written(node.unit)}'))}"
+        case exp.Star() if node.args.get("except_"):
+            return _written(node).replace(" EXCEPT (", " EXCLUDE (", 1)
+    return None
 
 
 def meaning(node: Any) -> Hashable:
