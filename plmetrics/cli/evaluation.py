@@ -179,12 +179,13 @@ def queried(
     params: Mapping[str, Any],
     references: Mapping[str, str],
     allow_file_reads: bool,
+    dialect: str | None,
 ) -> Answer:
     # This keeps sqlglot out of the other commands.
     from plmetrics.files.conditions import fitted
     from plmetrics.query.keys import keys_of
 
-    tables = {name: replace(log, query=query).reads(keys=keys_of(query)) for name, log in tables.items()}
+    tables = {name: replace(log, query=query).reads(keys=keys_of(query, dialect)) for name, log in tables.items()}
     notes: list[str] = []
     saved = {name: Reference.load(path) for name, path in references.items()}
 
@@ -193,8 +194,15 @@ def queried(
         for name, log in tables.items():
             if name not in opened:
                 return log.run(lambda rows: with_tables({**opened, name: rows}), notes)  # noqa: B023
-        text = fitted(query, opened.values())
-        plan = sql(text, tables=opened, params=params or None, references=saved, allow_file_reads=allow_file_reads)
+        text = fitted(query, opened.values(), dialect)
+        plan = sql(
+            text,
+            tables=opened,
+            params=params or None,
+            references=saved,
+            allow_file_reads=allow_file_reads,
+            dialect=dialect,
+        )
         with in_sql():
             return collect(plan)
 

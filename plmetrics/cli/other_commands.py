@@ -70,6 +70,7 @@ def sql(
     ] = None,
     reference: Annotated[list[str] | None, f.flag("A saved reference, for reference => 'NAME'.", "NAME=FILE")] = None,
     allow_file_reads: Annotated[bool, f.switch("--allow-file-reads", "Let the query call read_parquet.")] = False,
+    dialect: Annotated[str | None, f.flag("Read it as duckdb, postgres, spark, bigquery or snowflake.", "NAME")] = None,
     plugin: f.Plugin = None,
     output: f.Output,
     reading: f.Reading,
@@ -95,7 +96,9 @@ def sql(
     saved = parsing.pairs("reference", reference)
     values = {name: parsing.parameter(text) for name, text in parsing.pairs("param", param).items()}
     inputs = [path for paths in files.values() for path in paths] + list(saved.values())
-    printing.deliver(lambda _: evaluation.queried(query, logs, values, saved, allow_file_reads), output, inputs)
+    printing.deliver(
+        lambda _: evaluation.queried(query, logs, values, saved, allow_file_reads, dialect), output, inputs
+    )
 
 
 @command

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher, get_close_matches
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from importlib import import_module
 from typing import (
     Any,
@@ -178,6 +178,8 @@ class Definition:
     """Its parameters that take further numeric columns. In a table, they are among the metric's own options."""
     family_domain: Mapping[str, str] = field(default_factory=dict)
     """The same for all its family, which checks that itself."""
+    confused_with: tuple[str, ...] = ()
+    """Names that are used for it, but also for something else. They are suggested, and never accepted."""
     known_as: tuple[str, ...] = ()
     """Its other names in scikit-learn and the field, without any `_score`. An error points from them to this one.
     A setting that makes it so follows a space."""
@@ -283,12 +285,26 @@ def lookup(name: str) -> Definition:
     return REGISTRY[name]
 
 
+@cache
+def other_names() -> dict[str, tuple[str, dict[str, float]]]:
+    """scikit-learn's names and the usual short forms, each with its metric and the options that the name fixes."""
+    found: dict[str, tuple[str, dict[str, float]]] = {}
+    for one in BUILT_IN.values():
+        # Without this test, `auc_score(y, s)` would be the area under any curve.
+        if {"y_true", "relevance"} & one.signature.parameters.keys():
+            found[f"{one.name}_score"] = one.name, {}
+        for name, *fixed in map(str.split, one.known_as):
+            found[name] = one.name, {option: float(value) for option, value in (pair.split("=") for pair in fixed)}
+    return found
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The metric that goes by this name elsewhere, or that it misspells. One that merely sounds alike would mislead."""
     names = list(known)
     found = re.fullmatch(r"(?:neg_)?(.*?)(?:_score)?(?:_(ovr|ovo))?(?:_(macro|micro|weighted))?", name.casefold(), re.S)
     assert found
-    others = [(one.name, *other.split()) for one in BUILT_IN.values() for other in one.known_as if one.name in names]
+    offered = [one for one in BUILT_IN.values() if one.name in names]
+    others = [(one.name, *other.split()) for one in offered for other in (*one.known_as, *one.confused_with)]
     ours = {other: [own, *given] for own, other, *given in others} | {one.casefold(): [one] for one in names}
     if close := [one for one in get_close_matches(found[1], ours, cutoff=0.6) if _misspells(found[1], one)]:
         pairs = ("multi_class", found[2]), ("average", found[3])
@@ -339,7 +355,9 @@ def declared(**facts: Any) -> Callable[[Callable[P, pl.Expr]], Callable[P, pl.Ex
 def alias(metric: Callable[P, pl.Expr], name: str) -> Callable[P, pl.Expr]:
     """Register a second name, which is also the name of its output."""
     original = REGISTRY[metric.__name__]
-    return register(replace(original, name=name, known_as=(), doc=f"Another name for `{original.name}`."))
+    return register(
+        replace(original, name=name, known_as=(), confused_with=(), doc=f"Another name for `{original.name}`.")
+    )
 
 
 class Family(Generic[P]):

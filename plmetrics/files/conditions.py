@@ -12,22 +12,25 @@ from plmetrics.core.columns import named
 from plmetrics.core.errors import WrongValue, col, opt
 from plmetrics.core.labels import is_text
 from plmetrics.files.names import label_in, spelled
+from plmetrics.query.dialects.rules import rules_of
+from plmetrics.query.dialects.spelling import read
 from plmetrics.query.syntax import Node, SQLError, parse, text_of
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ)
 _CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentDatetime, exp.CurrentTime)
 
 
-def fitted(query: str, frames: Collection[pl.LazyFrame]) -> str:
+def fitted(query: str, frames: Collection[pl.LazyFrame], dialect: str | None = None) -> str:
     """The query with names as the files spell them, and constants of the type of the column they are compared with.
 
     Polars would take an unquoted date for a subtraction, and find no 'yes' in a column that was read as Boolean.
+    A query in a dialect is only checked, since it cannot be written back.
     """
     dtypes: dict[str, set[pl.DataType]] = {}
     for frame in frames:
         for name, dtype in frame.collect_schema().items():
             dtypes.setdefault(name, set()).add(dtype)
-    tree = parse(query)
+    tree = read(query, rules := rules_of(dialect))
     before = tree.copy()
     # A name that the query defines may hide a column of another type.
     own = {node.alias.casefold() for node in tree.find_all(exp.Alias)}
@@ -43,7 +46,7 @@ def fitted(query: str, frames: Collection[pl.LazyFrame]) -> str:
     for side, value in list(_compared(tree)):
         if (found := source(side.unnest())) and len(dtypes[found]) == 1:
             _fit(value.unnest(), found, next(iter(dtypes[found])), frames)
-    return query if text_of(tree) == text_of(before) else text_of(tree)
+    return query if rules or text_of(tree) == text_of(before) else text_of(tree)
 
 
 def refuse_beyond_its_row(condition: str, *, lasting: bool) -> None:

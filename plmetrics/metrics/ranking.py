@@ -129,7 +129,7 @@ def gini(c: Steps) -> Any:
     return 2 * _area(c) - 1
 
 
-@declared(interval="influence", known_as=("pr_auc", "auc_pr", "auprc", "aupr"))
+@declared(interval="influence", confused_with=("pr_auc", "auc_pr", "auprc", "aupr"))
 @ranking("higher", UNIT)
 def average_precision(c: Steps) -> Any:
     """The area under the precision-recall curve, in steps: Σ (gain in recall) × precision.

@@ -42,7 +42,7 @@ def ndcg(r: Ranking, k: int | None, *, gain: str = "linear") -> Array:
     return np.divide(found, ideal.sum(gains(best, ideal.groups.each(top)) / np.log2(ideal.rank + 1), k))
 
 
-@declared(known_as=("mrr", "mean_reciprocal_rank", "recip_rank"))
+@declared(known_as=("recip_rank",), confused_with=("mrr", "mean_reciprocal_rank"))
 @retrieval("higher", UNIT)
 def reciprocal_rank(r: Ranking, k: int | None) -> Array:
     """1 / the rank of the first relevant item, or 0 if none is in the top k. Its mean over queries is MRR.
@@ -86,7 +86,7 @@ def recall_at_k(r: Ranking, k: int | None, *, denominator: str = "relevant") -> 
     return np.divide(r.sum(r.hit, k), _relevant(r, k, denominator))
 
 
-@declared(known_as=("hit_rate", "success_at_k"))
+@declared(known_as=("success_at_k",), confused_with=("hit_rate",))
 @retrieval("higher", UNIT)
 def hit_rate_at_k(r: Ranking, k: int | None) -> Array:
     """1 if a relevant item is in the top k, and otherwise 0.
@@ -101,7 +101,7 @@ def hit_rate_at_k(r: Ranking, k: int | None) -> Array:
     return np.where(r.sum(r.surely_hit, k) > 0, 1.0, r.sum(r.first_hit, k))
 
 
-@declared(known_as=("map", "map_at_k", "mean_average_precision"))
+@declared(confused_with=("map", "map_at_k", "mean_average_precision"))
 @retrieval("higher", UNIT, checks=_OF_RELEVANT)
 def average_precision_at_k(r: Ranking, k: int | None, *, denominator: str = "relevant") -> Array:
     """The sum of the precisions at each relevant item in the top k, divided by all relevant items. Its mean is MAP.

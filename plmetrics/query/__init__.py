@@ -53,16 +53,18 @@ def sql(
     params: Mapping[str, Any] | Sequence[Any] | None = None,
     references: Mapping[str, Reference] | None = None,
     allow_file_reads: bool = False,
+    dialect: str | None = None,
     **frames: Any,
 ) -> pl.LazyFrame:
     """Run a query in which every metric is an aggregate function. The result is one lazy plan.
 
-    Options are named, as in `precision(y, s, threshold => 0.4, weight => w)`.
+    Options are named, as in `precision(y, s, threshold => 0.4, weight => w)`. Every table is a table function, as in
+    `FROM cutoffs(log, y, s)`.
 
     Parameters
     ----------
     query
-        One SELECT, in Polars' SQL.
+        One SELECT, in Polars' SQL unless there is a `dialect`.
     tables, **frames
         The tables by name: Polars frames, or anything that `pm.Eval` takes.
     params
@@ -71,6 +73,8 @@ def sql(
         A `pm.Reference` for each name in `stability_index(score, reference => 'name')`.
     allow_file_reads
         Lets the query call `read_parquet` and its like. Nothing is ever written.
+    dialect
+        "duckdb", "postgres", "spark", "bigquery" or "snowflake". What cannot keep its meaning is refused.
 
     Examples
     --------
@@ -80,10 +84,17 @@ def sql(
     """
     # This keeps sqlglot out of programs that never use SQL.
     from plmetrics.query.compiler import Compiler
+    from plmetrics.query.dialects.rules import rules_of
+    from plmetrics.query.dialects.spelling import read
+    from plmetrics.query.engine import Engine
     from plmetrics.query.params import Params
-    from plmetrics.query.syntax import parse
 
-    tree = parse(query)
+    if not isinstance(dialect, str | None):
+        # Like any other keyword, it can name a table.
+        frames, dialect = {**frames, "dialect": dialect}, None
+    with naming("sql"):
+        rules = rules_of(dialect)
+    tree = read(query, rules)
     with naming("sql"):
         options.switch("allow_file_reads", allow_file_reads)
         for option, given in (("tables", tables), ("references", references)):
@@ -102,4 +113,4 @@ def sql(
     if is_far([*values.values.values(), *(node.name for node in tree.walk() if node.is_string)]):
         known = {name: in_microseconds(frame) for name, frame in known.items()}
     with in_sql(), guards_by_name():
-        return Compiler(values, references or {}, allow_file_reads).plan(tree, known)
+        return Compiler(Engine(values, rules), references or {}, allow_file_reads).plan(tree, known)

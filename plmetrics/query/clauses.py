@@ -125,7 +125,7 @@ def output_name(projection: Node) -> str:
         return projection.alias
     for node in own_nodes(projection):
         if name := metric_name(node) or row_wise_name(node):
-            return name
+            return name if name.lower() == node.name.lower() else node.name.lower()
         if isinstance(node, exp.Column | exp.Star):
             return "len" if isinstance(node, exp.Star) else node.name
     return "literal"

@@ -15,10 +15,11 @@ from plmetrics.drift.reference import Reference
 from plmetrics.query.clauses import MAX_GROUPING_SETS, count_sets, is_all, output_name, resolve_names
 from plmetrics.query.engine import Engine
 from plmetrics.query.functions import has_interval, in_aggregate, is_ours
-from plmetrics.query.names import Scope, UnknownName, exactly, is_bare, match, resolve_star
-from plmetrics.query.params import Params
+from plmetrics.query.names import Scope, UnknownName, exactly, is_bare, match, resolve_star, unknown
 from plmetrics.query.stages import Stages
 from plmetrics.query.syntax import TOO_DEEP, Node, SQLError, own_nodes, quoted, text_of
+from plmetrics.query.table_calls import TableCall, table_called
+from plmetrics.tables.catalogue import TABLES
 
 MAX_SELECTS = 100
 """Counting a CTE once for each use, since the plan holds it that often."""
@@ -39,8 +40,8 @@ _SPELLING = {"sample": "TABLESAMPLE", "pivots": "PIVOT", "locks": "FOR UPDATE", 
 
 
 class Compiler:
-    def __init__(self, params: Params, references: Mapping[str, Reference], allow_file_reads: bool) -> None:
-        self.engine, self.references, self.allow_file_reads = Engine(params), references, allow_file_reads
+    def __init__(self, engine: Engine, references: Mapping[str, Reference], allow_file_reads: bool) -> None:
+        self.engine, self.references, self.allow_file_reads = engine, references, allow_file_reads
         self.selects = self.copies = 0
 
     def plan(self, query: Node, frames: Mapping[str, pl.LazyFrame]) -> pl.LazyFrame:
@@ -135,7 +136,7 @@ class Compiler:
             if isinstance(inner, exp.Query):
                 self._subquery(inner, tables, scope)
         if not any(map(is_ours, own_nodes(select))):
-            _keep_order_aliases(select, scope)
+            _keep_order_aliases(select, scope, translated=bool(self.engine.rules))
         resolve_names(select, scope)
         self._copy(select, before)
 
@@ -176,7 +177,18 @@ class Compiler:
             self._count(tables[name].selects)
             self.copies += tables[name].copies
             frame = tables[name].frame
+        elif isinstance(node, exp.Table) and (table := table_called(node.this)):
+            name = table.name
+
+            def run(query: Node, rows: pl.LazyFrame | None = None) -> pl.LazyFrame:
+                if rows is None:
+                    return self.query(query, tables)
+                return self.query(exp.select("*", query).from_("__rows"), {**tables, "__rows": _Table(rows)})
+
+            frame = TableCall(table, self.engine, self.references, tables, run).plan(node.this)
         elif isinstance(node, exp.Table):
+            if not (called := node.this.name.lower()).startswith("read_") and not self.allow_file_reads:
+                raise unknown("table function", called, TABLES)
             if not self.allow_file_reads:
                 raise SQLError(
                     f"{text_of(node.this)} would read a file, which is off.",
@@ -214,12 +226,16 @@ def _refuse_others(node: Node, *handled: str) -> None:
             raise SQLError(f"{_SPELLING.get(part, part.upper())} is not supported in {text_of(node)}.")
 
 
-def _keep_order_aliases(select: exp.Select, scope: Scope) -> None:
+def _keep_order_aliases(select: exp.Select, scope: Scope, *, translated: bool) -> None:
     """In ORDER BY, Polars reads an alias that hides a column as the alias. Written out, it would be applied twice."""
     aliases = [projection.alias for projection in select.expressions if isinstance(projection, exp.Alias)]
     for node in own_nodes(select.args["order"]) if select.args.get("order") else ():
         name = match(node.this, aliases) if is_bare(node) and not in_aggregate(node) else None
         if name is not None and name in scope.columns:
+            if translated and not isinstance(node.parent, exp.Ordered):
+                raise SQLError(
+                    f"in ORDER BY, {name!r} could be the alias or the column.", "Give the alias another name."
+                )
             node.replace(quoted(name))
 
 

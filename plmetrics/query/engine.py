@@ -9,18 +9,21 @@ import polars as pl
 from sqlglot import exp
 
 from plmetrics.core.plan import aliased
-from plmetrics.core.registry import REGISTRY, ROW_WISE, STATISTICS, suggestion
+from plmetrics.core.registry import REGISTRY, ROW_WISE, STATISTICS, other_names, suggestion
+from plmetrics.query.dialects.rules import Rules
+from plmetrics.query.dialects.typed import Typed
 from plmetrics.query.params import Params
 from plmetrics.query.repeats import tractable
 from plmetrics.query.syntax import Node, SQLError, text_of
 from plmetrics.query.zones import on_own_clocks
+from plmetrics.tables.catalogue import TABLES
 
 T = TypeVar("T")
 
 
 class Engine:
-    def __init__(self, params: Params) -> None:
-        self.params = params
+    def __init__(self, params: Params, rules: Rules | None) -> None:
+        self.params, self.rules = params, rules
         self._context = pl.SQLContext(allow_file_reads=False, allow_file_writes=False)
         self._tables: dict[str, pl.LazyFrame] = {}
 
@@ -39,9 +42,14 @@ class Engine:
     def expression(self, node: Node) -> pl.Expr:
         return self._read(node, pl.sql_expr)
 
+    def _probe(self, query: Node) -> pl.LazyFrame:
+        return self._context.execute(text_of(tractable(on_own_clocks(query.copy(), self._tables))), eager=False)
+
     def _read(self, node: Node, reader: Callable[[str], T]) -> T:
         try:
             bound = self.params.bind(node.copy(), self.everything)
+            if self.rules:
+                bound = Typed(self.rules, self._tables, self._probe).translated(bound)
             return reader(text_of(tractable(on_own_clocks(bound, self._tables))))
         except (pl.exceptions.SQLInterfaceError, pl.exceptions.SQLSyntaxError) as error:
             for call in node.find_all(exp.Anonymous):
@@ -52,7 +60,9 @@ class Engine:
 
 def require_function(name: str) -> None:
     known = [*REGISTRY, *ROW_WISE, *STATISTICS, *pl.SQLContext().execute("SHOW FUNCTIONS", eager=True).to_series()]
-    if name.lower() not in known:
+    if name.lower() not in known and name.lower() not in other_names():
+        if name.lower() in TABLES:
+            raise SQLError(f"{name} gives a table.", f"Write SELECT * FROM {name}(log, ...).") from None
         raise SQLError(f"there is no function {name.lower()!r}.", suggestion(name.lower(), known)) from None
 
 

@@ -14,7 +14,7 @@ import plmetrics.metrics
 import plmetrics.splits  # noqa: F401  (these two fill the registry)
 from plmetrics.core.errors import arg
 from plmetrics.core.options import nearest
-from plmetrics.core.registry import REGISTRY, ROW_WISE, STATISTICS
+from plmetrics.core.registry import REGISTRY, ROW_WISE, STATISTICS, other_names
 from plmetrics.drift.reference import Reference
 from plmetrics.query.engine import require_function
 from plmetrics.query.names import unknown
@@ -23,7 +23,7 @@ from plmetrics.query.syntax import Node, SQLError, column, own_nodes, text_of
 
 WRAPPERS = exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls
 _MODIFIERS = exp.Distinct, exp.Order, exp.Limit, exp.Star, exp.IgnoreNulls, exp.RespectNulls
-_NOT_CONSTANT = object()
+NOT_CONSTANT = object()
 
 
 def _find(node: Node, known: Mapping[str, object]) -> str | None:
@@ -33,7 +33,9 @@ def _find(node: Node, known: Mapping[str, object]) -> str | None:
 
 
 def metric_name(node: Node) -> str | None:
-    return _find(node, REGISTRY) or _find(node, STATISTICS)
+    if not isinstance(node, exp.Anonymous):
+        return None
+    return _find(node, REGISTRY) or _find(node, STATISTICS) or other_names().get(node.name.lower(), (None,))[0]
 
 
 def row_wise_name(node: Node) -> str | None:
@@ -59,7 +61,7 @@ def has_interval(node: Node) -> bool:
     """Whether it is a metric's whole call with a `ci`, which gives a struct."""
     node = node.unnest()
     call = called(node.this if isinstance(node, exp.Window) else node)
-    if not (name := _find(call, REGISTRY)) or "ci" in REGISTRY[name].options:
+    if (name := metric_name(call) or "") not in REGISTRY or "ci" in REGISTRY[name].options:
         return False
     options = [one for one in call.expressions if isinstance(one, exp.Kwarg) and one.this.name.lower() == "ci"]
     return any(not isinstance(one.expression, exp.Null) for one in options)
@@ -127,6 +129,30 @@ def _refuse_text(name: str, inputs: Iterable[tuple[str, object]]) -> None:
             raise SQLError(f"{name}: {arg(role)} is the text {source!r}.", "For a column, leave out the single quotes.")
 
 
+def matched(name: str, arguments: list[Node], parameters: Mapping[str, inspect.Parameter]) -> dict[str, Node]:
+    """Each argument under the name of its parameter."""
+    inputs = [p.name for p in parameters.values() if p.kind is not p.KEYWORD_ONLY]
+    spellings = {p.lower(): p for p in parameters} | ({"sample_weight": "weight"} if "weight" in parameters else {})
+    given: dict[str, Node] = {}
+    for position, argument in enumerate(arguments):
+        if isinstance(argument, _MODIFIERS):
+            raise SQLError(f"{name} does not support {argument.key.upper()} among its arguments.")
+        if isinstance(argument, exp.Kwarg):
+            if (option := spellings.get(argument.this.name.lower())) is None:
+                raise SQLError(f"{name} has no option {argument.this.name!r}.", nearest(argument.this.name, parameters))
+            argument = argument.expression
+        elif position < len(inputs) and list(given) == inputs[:position]:
+            option = inputs[position]
+        else:
+            raise SQLError(f"{name} takes ({', '.join(inputs)}).", "Name any other argument, as in weight => w.")
+        if option in given:
+            raise SQLError(f"{name} is given {arg(option)} twice.")
+        given[option] = argument
+    if absent := [p.name for p in parameters.values() if p.default is p.empty and p.name not in given]:
+        raise SQLError(f"{name} needs {arg(absent[0])}, as in {absent[0]} => value.")
+    return given
+
+
 class Calls:
     """Builds our functions' expressions. `evaluate` gives any scalar SQL expression as a column."""
 
@@ -166,38 +192,24 @@ class Calls:
 
     def _arguments(self, node: Node, name: str, signature: inspect.Signature) -> dict[str, Any]:
         parameters = signature.parameters
-        inputs = [p.name for p in parameters.values() if p.kind is not p.KEYWORD_ONLY]
-        given: dict[str, Any] = {}
-        for position, argument in enumerate(node.expressions):
-            if isinstance(argument, _MODIFIERS):
-                raise SQLError(f"{name} does not support {argument.key.upper()} among its arguments.")
-            if isinstance(argument, exp.Kwarg):
-                option = next((p for p in parameters if p.lower() == argument.this.name.lower()), argument.this.name)
-                if option not in parameters:
-                    raise SQLError(f"{name} has no option {option!r}.", nearest(option, parameters))
-                argument = argument.expression
-            elif position < len(inputs) and not isinstance(node.expressions[max(position - 1, 0)], exp.Kwarg):
-                option = inputs[position]
-            else:
-                raise SQLError(f"{name} takes ({', '.join(inputs)}).", "Name any other argument, as in weight => w.")
-            if option in given:
-                raise SQLError(f"{name} is given {arg(option)} twice.")
-            if "Columns" in str(parameters[option].annotation):
+        fixed = {} if node.name.lower() == name.lower() else other_names()[node.name.lower()][1]
+        free = {option: one for option, one in parameters.items() if option not in fixed}
+        given: dict[str, Any] = dict(fixed)
+        for option, argument in matched(node.name.lower() if fixed else name, node.expressions, free).items():
+            if "Columns" in str((one := parameters[option]).annotation):
                 given[option] = self._columns(argument, name, option)
             else:
-                given[option] = self._value(argument, option, is_input=option in inputs)
-        if absent := [p.name for p in parameters.values() if p.default is p.empty and p.name not in given]:
-            raise SQLError(f"{name} needs {arg(absent[0])}, as in {absent[0]} => value.")
+                given[option] = self._value(argument, option, is_input=one.kind is not one.KEYWORD_ONLY)
         return given
 
     def _columns(self, node: Node, name: str, option: str) -> list[pl.Expr]:
         items = node.expressions if isinstance(node, exp.Array) else [node]
-        if any(self._constant(item) is not _NOT_CONSTANT for item in items):
+        if any(self.constant(item) is not NOT_CONSTANT for item in items):
             raise SQLError(f"{name}: {arg(option)} takes columns, not a constant.", "Leave out any single quotes.")
         return [self.evaluate(item) for item in items]
 
     def _value(self, node: Node, option: str, *, is_input: bool) -> Any:
-        constant = self._constant(node)
+        constant = self.constant(node)
         if option == "reference":
             if isinstance(constant, str) and constant in self.references:
                 return self.references[constant]
@@ -206,13 +218,13 @@ class Calls:
             return {pair.this.name: self.evaluate(pair.expression) for pair in node.expressions}
         # None would switch these off, but in SQL a null leaves the row out.
         per_row = is_input or (option in ("weight", "where") and isinstance(node, exp.Null))
-        if constant is not _NOT_CONSTANT and not per_row:
+        if constant is not NOT_CONSTANT and not per_row:
             return constant
         if isinstance(node, exp.Array | exp.Tuple) and option in ("y_score", "cluster"):
             return [self.evaluate(item) for item in node.expressions]
         return self.evaluate(node)
 
-    def _constant(self, node: Node) -> Any:
+    def constant(self, node: Node) -> Any:
         """A literal as a Python value. Polars SQL would make 0.5 a Decimal."""
         if isinstance(node, exp.Placeholder):
             return self.params.values[node.name]
@@ -221,9 +233,9 @@ class Calls:
         if isinstance(node, exp.Boolean | exp.Null):
             return node.to_py()
         if isinstance(node, exp.Array | exp.Tuple):
-            items = [self._constant(item) for item in node.expressions]
-            return _NOT_CONSTANT if any(item is _NOT_CONSTANT for item in items) else items
-        inner = self._constant(node.this) if isinstance(node, exp.Paren | exp.Neg) else _NOT_CONSTANT
+            items = [self.constant(item) for item in node.expressions]
+            return NOT_CONSTANT if any(item is NOT_CONSTANT for item in items) else items
+        inner = self.constant(node.this) if isinstance(node, exp.Paren | exp.Neg) else NOT_CONSTANT
         if isinstance(node, exp.Neg):
-            return -inner if isinstance(inner, int | float) else _NOT_CONSTANT
+            return -inner if isinstance(inner, int | float) else NOT_CONSTANT
         return inner

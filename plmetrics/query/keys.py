@@ -6,12 +6,17 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from plmetrics.query.syntax import Node, SQLError, parse
+from plmetrics.query.dialects.rules import rules_of
+from plmetrics.query.dialects.spelling import read
+from plmetrics.query.syntax import Node, SQLError
+from plmetrics.query.table_calls import table_called
+
+_BINNED = ("columns", "feature", "time")
 
 
-def keys_of(query: str) -> list[str]:
+def keys_of(query: str, dialect: str | None = None) -> list[str]:
     """The columns that it groups, partitions, joins or counts by, or matches with text, and never takes for numbers."""
-    tree = parse(query)
+    tree = read(query, rules_of(dialect))
     names = {key.name.casefold() for node in tree.walk() for key in _keys(node) if _is_name(key)}
     renamed = [node for node in tree.find_all(exp.Alias) if _is_name(node.this)]
     for node in renamed:
@@ -43,6 +48,13 @@ def _keys(node: Node) -> Iterator[Node]:
         yield from node.expressions
     if isinstance(node, exp.EQ | exp.NEQ | exp.In) and any(one.is_string for one in node.iter_expressions()):
         yield from node.iter_expressions()
+    if isinstance(node, exp.Table) and (table := table_called(node.this)):
+        for one in node.this.find_all(exp.Kwarg):
+            # `columns` and `feature` are binned if they hold numbers.
+            if table.roles.get(option := one.this.name.lower()) == "key" and option not in _BINNED:
+                value = one.expression
+                items = value.expressions if isinstance(value, exp.Array | exp.Tuple) else [value]
+                yield from (exp.to_identifier(item.name) if item.is_string else item for item in items)
     if isinstance(node, exp.Join):
         yield from node.args.get("using") or ()
         yield from (side for equal in node.find_all(exp.EQ) for side in (equal.left, equal.right))
@@ -57,6 +69,6 @@ def _is_operand(column: exp.Column) -> bool:
     user = column.parent
     if isinstance(user, exp.EQ | exp.NEQ | exp.In):
         return any(one.is_number for one in user.iter_expressions())
-    if isinstance(user, exp.Is | exp.Ordered) or _is_count(user):
+    if isinstance(user, exp.Is | exp.Ordered | exp.Kwarg | exp.Array) or _is_count(user):
         return False
     return isinstance(user, exp.Func | exp.Binary | exp.Between | exp.Unary)

@@ -61,6 +61,27 @@ def _refuse_correlation(query: Node) -> None:
             )
 
 
+def aggregate(node: Node, engine: Engine, calls: Calls, held: Callable[[Node], str]) -> pl.Expr:
+    """A metric's or an aggregate's call. `held` names the column that holds an operand."""
+    if metric_name(called(node)):
+        return calls.metric(node)
+
+    def operand(inner: Node) -> Node | None:
+        wrapped = isinstance(inner.parent, (exp.Paren, *WRAPPERS)) and inner.arg_key == "this"
+        if inner.parent is None or wrapped or isinstance(inner, (exp.Star, *_INSIDE_AGGREGATE)):
+            return None
+        # A constant is a setting, such as a quantile, unless it is the very thing to aggregate.
+        constant = not any(isinstance(n, exp.Column) for n in own_nodes(inner))
+        position = inner.parent.index if isinstance(inner.parent, exp.Order) else inner.index
+        is_setting = position or isinstance(inner.parent, exp.Limit) or inner.find_ancestor(exp.WithinGroup)
+        return inner.copy() if constant and is_setting else column(held(inner))
+
+    value = engine.expression(_rewrite(node, operand))
+    if not value.meta.is_scalar():
+        raise SQLError(f"{text_of(node)} is not one value for each group.", "Make its settings constants.")
+    return value
+
+
 class Stages:
     """FROM and WHERE, then GROUP BY, HAVING, windows, QUALIFY and the rest.
 
@@ -215,7 +236,7 @@ class Stages:
             if is_aggregate(node):
                 if key not in found:
                     found[key] = self._fresh(called(node).name.lower())
-                    values[found[key]] = self._aggregate(node)
+                    values[found[key]] = aggregate(node, self.engine, self.calls, self._column)
                 return column(found[key])
             if is_grouping(node):
                 if not all(meaning(argument) in keys for argument in node.expressions):
@@ -246,25 +267,6 @@ class Stages:
             parts.append(part.with_columns(absent) if absent else part)
         self.rows = Pending(self.engine, parts[0] if len(parts) == 1 else pl.concat(parts, how="diagonal"))
         self._known.clear()
-
-    def _aggregate(self, node: Node) -> pl.Expr:
-        if metric_name(called(node)):
-            return self.calls.metric(node)
-
-        def operand(inner: Node) -> Node | None:
-            wrapped = isinstance(inner.parent, (exp.Paren, *WRAPPERS)) and inner.arg_key == "this"
-            if inner.parent is None or wrapped or isinstance(inner, (exp.Star, *_INSIDE_AGGREGATE)):
-                return None
-            # A constant is a setting, such as a quantile, unless it is the very thing to aggregate.
-            constant = not any(isinstance(n, exp.Column) for n in own_nodes(inner))
-            position = inner.parent.index if isinstance(inner.parent, exp.Order) else inner.index
-            is_setting = position or isinstance(inner.parent, exp.Limit) or inner.find_ancestor(exp.WithinGroup)
-            return inner.copy() if constant and is_setting else column(self._column(inner))
-
-        value = self.engine.expression(_rewrite(node, operand))
-        if not value.meta.is_scalar():
-            raise SQLError(f"{text_of(node)} is not one value for each group.", "Make its settings constants.")
-        return value
 
     def _window(self, node: exp.Window) -> Node:
         if not (name := metric_name(called(node.this))):

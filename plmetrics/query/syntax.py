@@ -11,7 +11,7 @@ from typing import Any
 from sqlglot import exp, tokens
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ErrorLevel, ParseError, TokenError, UnsupportedError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from plmetrics.core.errors import WrongType, WrongValue, marked, phrase
 from plmetrics.query.disguise import disguised, restore
@@ -66,17 +66,22 @@ class _Polars(Dialect):
 _DIALECT = _Polars()
 
 
-def parse(text: str) -> Node:
+def parse(text: str, dialect: str | None = None) -> Node:
+    """`dialect` is one of sqlglot's."""
+    reader = Dialect.get_or_raise(dialect) if dialect else _DIALECT
     if not isinstance(text, str):
         raise WrongType(f"sql: the query must be text, not {type(text).__name__}.")
     if len(text) > MAX_LENGTH:
         raise SQLError(f"the query has over {MAX_LENGTH:,} characters.", "Pass long lists as a table, and join it.")
     text = text.removeprefix("\ufeff")
     try:
-        words = disguised(list(_normalised(_DIALECT.tokenize(text))), _DIALECT.parser_class)
-        statements = _DIALECT.parser().parse(list(words), text)
+        found = reader.tokenize(text)
+        if "\\" in reader.tokenizer_class.STRING_ESCAPES:
+            _refuse_rare_escapes(text, found)
+        words = disguised(list(_normalised(found)), reader.parser_class)
+        statements = reader.parser().parse(list(words), text)
     except TokenError:
-        raise _unclosed(text) from None
+        raise _unclosed(text, reader) from None
     except ParseError as error:
         if isinstance(error.__cause__, RecursionError):
             raise SQLError(*TOO_DEEP) from None
@@ -95,11 +100,13 @@ def parse(text: str) -> Node:
         refused = writes or query
         kind = (refused.name if isinstance(refused, exp.Command) else refused.key).upper()
         raise SQLError(f"only SELECT queries run, and nothing is written, so {kind} is refused.")
-    if not restore(query):
+    holder = exp.Paren(this=query)
+    if not restore(holder):
         raise SQLError("an operator follows a test with IS.", "Put the test in brackets, as in (x IS NULL)::INT.")
-    if _depth(query) > MAX_DEPTH:
+    if _depth(holder.this) > MAX_DEPTH:
         raise SQLError(f"the query is nested over {MAX_DEPTH} deep.", "Use IN for a long chain of OR, or split it.")
-    return query
+    restored: Node = holder.this.pop()
+    return restored
 
 
 def check_condition(text: str) -> None:
@@ -111,6 +118,15 @@ def check_condition(text: str) -> None:
     depths = list(accumulate((kind is TokenType.L_PAREN) - (kind is TokenType.R_PAREN) for kind in kinds))
     if not depths or min(depths) < 0 or depths[-1]:
         raise SQLError("it is empty, or its brackets do not match.")
+
+
+def _refuse_rare_escapes(text: str, words: list[Token]) -> None:
+    """Engines, and versions of sqlglot, agree on only a few."""
+    for token in words:
+        if token.token_type == TokenType.STRING:
+            for escape in re.findall(r"\\.", text[token.start : token.end + 1], re.DOTALL):
+                if escape[1] not in ("\\", "n", "t", "r", text[token.end]):
+                    raise SQLError(f"the escape {escape} is not supported.", "Pass the text as a parameter.")
 
 
 def _normalised(words: list[Token]) -> Iterator[Token]:
@@ -150,9 +166,9 @@ def _at(text: str, line: int, offset: int, cause: str) -> SQLSyntaxError:
     return error
 
 
-def _unclosed(text: str) -> SQLSyntaxError:
+def _unclosed(text: str, reader: Dialect = _DIALECT) -> SQLSyntaxError:
     """Where the tokenizer stopped: just after the last whole token."""
-    tokenizer: Any = _DIALECT.tokenizer()
+    tokenizer: Any = reader.tokenizer()
     with suppress(TokenError):
         tokenizer.tokenize(text)
     done = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0
