@@ -179,7 +179,7 @@ def queried(
     params: Mapping[str, Any],
     references: Mapping[str, str],
     allow_file_reads: bool,
-    dialect: str | None,
+    dialect: str | None = None,
 ) -> Answer:
     # This keeps sqlglot out of the other commands.
     from plmetrics.files.conditions import fitted

@@ -75,10 +75,10 @@ def parse(text: str, dialect: str | None = None) -> Node:
         raise SQLError(f"the query has over {MAX_LENGTH:,} characters.", "Pass long lists as a table, and join it.")
     text = text.removeprefix("\ufeff")
     try:
-        found = reader.tokenize(text)
+        read = reader.tokenize(text)
         if "\\" in reader.tokenizer_class.STRING_ESCAPES:
-            _refuse_rare_escapes(text, found)
-        words = disguised(list(_normalised(found)), reader.parser_class)
+            _refuse_rare_escapes(text, read)
+        words = disguised(list(_normalised(read)), reader.parser_class)
         statements = reader.parser().parse(list(words), text)
     except TokenError:
         raise _unclosed(text, reader) from None

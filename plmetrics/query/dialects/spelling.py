@@ -11,18 +11,18 @@ from plmetrics.query.syntax import Node, parse
 from plmetrics.query.table_calls import table_called
 
 _SAME_SYNTAX = """
-    select from where group having qualify order ordered limit offset fetch limitoptions distinct join with cte subquery
-    union intersect except values table tablealias alias column identifier star dot literal null boolean placeholder var
-    paren tuple array struct propertyeq kwarg and or not eq neq gt gte lt lte nullsafeeq nullsafeneq is in between
-    exists any all case if add sub mul div intdiv mod neg dpipe window windowspec filter withingroup rollup cube groupingsets
-    cast trycast datatype datatypeparam currentdate currenttimestamp strposition
+    select from where group having qualify order ordered limit offset fetch limitoptions distinct join with cte
+    subquery union intersect except values table tablealias alias column identifier star dot literal null boolean
+    placeholder var paren tuple array struct propertyeq kwarg and or not eq neq gt gte lt lte nullsafeeq nullsafeneq
+    is in between exists any all case if add sub mul div intdiv mod neg dpipe window windowspec filter withingroup
+    rollup cube groupingsets cast trycast datatype datatypeparam currentdate currenttimestamp strposition
 """.split()  # noqa: SIM905
 _SAME_FUNCTIONS = """
     count sum avg min max median stddev stddev_samp variance var_samp covar_pop covar_samp corr count_if countif
-    bool_and bool_or quantile_cont percentile_cont grouping row_number rank dense_rank percent_rank cume_dist ntile lag lead
-    coalesce nullif ifnull if abs sign floor ceil ceiling sqrt exp ln log10 log2 pi round mod lower upper length
-    char_length replace starts_with ends_with strpos now current_date current_timestamp
-    read_parquet read_csv read_ipc read_json read_ndjson
+    bool_and bool_or quantile_cont percentile_cont grouping row_number rank dense_rank percent_rank cume_dist ntile
+    lag lead coalesce nullif ifnull if abs sign floor ceil ceiling sqrt exp ln log10 log2 pi round mod lower upper
+    length char_length replace starts_with ends_with strpos now current_date current_timestamp read_parquet read_csv
+    read_ipc read_json read_ndjson
 """.split()  # noqa: SIM905
 _RENAMED = {"nvl": "coalesce", "iff": "if", "logical_and": "bool_and", "logical_or": "bool_or"}
 _RENAMED |= {"startswith": "starts_with", "endswith": "ends_with"}
