@@ -138,6 +138,8 @@ class Compiler:
         if not any(map(is_ours, own_nodes(select))):
             _keep_order_aliases(select, scope, translated=bool(self.engine.rules))
         resolve_names(select, scope)
+        if self.engine.rules and self.engine.rules.integer_division:
+            self.engine.widen_sums(select, filter(_is_plain_sum, reversed(own_nodes(select))))
         self._copy(select, before)
 
     def _copy(self, select: exp.Select, before: int) -> None:
@@ -198,6 +200,11 @@ class Compiler:
         else:
             frame = self.query(node, tables)
         return node.alias or name, _renamed(frame, node)
+
+
+def _is_plain_sum(node: Node) -> bool:
+    is_sum = isinstance(node, exp.Anonymous) and node.name.lower() == "sum" and len(node.expressions) == 1
+    return is_sum and not any(map(is_ours, own_nodes(node)))
 
 
 def _with_bounds(projection: Node) -> list[Node]:

@@ -83,7 +83,12 @@ def test_generated_queries_give_what_duckdb_gives(database, seed):
         ("postgres", "a / 2.0", -3.5),
         ("postgres", "a::float / b", -3.5),
         ("postgres", "a::numeric / b", -3.5),
-        ("postgres", "(SELECT sum(b) / count(*) FROM t)", 2),
+        ("postgres", "(SELECT sum(b::int) / count(*) FROM t)", 2),
+        ("postgres", "(SELECT sum(b) / count(*) FROM t)", 21 / 8),
+        ("postgres", "(SELECT sum(CASE WHEN b > 0 THEN 1 ELSE 0 END) / count(*) FROM t)", 0),
+        ("postgres", "sum(b) FILTER (WHERE id < 3) OVER () / 2", 1.5),
+        ("postgres", "extract(month FROM ts) / 8 + date_part('day', ts) / 2", 17),
+        ("postgres", "floor(a) / 2 + round(a, 1) / 2", -7),
         ("postgres", "TIMESTAMP '2024-03-31 01:02:03'::DATE", date(2024, 3, 31)),
         ("postgres", "x::int", -2),
         ("postgres", "2.5::int", 3),
@@ -138,10 +143,11 @@ def test_the_order_of_nulls(dialect, up, down):
 
 
 def test_division_inside_and_beside_a_metric():
-    query = "SELECT a / 2 AS k, sum(b) / 3 + a / 2 AS q, mae(a / 2, 0) AS m FROM t WHERE a = 5 GROUP BY a"
+    query = "SELECT a / 2 AS k, sum(b::int) / 3 + a / 2 AS q, mae(a / 2, 0) AS m FROM t WHERE a = 5 GROUP BY a"
     assert pm.sql(query, t=T, dialect="postgres").collect().rows() == [(2, 2, 2.0)]
-    query = "SELECT sum(b + 1) / 3 + a / 2 AS q, (sum(b) + a) / 2 AS r FROM t WHERE a = 5 GROUP BY a"
-    assert pm.sql(query, t=T, dialect="postgres").collect().rows() == [(2, 2)]
+    query = "SELECT sum(b + 1) / 4 + a / 2 AS q, (count(b) + a) / 2 AS r{} FROM t WHERE a = 5 GROUP BY a"
+    for beside in ("", ", mae(a, b)"):
+        assert pm.sql(query.format(beside), t=T, dialect="postgres").collect().row(0)[:2] == (2.5, 3)
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ class Rules:
     decimal: tuple[int, int] | None = None
     """The precision and scale of a plain DECIMAL."""
     integer_division: bool = False
+    """If so, it also matters which functions of integers give another type."""
     infinite_quotients: bool = False
     wide_numbers: bool = False
     """Every integer and float type has 64 bits."""

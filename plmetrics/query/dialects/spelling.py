@@ -45,12 +45,21 @@ def read(text: str, rules: Rules | None) -> Node:
     for node in reversed(list(holder.bfs())):
         if (new := _translated(node, rules)) is None:
             raise refused(rules, node.sql(rules.name, comments=False)[:80])
+        if rules.integer_division and (wider := _result_type(node)):
+            new = written(f"CAST(:x AS {wider})", x=new)
         if new is not node:
             node.replace(new)
     for node in holder.walk():
         node.meta["dialect"] = True
     tree: Node = holder.this.pop()
     return tree
+
+
+def _result_type(node: Node) -> str | None:
+    """In PostgreSQL, a part of a date is not an integer, so its quotient keeps its fraction."""
+    if isinstance(node, exp.Extract | exp.DayOfWeek | exp.DayOfWeekIso):
+        return "DECIMAL(38, 0)"
+    return "DOUBLE" if isinstance(node, exp.Anonymous) and node.name.lower() == "date_part" else None
 
 
 def _translated(node: Node, rules: Rules) -> Node | None:

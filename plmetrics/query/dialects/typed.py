@@ -76,6 +76,11 @@ class Typed:
             return self._cast(node)
         if isinstance(node, exp.DPipe) and not all(_has_one_text(self._dtype(one)) for one in (node.left, node.right)):
             raise self._refusal(node)
+        if self.rules.integer_division and name in ("round", "floor", "ceil", "ceiling", "sign"):
+            if len(node.expressions) == 1 and self._dtype(node.expressions[0]).is_integer():
+                return written("CAST(:x AS DOUBLE)", x=node)
+            if len(node.expressions) == 2 and self._dtype(node.expressions[0]).is_integer():
+                return written("CAST(:x AS DECIMAL(38, 0))", x=self._round(node))
         if name == "round" and node.expressions:
             return self._round(node)
         if name == "date_trunc" and self.rules.truncation_keeps_dates and self._dtype(node.expressions[1]) == pl.Date:
