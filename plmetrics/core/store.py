@@ -126,6 +126,11 @@ def version(url: str) -> Version | None:
             return _version(client.head(key))
     except FileNotFoundError:
         return None
+    except StoreError as error:
+        # Rights to "logs/*" do not cover the key "logs".
+        if "(403 " in str(error) and (re.search(r"[*?[]", url) or listing(url)):
+            return None
+        raise
 
 
 def listing(url: str) -> dict[str, Version]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import tempfile
+import threading
 from pathlib import Path
 
 from plmetrics.core.urls import without_secrets
 from plmetrics.files.problems import printable
 
 STDIN = "standard input"
+_LOCK = threading.Lock()
 
 
 @functools.cache
@@ -19,7 +21,10 @@ def _folder() -> tempfile.TemporaryDirectory[str]:
 
 
 def new_file(prefix: str = "copy") -> Path:
-    handle, name = tempfile.mkstemp(prefix=prefix, dir=_folder().name)
+    # Two threads would each make a folder, and the one that is not cached would vanish.
+    with _LOCK:
+        folder = _folder()
+    handle, name = tempfile.mkstemp(prefix=prefix, dir=folder.name)
     os.close(handle)
     return Path(name)
 

@@ -96,15 +96,18 @@ def test_three_nights_of_the_job_in_the_docs(s3, bucket):
     for number in (1, 2):
         arrive(number, day(number))
     night(read=2)
+    days[5] = day(5).with_columns(label=pl.lit(None, pl.Int64))
+    s3.put(f"{bucket}/logs/5.csv", day(5).drop("label").write_csv().encode())
+    night(read=1)
     arrive(1, day(1).with_columns(label=1 - pl.col("label")))
-    night(read=2)
+    night(read=3)
     for number in (3, 4):
         arrive(number, day(number))
     before = s3.get(arguments[-1])
     assert subprocess.run([sys.executable, "-c", KILLED_AFTER_A_STATE, *arguments]).returncode == -signal.SIGKILL
     assert s3.get(arguments[-1]) == before
-    night(read=3)
-    assert len(s3.list(f"{bucket}/states/")) == 4 + 2
+    night(read=4)
+    assert len(s3.list(f"{bucket}/states/")) == 5 + 2
 
 
 @pytest.mark.parametrize("states", ["states", "logs/states/"])

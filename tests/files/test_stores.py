@@ -140,3 +140,20 @@ def test_settings_and_their_errors(s3, bucket, monkeypatch):
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
     with pytest.raises(ValueError, match="AWS_ACCESS_KEY_ID is not set"):
         store._credentials()
+
+
+@slow
+def test_rights_to_a_folder_alone_are_enough(s3, bucket, monkeypatch):
+    from obstore.exceptions import PermissionDeniedError
+    from obstore.store import S3Store
+
+    def denied(*_):
+        # moto applies no policy to HEAD.
+        raise PermissionDeniedError("Server returned non-2xx status code: 403 Forbidden: ")
+
+    s3.put(f"{bucket}/logs/a.csv", CSV)
+    monkeypatch.setattr(S3Store, "head", denied)
+    assert_frame_equal(pm.scan(f"{bucket}/logs").collect(), LOG)
+    assert_frame_equal(pm.scan(f"{bucket}/logs/*.csv").collect(), LOG)
+    with pytest.raises(OSError, match="403 Forbidden"):
+        pm.scan(f"{bucket}/logs/a.csv")
