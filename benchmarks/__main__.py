@@ -11,6 +11,7 @@ from benchmarks import (
     forecasts,
     hard_cases,
     intervals,
+    jobs,
     memory,
     monitoring,
     peers,
@@ -24,6 +25,7 @@ from benchmarks.harness import machine
 
 PARTS = {
     "peers": lambda given: peers.report(given.rows, given.chart),
+    "jobs": lambda given: jobs.report(given.rows),
     "memory": lambda given: memory.report(10 * given.rows),
     "top-k": lambda given: memory.report_top_k(given.rows // 10),
     "cliffs": lambda given: cliffs.report(given.rows),

@@ -1,0 +1,88 @@
+"""Whole jobs, each beside a baseline that is timed in turns with it."""
+
+from __future__ import annotations
+
+import gc
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars_ds as pds
+from rapidstats import metrics as rapid
+
+import plmetrics as pm
+from benchmarks.harness import make_log, print_table
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    ours: Callable[[], object]
+    baseline: Callable[[], object]
+    at_most: float
+    """The target for our time divided by the baseline's."""
+    calls: int = 1
+    """How many calls make one turn, for a job too short to time alone."""
+
+
+def auc_jobs(rows: int, folder: Path) -> Iterator[Job]:
+    log = make_log(rows)
+    scores = log["s"].to_numpy()
+    yield Job(
+        f"AUC of {rows:,} rows in 100 groups, in `eval.binary`, against `np.sort`",
+        lambda: log.eval.binary("y", "s", by="g", metrics=["roc_auc"]),
+        lambda: np.sort(scores),
+        1.5,
+    )
+    small = make_log(1000)
+    yield Job(
+        "AUC of 1,000 rows, expression built and run, against rapidstats",
+        lambda: small.select(pm.roc_auc("y", "s")),
+        lambda: rapid.roc_auc(small["y"], small["s"]),
+        1.2,
+        calls=50,
+    )
+    yield Job(
+        "`eval.binary` of 1,000 rows, against polars-ds",
+        lambda: small.eval.binary("y", "s"),
+        lambda: small.select(pds.query_binary_metrics("y", "s")),
+        4,
+        calls=20,
+    )
+
+
+# Each takes the usual number of rows, and an empty folder that lasts while its jobs run.
+SOURCES: list[Callable[[int, Path], Iterator[Job]]] = [
+    auc_jobs,
+]
+
+
+def _turn(run: Callable[[], object], calls: int) -> float:
+    gc.collect()
+    start = time.perf_counter()
+    for _ in range(calls):
+        run()
+    return (time.perf_counter() - start) / calls
+
+
+def measure(job: Job, turns: int = 7, budget: float = 20.0) -> list[object]:
+    """The least time of each side after a first call. Taking turns lets a busy machine slow both alike."""
+    job.ours(), job.baseline()
+    times: list[tuple[float, float]] = []
+    while len(times) < turns and sum(map(sum, times)) * job.calls < budget:
+        times.append((_turn(job.ours, job.calls), _turn(job.baseline, job.calls)))
+    ours, baseline = map(min, zip(*times, strict=True))
+    return [job.name, ours, baseline, ours / baseline, f"{job.at_most:g}"]
+
+
+def jobs(rows: int) -> Iterator[Job]:
+    for source in SOURCES:
+        with TemporaryDirectory() as folder:
+            yield from source(rows, Path(folder))
+
+
+def report(rows: int) -> None:
+    print_table(["job", "ours", "baseline", "ratio", "at most"], map(measure, jobs(rows)))
