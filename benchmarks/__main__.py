@@ -6,6 +6,7 @@ from pathlib import Path
 from benchmarks import (
     batch,
     cliffs,
+    cluster,
     command,
     coverage,
     forecasts,
@@ -35,6 +36,8 @@ PARTS = {
     "sql": lambda given: sql.report(given.rows),
     "command": lambda given: command.report(given.rows),
     "batch": lambda given: batch.report(given.rows),
+    "cluster": lambda given: cluster.report(given.rows),
+    "many-files": lambda given: cluster.report_files(given.rows),
     "alarms": lambda given: monitoring.simulation(given.rows),
     "check": lambda given: monitoring.cost(given.rows),
     "years": lambda given: years.report(given.rows),

@@ -54,8 +54,8 @@ class Dispatch:
         files = [(title(source.path), self.evidence[source]) for source in good]
         return dict(zip(good, agree(files, self.job.log.reading, self.job.log.classes, notes), strict=True)), notes
 
-    def each(self, plan: Plan, *, ranked: bool) -> Iterator[tuple[Source, list[Handle], list[Any]]]:
-        """The good files as they finish, each with its tasks' outcomes and their samples of scores."""
+    def each(self, plan: Plan, *, ranked: bool) -> Iterator[tuple[Source, list[Handle], Any]]:
+        """The good files as they finish, each with its tasks' outcomes and the summary of those."""
         held: dict[Source, list[Handle]] = {}
 
         def start(source: Source) -> tuple[Handle, Source]:
@@ -64,11 +64,11 @@ class Dispatch:
             held[source] = [
                 self._submit(tasks.read, source, plan[source], span, ranked, runner.spill) for span in spans
             ]
-            return runner.submit(tasks.summary, *held[source]), source
+            return runner.submit(tasks.summary, ranked, *held[source]), source
 
-        for samples, source in self._good("Read", len(plan), map(start, plan), self.stop_at_bad_file):
+        for summary, source in self._good("Read", len(plan), map(start, plan), self.stop_at_bad_file):
             self.read.add(source)
-            yield source, held.pop(source), samples
+            yield source, held.pop(source), summary
 
     def _submit(self, task: Callable[..., object], source: Source, *more: object) -> Handle:
         runner, stamp = self.runner(), self.stamps[source]

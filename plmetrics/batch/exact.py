@@ -81,6 +81,11 @@ def _without_repeats(run: pl.DataFrame) -> pl.DataFrame:
     return run.filter(~shared).merge_sorted(summed.select(run.columns).sort("score").collect(), "score")
 
 
+def joined(parts: Sequence[Runs]) -> Runs:
+    """The runs of several tasks as one task's."""
+    return [list(chain(*runs)) for runs in zip(*parts, strict=True)]
+
+
 def _cut(runs: Runs, ranking: int, low: float | None, high: float | None, keys: pl.Schema) -> pl.DataFrame:
     score = pl.col("score")
     inside = [*([] if low is None else [score >= low]), *([] if high is None else [score < high])]

@@ -21,7 +21,7 @@ import polars as pl
 from plmetrics.batch.dispatch import Dispatch, Plan
 from plmetrics.batch.places import Place
 from plmetrics.batch.plugins import checksums
-from plmetrics.batch.tasks import GONE, Job, Stamp, state_of
+from plmetrics.batch.tasks import GONE, Job, Stamp
 from plmetrics.core.dtypes import widens
 from plmetrics.core.errors import WrongValue
 from plmetrics.core.instants import is_far
@@ -244,8 +244,7 @@ def _follow(plan: Plan, dispatch: Dispatch, folder: Folder, base: str, last: Man
             if folder.place.stamp(entry.state) != GONE:
                 dispatch.notes.append(f"The state of {source.path} was damaged, and is rebuilt.")
             pending[source], wanted[source] = plan[source], fresh(source)
-    for source, outcomes, _ in dispatch.each(pending, ranked=False) if pending else ():
-        state = dispatch.runner().get(dispatch.runner().submit(state_of, *outcomes))
+    for source, _, state in dispatch.each(pending, ranked=False) if pending else ():
         folder.place.write(wanted[source].state, saved.to_bytes(state))
         tree.add(state)
     dispatch.stop_at_bad_file()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -18,7 +18,7 @@ from plmetrics.batch.exact import InRanges
 from plmetrics.batch.folder import Folder, Manifest, update
 from plmetrics.batch.places import entered
 from plmetrics.batch.plugins import load, located
-from plmetrics.batch.runner import Progress, Runner, check_cluster, running
+from plmetrics.batch.runner import Handle, Progress, Runner, check_cluster, running
 from plmetrics.batch.tasks import Job
 from plmetrics.core import store
 from plmetrics.core.errors import Message, WrongType, WrongValue, arg, opt
@@ -37,6 +37,9 @@ from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.long_form import check_keys, long_form
 
 WIDE_BOUNDS = 1e-3
+BUNDLE_FILES = 100
+# About 4M scores.
+BUNDLE_SAMPLES = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,13 +249,34 @@ def _exactly(dispatch: Dispatch) -> tuple[Contents, pl.DataFrame]:
     for plan in dispatch.plans():
         dispatch.stop_at_bad_file()
         tree, parts, samples = Tree(partial(runner.submit, merge), runner.size), [], list[Sequence[Array]]()
-        for _, outcomes, found in dispatch.each(plan, ranked=True):
+        for outcomes, found in _bundles(dispatch.each(plan, ranked=True), 1 if runner.spill else BUNDLE_FILES):
             tree.add(runner.submit(tasks.state_of, *outcomes))
             if any(map(len, found)):
-                parts += [runner.submit(tasks.runs_of, outcome) for outcome in outcomes]
+                # A bundle of several large tasks would bring all their runs to one worker.
+                groups = [outcomes] if _is_small(found) else [[one] for one in outcomes]
+                parts += [runner.submit(tasks.runs_of, *group) for group in groups]
                 samples += found
     state = runner.get(tree.root())
     return state, InRanges(runner, state, parts, samples, dispatch.job.prepare, dispatch.progress).table()
+
+
+def _is_small(samples: Sequence[Sequence[Array]]) -> bool:
+    return sum(len(one) for own in samples for one in own) < BUNDLE_SAMPLES
+
+
+def _bundles(
+    files: Iterable[tuple[object, list[Handle], list[Sequence[Array]]]], most: int
+) -> Iterator[tuple[list[Handle], list[Sequence[Array]]]]:
+    """The outcomes and samples of several small files at a time, since each range of scores has a task for each."""
+    outcomes, samples = list[Handle](), list[Sequence[Array]]()
+    for _, own, found in files:
+        if outcomes and (len(outcomes) >= most or not _is_small([*samples, *found])):
+            yield outcomes, samples
+            outcomes, samples = [], []
+        outcomes += own
+        samples += found
+    if outcomes:
+        yield outcomes, samples
 
 
 def _about(table: pl.DataFrame, state: Contents, request: Request) -> list[str]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -44,17 +46,55 @@ class Runner:
         return iter(started)
 
 
+def _version_check() -> Callable[[], str | None]:
+    """A function that says how a worker's releases differ from this process's.
+
+    It is nested so that it travels whole, and runs on a worker with any release of plmetrics, or none.
+    """
+
+    def releases() -> dict[str, str]:
+        from importlib import import_module, util
+
+        return {n: import_module(n).__version__ if util.find_spec(n) else "missing" for n in ("plmetrics", "polars")}
+
+    def difference() -> str | None:
+        other = [f"{n} is {found} there and {own[n]} here" for n, found in releases().items() if found != own[n]]
+        return ", and ".join(other) or None
+
+    own = releases()
+    return difference
+
+
+def _unlike(worker: str, difference: str) -> WrongValue:
+    return WrongValue(f"{worker} runs other code: {difference}.", "Install the same versions, and restart the workers.")
+
+
+def _checked(difference: Callable[[], str | None], function: Callable[..., T], *arguments: Any) -> T:
+    """A worker may join after the others were checked."""
+    if found := difference():
+        raise _unlike("A worker that joined during the run", found)
+    return function(*arguments)
+
+
 class _Dask(Runner):
     def __init__(self, client: Any) -> None:
         super().__init__(None)
         self.client, self.size = client, None
+        self._difference, self._width, self._asked = _version_check(), 1, -float("inf")
+        for worker, found in client.run(self._difference).items():
+            if found:
+                raise _unlike(f"The worker at {worker}", found)
 
     def width(self) -> int:
-        return max(int(sum(self.client.nthreads().values())), 1)
+        # Workers come and go, but asking for each file would cost more than a small file does.
+        if time.monotonic() - self._asked > 1:
+            self._width, self._asked = max(int(sum(self.client.nthreads().values())), 1), time.monotonic()
+        return self._width
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Handle:
         # A file may have changed since an earlier job on this cluster, so no result is ever reused.
-        return self.client.submit(function, *arguments, pure=False, retries=2)
+        key = f"{function.__name__}-{uuid.uuid4().hex}"
+        return self.client.submit(_checked, self._difference, function, *arguments, key=key, retries=2)
 
     def get(self, handle: Handle) -> Any:
         from distributed import KilledWorker

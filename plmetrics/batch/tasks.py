@@ -218,18 +218,19 @@ def check(job: Job, source: Source) -> None:
             raise
 
 
-def summary(*outcomes: Outcome) -> Outcome:
-    """All that the driver needs of a file's outcomes."""
-    failed = next((outcome for outcome in outcomes if outcome.problem), None)
-    return failed or Outcome([outcome.value.samples for outcome in outcomes], None, outcomes[0].notes)
+def summary(ranked: bool, *outcomes: Outcome) -> Outcome:
+    """All that the driver needs of a file's outcomes: their samples of scores if `ranked`, and else their state."""
+    if failed := next((outcome for outcome in outcomes if outcome.problem), None):
+        return failed
+    return Outcome([one.value.samples for one in outcomes] if ranked else state_of(*outcomes), None, outcomes[0].notes)
 
 
 def state_of(*outcomes: Outcome) -> Contents:
     return merge_all(_gathered(outcome).state for outcome in outcomes)
 
 
-def runs_of(outcome: Outcome) -> exact.Runs:
-    return _gathered(outcome).runs
+def runs_of(*outcomes: Outcome) -> exact.Runs:
+    return exact.joined([_gathered(outcome).runs for outcome in outcomes])
 
 
 def _gathered(outcome: Outcome) -> Gathered:
