@@ -141,6 +141,18 @@ def listing(url: str) -> dict[str, Version]:
     return {path[len(folder) :].lstrip("/"): one for path, one in found.items() if path != folder}
 
 
+def names(url: str) -> Iterator[str]:
+    """The same keys, fetched only as far as they are used. There are none if the credentials may not list them."""
+    with _asking(url, "list") as (client, key):
+        folder = key.strip("/")
+        try:
+            for page in client.list(folder, chunk_size=1000):
+                yield from (one["path"][len(folder) :].lstrip("/") for one in page)
+        except Exception as error:
+            if "403 Forbidden" not in str(error):
+                raise
+
+
 def read(url: str, limit: int | None = None) -> bytes:
     """An object, or its first `limit` bytes."""
     content = bytearray()

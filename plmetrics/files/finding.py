@@ -58,11 +58,12 @@ def find(source: Location | Sequence[Location]) -> list[Source]:
         raise MissingFileError("No file was given.", "Pass a path, a pattern or a folder.")
     found: dict[str, Source] = {}
     versions: dict[str, Fixed] = {}
+    listings: dict[str, list[str]] = {}
     for name in dict.fromkeys(map(location, given)):
         if table := table_at(name, versions):
             found[table[0]] = Source(table[0], fixed=table[1])
         elif objects.is_stored(name):
-            for url, version in objects.expand(name, _is_data).items():
+            for url, version in objects.expand(name, _is_data, listings).items():
                 found[url] = Source(url, _partitions(url.split("/")[3:-1]), version=version)
         elif is_url(name):
             if scheme(name) not in (*STORES, *WEB, "hf"):
@@ -82,7 +83,7 @@ def find(source: Location | Sequence[Location]) -> list[Source]:
                         found[str(path)] = _spooled(pipe)
                 else:
                     raise MissingFileError(f"{path} is a broken link or not a file.", "Mend it, or leave it out.")
-    refuse_data_files(one.path for one in found.values() if not one.fixed)
+    refuse_data_files([one.path for one in found.values() if not one.fixed], listings)
     return sorted(found.values(), key=lambda item: item.path)
 
 
@@ -131,7 +132,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
 
 def _is_data(folder: str, steps: Sequence[str]) -> bool:
     """Whether an object that is these steps below a folder belongs to the log."""
-    if "_delta_log" in steps or ".hoodie" in steps:
+    if ".hoodie" in steps:
         raise FileError(
             f"{folder} holds a versioned table, whose files include deleted rows.", "Export it to Parquet first."
         )

@@ -23,8 +23,13 @@ def is_stored(path: str) -> bool:
     return scheme(path) in STORES and store.installed()
 
 
-def expand(url: str, is_data: Callable[[str, Sequence[str]], bool]) -> dict[str, Version]:
-    """The objects that a key, folder or pattern names. `is_data` gets the listed folder and the steps below it."""
+def expand(
+    url: str, is_data: Callable[[str, Sequence[str]], bool], listings: dict[str, list[str]]
+) -> dict[str, Version]:
+    """The objects that a key, folder or pattern names. `is_data` gets the listed folder and the steps below it.
+
+    Each folder that is listed joins the `listings`.
+    """
     store.require(url, "read")
     root, key = store.split(url)
     steps = [step for step in key.split("/") if step]
@@ -36,6 +41,7 @@ def expand(url: str, is_data: Callable[[str, Sequence[str]], bool]) -> dict[str,
     for fixed in dict.fromkeys([len(steps), wild]):
         folder = "/".join([root, *steps[:fixed]])
         listed = store.listing(folder)
+        listings[folder] = list(listed)
         above = {name[: slash.start()] for name in listed for slash in re.finditer("/", name)}
         found = {
             f"{folder}/{name}": version

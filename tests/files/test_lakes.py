@@ -221,3 +221,18 @@ def test_a_missing_extra_is_named(module, extra, file, monkeypatch):
     Path("t", file).touch()
     monkeypatch.setitem(sys.modules, module, None)
     assert f'pip install ".[{extra}]"' in refusal("binary", "t", *FLAGS)
+
+
+@pytest.mark.parametrize("kind", [Delta, Iceberg])
+def test_a_table_and_its_states_in_a_bucket(kind, s3, bucket):
+    settings = {"s3.endpoint": s3.endpoint, "s3.region": "us-east-1"} if kind is Iceberg else {}
+    lake = kind(f"{bucket}/lake/t", ["day"], **settings)
+    lake.append(pl.concat([day(0), day(1)]))
+    night(lake, state_dir=f"{bucket}/states")
+    lake.delete("id < 10")
+    found = night(lake, state_dir=f"{bucket}/states")
+    assert (len(found.read), len(found.reused), len(found.removed)) == (1, 1, 1)
+    file = next(url for url in s3.list(lake.path) if url.endswith(".parquet"))
+    for source in (f"{bucket}/lake", f"{lake.path}/**/*.parquet", file.rpartition("/")[0], [file]):
+        with pytest.raises(ValueError, match=f"Name the table's own folder, {lake.path},"):
+            pm.scan(source)

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from plmetrics.core import store
 from plmetrics.files.formats import named_format
 from plmetrics.files.lakes import delta, iceberg
 from plmetrics.files.lakes.versions import Fixed, explained
+from plmetrics.files.objects import is_stored
 from plmetrics.files.problems import FileError
 from plmetrics.files.scratch import title
+
+_LOGS = re.compile(f"/({delta.LOG}|{iceberg.LOG})(?=/)")
 
 
 def table_at(name: str, others: dict[str, Fixed]) -> tuple[str, Fixed] | None:
@@ -27,15 +32,21 @@ def _table_at(name: str) -> tuple[str, Fixed] | None:
         with explained(name):
             folder = above.removesuffix(f"/{iceberg.LOG}")
             return place if folder == above else folder, iceberg.at(place)
-    if not name or not (kind := _kind(place)):
+    # A list of many objects would cost two listings for each.
+    if not name or (is_stored(place) and named_format(last) and store.version(place)) or not (kind := _kind(place)):
         return None
     with explained(name):
         return place, delta.current(place) if kind == "Delta" else iceberg.current(place, [*_names(place, iceberg.LOG)])
 
 
-def refuse_data_files(paths: Iterable[str]) -> None:
-    """A table's files keep the rows that it has since deleted, overwritten or copied."""
-    seen = set[str]()
+def refuse_data_files(paths: Iterable[str], listings: Mapping[str, Sequence[str]]) -> None:
+    """A table's files keep the rows that it has since deleted, overwritten or copied.
+
+    A store is not asked again about a folder that lies within its `listings`.
+    """
+    seen, within = set[str](), tuple(f"{folder}/" for folder in listings)
+    keys = (f"{folder}/{name}" for folder, names in listings.items() for name in names)
+    suspects = {key[: log.start()] for key in keys for log in _LOGS.finditer(key)}
     for path in paths:
         # A CSV file that someone keeps beside the data is no part of the table.
         if named_format(path) not in (None, "parquet", "json"):
@@ -43,7 +54,7 @@ def refuse_data_files(paths: Iterable[str]) -> None:
         for folder in {path} if "://" in path else {os.path.realpath(path), os.path.abspath(path)}:  # noqa: PTH100
             while (folder := folder.rpartition("/")[0]) and not folder.endswith("/") and folder not in seen:
                 seen.add(folder)
-                if kind := _kind(folder):
+                if (folder in suspects or not f"{folder}/".startswith(within)) and (kind := _kind(folder)):
                     raise FileError(
                         f"{title(path)} belongs to the {kind} table {title(folder)}, whose files include deleted rows.",
                         f"Name the table's own folder, {title(folder)}, and pick rows with a condition.",
@@ -58,6 +69,7 @@ def _kind(folder: str) -> str | None:
 
 def _names(folder: str, log: str) -> Iterator[str]:
     if "://" in folder:
+        yield from store.names(f"{folder}/{log}") if is_stored(folder) else ()
         return
     try:
         yield from os.listdir(f"{folder}/{log}")  # noqa: PTH208

@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from plmetrics.core.errors import Problem
+from plmetrics.core.store import StoreError
 from plmetrics.core.urls import without_secrets
 from plmetrics.files.problems import FileError, gist
 from plmetrics.files.scratch import title
@@ -82,7 +83,7 @@ def explained(location: str) -> Iterator[None]:
     """The formats' libraries raise errors of many unrelated classes."""
     try:
         yield
-    except Problem:
+    except (Problem, StoreError):
         raise
     except (Exception, pl.exceptions.PanicException) as error:
         raise FileError(
