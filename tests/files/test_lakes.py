@@ -1,6 +1,9 @@
 """Delta and Iceberg tables give the rows that their own libraries read, by every route."""
 
+import json
 import shutil
+import string
+import struct
 import sys
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -150,6 +153,28 @@ def test_a_table_with_nested_fields_has_one_state():
     for i in range(2):
         lake.widen(day(i).with_columns(more=pl.struct("id")))
         assert night(lake).read == [str(Path("t").resolve())]
+    assert not night(lake).read
+
+
+def test_deletion_vectors_count_though_no_data_file_changes():
+    """deltalake writes none, so these commits follow the protocol by hand."""
+    bitmap = pytest.importorskip("pyroaring").BitMap
+    (lake := Delta("t")).append(day(0), configuration={"delta.enableDeletionVectors": "true"})
+    night(lake)
+    actions = map(json.loads, Path(f"t/_delta_log/{0:020}.json").read_text().splitlines())
+    file = next(action["add"] for action in actions if "add" in action)
+    z85 = string.digits + string.ascii_letters + ".-:+=^!/*?&<>()[]{}@%$#"
+    for version, dead in enumerate(([0, 3], [0, 3, 4, 5]), 1):
+        content = struct.pack("<IQI", 1681511377, 1, 0) + bitmap(dead).serialize()
+        words = struct.iter_unpack(">I", content + bytes(-len(content) % 4))
+        text = "".join(z85[word // 85**place % 85] for (word,) in words for place in (4, 3, 2, 1, 0))
+        vector = {"storageType": "i", "pathOrInlineDv": text, "sizeInBytes": len(content), "cardinality": len(dead)}
+        removal = {"path": file["path"], "dataChange": True, "deletionVector": file.get("deletionVector")}
+        file |= {"deletionVector": vector}
+        Path(f"t/_delta_log/{version:020}.json").write_text(
+            f"{json.dumps({'remove': removal})}\n{json.dumps({'add': file})}"
+        )
+        assert night(lake).table["n"].sum() == 60 - len(dead)
     assert not night(lake).read
 
 
