@@ -16,7 +16,7 @@ from support import public_data
 import plmetrics as pm
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(
     r"```python\n(?P<code>.*?)```(?:\s*```text\n(?P<shown>.*?)```)?|```console\n(?P<session>.*?)```"
     r"|```toml\n# (?P<name>\S+\.toml)\n(?P<file>.*?)```",
