@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from types import ModuleType
 
 import griffe
 
@@ -21,24 +22,23 @@ def parameter(one: inspect.Parameter) -> griffe.Parameter:
     return griffe.Parameter(one.name, annotation=written(one.annotation), kind=kind, default=default)
 
 
-class PublicFunctions(griffe.Extension):
-    """Describes each public function as `help` does."""
-
-    def on_package(self, *, pkg: griffe.Module, loader: griffe.GriffeLoader, **_: object) -> None:
-        for name in pm.__all__ if pkg.name == pm.__name__ else ():
-            value = getattr(pm, name)
-            if inspect.isclass(value) or inspect.ismodule(value):
-                continue
+def describe(module: ModuleType, entry: griffe.Module, loader: griffe.GriffeLoader) -> None:
+    """Enter each public function as `help` shows it, also in public modules such as `plot`."""
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.ismodule(value):
+            describe(value, entry[name], loader)
+        elif not inspect.isclass(value):
             signature = inspect.signature(value)
-            function = griffe.Function(
-                name,
-                parameters=griffe.Parameters(*map(parameter, signature.parameters.values())),
-                returns=written(signature.return_annotation),
-            )
-            function.docstring = griffe.Docstring(
-                inspect.getdoc(value) or "",
-                parent=function,
-                parser=loader.docstring_parser,
-                parser_options=loader.docstring_options,
-            )
-            pkg.set_member(name, function)
+            parameters = griffe.Parameters(*map(parameter, signature.parameters.values()))
+            function = griffe.Function(name, parameters=parameters, returns=written(signature.return_annotation))
+            style = {"parser": loader.docstring_parser, "parser_options": loader.docstring_options}
+            function.docstring = griffe.Docstring(inspect.getdoc(value) or "", parent=function, **style)
+            # Assignment also replaces a submodule of the same name, such as `plot.slices`.
+            entry[name] = function
+
+
+class PublicFunctions(griffe.Extension):
+    def on_package(self, *, pkg: griffe.Module, loader: griffe.GriffeLoader, **_: object) -> None:
+        if pkg.name == pm.__name__:
+            describe(pm, pkg, loader)
