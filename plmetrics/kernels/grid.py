@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +16,17 @@ from plmetrics.kernels.ranking import ArraySteps
 MAX_CELLS = 16_384
 """Per group. Saved states depend on this, on `LANDMARKS` and on `position`."""
 
+WIDE_BOUNDS = 1e-3
+"""From this gap between AUC's bounds on, a group's crowded cells are divided."""
+_CROWDED = 1 / 1024
+_MORE_CELLS = 4096
+
 _HALF = 0x3FE << 52
 _BEYOND = 2.0**900
 
 _SMALL = [float(f"{digit}e-{power}") for power in range(3, 8) for digit in (1, 5)]
 _ROUND = np.array([*(np.arange(101) / 100), *_SMALL, *(1 - small for small in _SMALL)])
-LANDMARKS = np.unique([_ROUND, _ROUND.astype(np.float32)])
+LANDMARKS = np.array(sorted({*_ROUND.tolist(), *_ROUND.astype(np.float32).tolist()}))
 """Clipped, default and partly rounded scores pile up on these, so each has a cell to itself."""
 
 
@@ -40,14 +47,14 @@ def of_rows(groups: Groups, score: Array, signed: Array, *, exact: bool) -> Sequ
 
     A cell holds the scores whose positions agree after dropping `shift` low bits: the fewest that leave
     `MAX_CELLS`, which are then split at the `LANDMARKS`. That depends on the set of scores alone, so any
-    order of merging gives the same cells.
+    order of merging gives the same cells. Only if they leave `WIDE_BOUNDS` do the crowded ones drop fewer bits.
     `score` is a cell's lowest, and `tied` says that it has no other. A negative's weight in `signed` is negative.
     """
     rows = order(ordinal(score), groups)
     signed = signed.take(rows)
-    cells, found = _cells(groups, score.take(rows), np.zeros(len(groups), np.uint8), exact)
     positive = np.maximum(signed, 0)
-    return *found, cells.sum(positive), cells.sum(positive - signed)
+    points = np.ones(len(rows), bool), np.zeros(len(rows), np.uint8)
+    return _gridded(groups, _Cells(score.take(rows), *points, positive, positive - signed), exact)
 
 
 def of_cells(
@@ -55,23 +62,73 @@ def of_cells(
 ) -> Sequence[Array]:
     """The same, from the cells of several grids."""
     rows = order(ordinal(score), groups)
-    cells, (lengths, lowest, alone, shift) = _cells(groups, score.take(rows), groups.max(shift), exact)
-    alone &= np.logical_and.reduceat(tied.take(rows), cells.starts)
-    return lengths, lowest, alone, shift, cells.sum(positive.take(rows)), cells.sum(negative.take(rows))
+    return _gridded(groups, _Cells(score, tied, shift, positive, negative).take(rows), exact)
 
 
-def _cells(groups: Groups, score: Array, shift: Array, exact: bool) -> tuple[Groups, list[Array]]:
-    """Of scores that ascend in each group, with at least `shift` bits dropped."""
-    if exact or not len(score):
-        cells = groups.runs(score)
+class _Cells(NamedTuple):
+    """Ascending in each group. A row is a tied cell."""
+
+    score: Array
+    tied: Array
+    shift: Array
+    positive: Array
+    negative: Array
+
+    def take(self, rows: Array | slice) -> _Cells:
+        return _Cells(*(column[rows] for column in self))
+
+    def joined(self, runs: Groups, shift: Array) -> _Cells:
+        lowest = self.score.take(runs.starts) + 0.0
+        tied = self.score.take(runs.offsets[1:] - 1) == lowest
+        if not self.tied.all():
+            tied &= runs.sum(~self.tied) == 0
+        return _Cells(lowest, tied, shift, runs.sum(self.positive), runs.sum(self.negative))
+
+
+def _gridded(groups: Groups, given: _Cells, exact: bool) -> Sequence[Array]:
+    shift = groups.max(given.shift)
+    if exact or not groups.rows:
+        runs = groups.runs(given.score)
     else:
-        keys = position(score)
+        keys = position(given.score)
         if (groups.lengths > MAX_CELLS).any():
-            shift = np.maximum(shift, _bits_to_drop(groups, keys))
-        keys >>= groups.each(shift)
-        cells = _split_at_landmarks(groups, score, np.flatnonzero(shift)).runs(keys)
-    lowest, lengths = score.take(cells.starts) + 0.0, groups.take(cells.starts).lengths
-    return cells, [lengths, lowest, score.take(cells.offsets[1:] - 1) == lowest, shift.repeat(lengths)]
+            shift = np.maximum(shift, _bits_to_drop(groups, keys, MAX_CELLS))
+        runs = _split_at_landmarks(groups, given.score, np.flatnonzero(shift)).runs(keys >> groups.each(shift))
+    of_group = groups.take(runs.starts)
+    cells = given.joined(runs, shift.repeat(of_group.lengths))
+    if exact or not shift.any():
+        return of_group.lengths, *cells
+    lengths, each = [], []
+    for (start, end), (first, last) in zip(pairwise(groups.offsets), pairwise(of_group.offsets), strict=True):
+        own = Groups(runs.offsets[first : last + 1] - start)
+        each.append(_divided(given.take(slice(start, end)), keys[start:end], own, cells.take(slice(first, last))))
+        lengths.append(len(each[-1].score))
+    return np.array(lengths), *map(np.concatenate, zip(*each, strict=True))
+
+
+def _divided(given: _Cells, keys: Array, runs: Groups, cells: _Cells) -> _Cells:
+    """One group's `cells`, which are `runs` of the `given` ones, made finer where the weight piles up."""
+    while (crowded := _crowded(cells)).any():
+        # A given cell with several scores cannot be divided.
+        least = runs.max(np.where(given.tied, 0, given.shift))
+        crowded &= least < cells.shift
+        inside = keys[crowded.repeat(runs.lengths)]
+        if not len(inside):
+            break
+        fewest = np.maximum(least, _bits_to_drop(Groups.one(len(inside)), inside, _MORE_CELLS))
+        shift = np.where(crowded, np.minimum(fewest, cells.shift - 1), cells.shift).repeat(runs.lengths)
+        runs = runs.runs(keys >> shift)
+        cells = given.joined(runs, shift.take(runs.starts))
+    return cells
+
+
+def _crowded(cells: _Cells) -> Array:
+    """None if AUC's bounds are close, and would be so with any labels: later rows may bring a pile's positives."""
+    weight = cells.positive + cells.negative
+    share, positive, negative = (side / side.sum() * ~cells.tied for side in (weight, cells.positive, cells.negative))
+    wide = np.fmax((share * share).sum(), (positive * negative).sum()) >= WIDE_BOUNDS
+    crowded: Array = wide & (share > _CROWDED)
+    return crowded
 
 
 def _split_at_landmarks(groups: Groups, score: Array, coarse: Array) -> Groups:
@@ -84,7 +141,7 @@ def _split_at_landmarks(groups: Groups, score: Array, coarse: Array) -> Groups:
     return Groups(np.sort(np.concatenate([groups.offsets, *cuts])))
 
 
-def _bits_to_drop(groups: Groups, keys: Array) -> Array:
+def _bits_to_drop(groups: Groups, keys: Array, most: int) -> Array:
     """Two neighbours stay apart until their highest differing bit is dropped."""
     differing = np.bitwise_xor(keys, groups.previous(keys))
     differing[groups.starts] = 0
@@ -93,7 +150,7 @@ def _bits_to_drop(groups: Groups, keys: Array) -> Array:
     length = np.frexp(differing.astype(np.float64))[1]
     counts = np.bincount(groups.each(np.arange(len(groups)) * 65) + length, minlength=65 * len(groups)).reshape(-1, 65)
     cells = 1 + groups.lengths[:, None] - counts.cumsum(axis=1)
-    fewest: Array = (cells > MAX_CELLS).sum(axis=1).astype(np.uint8)
+    fewest: Array = (cells > most).sum(axis=1).astype(np.uint8)
     return fewest
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import expit
 from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 from support import CHANCES, GRADES, log, uses
@@ -183,6 +184,41 @@ def test_auc_bounds_are_under_a_thousandth_apart_in_any_order(shape):
     assert low - 1e-12 <= true <= high + 1e-12
     assert high - low < 1e-3
     same(split_state(rows, "binary", "y", "s", metrics="roc_auc"), found, rel_tol=1e-13)
+
+
+PILES = {
+    "clipped": lambda z, u: expit(3 * z - 8).clip(3e-4, 1 - 3e-4),
+    "above a floor": lambda z, u: 3e-4 + 0.999 * expit(6 * z - 22),
+    "under a ceiling": lambda z, u: 0.9993 * expit(6 * z + 15),
+    "one leaf": lambda z, u: np.where(u < 0.2, 0.00137, expit(2 * z - 5)).astype(np.float32),
+    "a band": lambda z, u: np.where(u < 0.8, 1e-4 + 1e-8 * z, expit(3 * z)),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", PILES)
+def test_auc_bounds_stay_close_where_scores_pile_up(shape, monkeypatch):
+    rng = np.random.default_rng(2)
+    y = rng.random(150_000) < 0.02
+    rows = pl.DataFrame({"y": y, "s": PILES[shape](1.5 * y + rng.normal(size=len(y)), rng.random(len(y)))})
+    true = {"roc_auc": sk.roc_auc_score(y, rows["s"]), "average_precision": sk.average_precision_score(y, rows["s"])}
+
+    def state(part):
+        return part.eval.state("binary", "y", "s", metrics=list(true))
+
+    def gap(*states):
+        found = pm.State.merge(*states).finish().row(0, named=True)
+        assert all(found[f"{name}_min"] - 1e-12 <= true[name] <= found[f"{name}_max"] + 1e-12 for name in true)
+        return found["roc_auc_max"] - found["roc_auc_min"]
+
+    parts = [state(part) for part in rows.iter_slices(50_000)]
+    assert max(gap(state(rows)), gap(*parts), gap(*parts[::-1])) < 0.002
+    # Release 0.1.0 divided no cell.
+    with monkeypatch.context() as patch:
+        patch.setattr(grid, "WIDE_BOUNDS", np.inf)
+        before, saved = gap(state(rows)), state(rows.head(50_000))
+    assert gap(saved, *parts[1:]) <= before + 1e-12
+    assert before > 0.01
 
 
 def test_a_long_frame_is_read_in_chunks(monkeypatch):
