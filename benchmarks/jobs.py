@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import polars as pl
 import polars_ds as pds
 from rapidstats import metrics as rapid
 
@@ -54,9 +57,58 @@ def auc_jobs(rows: int, folder: Path) -> Iterator[Job]:
     )
 
 
+def file_jobs(rows: int, folder: Path) -> Iterator[Job]:
+    def summed(frame: pl.LazyFrame) -> object:
+        return frame.group_by("g").agg(pl.sum("y", "s")).collect()
+
+    def evaluated(logs: Path, *, states: bool) -> object:
+        with TemporaryDirectory(dir=folder) as new:
+            options = {"metrics": ["precision", "roc_auc"], "by": "g", "state_dir": new if states else None}
+            return pm.evaluate_files(logs, "binary", "y", "s", **options)
+
+    def python(*arguments: object) -> object:
+        return subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+    log, large, small = make_log(2 * rows).select("y", "s", "g"), folder / "large", folder / "small"
+    for i, part in enumerate(log.iter_slices(rows // 2)):
+        part.write_parquet(large / f"{i}.parquet", mkdir=True)
+    for i, part in enumerate(log.head(rows // 100).iter_slices(1000)):
+        part.write_parquet(small / f"{i}.parquet", mkdir=True)
+    log.head(rows // 2).write_csv(text := folder / "log.csv")
+    del log, part
+    name = f"Precision and AUC in 100 groups, {2 * rows:,} Parquet rows in 4 files"
+    for how, states, at_most in (("into a new state folder", True, 5), ("exact", False, 6)):
+        yield Job(
+            f"{name}, {how}, against a grouped sum",
+            lambda states=states: evaluated(large, states=states),
+            lambda: summed(pl.scan_parquet(large)),
+            at_most,
+        )
+    files = len(list(small.iterdir()))
+    yield Job(
+        f"The same of {files:,} files of 1,000 rows, into a new state folder, against 10 ms a file",
+        lambda: evaluated(small, states=True),
+        lambda: time.sleep(0.01 * files),
+        1,
+    )
+    yield Job(
+        f"`pm.scan` of a CSV of {rows // 2:,} rows and a grouped sum, against `pl.scan_csv`",
+        lambda: summed(pm.scan(text)),
+        lambda: summed(pl.scan_csv(text)),
+        3,
+    )
+    yield Job(
+        "`plmetrics binary` on 1,000 rows of Parquet, against importing Polars and NumPy",
+        lambda: python("-m", "plmetrics", "binary", small / "0.parquet", "--truth", "y", "--score", "s"),
+        lambda: python("-c", "import polars, numpy"),
+        1.5,
+    )
+
+
 # Each takes the usual number of rows, and an empty folder that lasts while its jobs run.
 SOURCES: list[Callable[[int, Path], Iterator[Job]]] = [
     auc_jobs,
+    file_jobs,
 ]
 
 
