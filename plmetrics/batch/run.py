@@ -29,6 +29,7 @@ from plmetrics.files.log import Log
 from plmetrics.files.options import ReadOptions
 from plmetrics.files.problems import MissingFileError
 from plmetrics.files.request import Request
+from plmetrics.kernels.grid import WIDE_BOUNDS
 from plmetrics.kernels.groups import Array
 from plmetrics.states.contents import Contents, Tree, finish, merge
 from plmetrics.states.specification import Specification
@@ -36,7 +37,6 @@ from plmetrics.tables.catalogue.entry import names_in
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.long_form import check_keys, long_form
 
-WIDE_BOUNDS = 1e-3
 BUNDLE_FILES = 100
 # About 4M scores.
 BUNDLE_SAMPLES = 1024

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from scipy.special import expit
 from polars.testing import assert_frame_equal
+from scipy.special import expit
 from sklearn import metrics as sk
 from support import CHANCES, GRADES, log, uses
 
@@ -135,6 +135,8 @@ def test_values_near_a_billion_keep_their_variance(weight):
 @pytest.mark.parametrize("weight", [None, "weight"])
 def test_bounds_hold_on_a_grid_that_is_far_too_coarse(cells, weight, monkeypatch):
     monkeypatch.setattr(grid, "MAX_CELLS", cells)
+    monkeypatch.setattr(grid, "_MORE_CELLS", cells)
+    monkeypatch.setattr(grid, "_CROWDED", 0.4)
     monkeypatch.setattr(grid, "LANDMARKS", np.array([0.5]))
     rng = np.random.default_rng(cells)
     rows = pl.concat([log().with_columns(group=pl.col("group") + str(i)) for i in range(12)])
