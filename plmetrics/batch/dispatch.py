@@ -18,6 +18,11 @@ from plmetrics.files.problems import FileError
 from plmetrics.files.scratch import title
 
 Plan: TypeAlias = Mapping[Source, Mapping[str, Reading]]
+Bundle: TypeAlias = tuple[Source, ...]
+
+BUNDLE_FILES = 100
+BUNDLE_BYTES = 4 << 20
+_TASKS_A_THREAD = 8
 
 
 @dataclass
@@ -37,8 +42,8 @@ class Dispatch:
     def plans(self) -> Iterator[Plan]:
         """How to read each good file. There is a second plan only if a file that shaped the first proves bad."""
         if new := [source for source in self.stamps if source not in self.evidence]:
-            surveys = ((self._submit(tasks.survey, source), source) for source in new)
-            self.evidence |= {source: found for found, source in self._good("Checked", len(new), surveys)}
+            for bundle, found in self._good("Checked", new, self._survey):
+                self.evidence |= dict(zip(bundle, found, strict=True))
         plan, notes = self._agreed()
         while True:
             last = plan
@@ -54,43 +59,82 @@ class Dispatch:
         files = [(title(source.path), self.evidence[source]) for source in good]
         return dict(zip(good, agree(files, self.job.log.reading, self.job.log.classes, notes), strict=True)), notes
 
-    def each(self, plan: Plan, *, ranked: bool) -> Iterator[tuple[Source, list[Handle], Any]]:
-        """The good files as they finish, each with its tasks' outcomes and the summary of those."""
-        held: dict[Source, list[Handle]] = {}
+    def _survey(self, bundle: Bundle) -> Handle:
+        files = list(map(self._sent, bundle))
+        if files[1:]:
+            return self.runner().submit(tasks.survey_bundle, self.job, files)
+        return self.runner().submit(tasks.attempt, tasks.survey, self.job, *files[0])
 
-        def start(source: Source) -> tuple[Handle, Source]:
-            runner = self.runner()
-            spans = tasks.spans(source) if runner.spill is None else [None]
-            held[source] = [
-                self._submit(tasks.read, source, plan[source], span, ranked, runner.spill) for span in spans
-            ]
-            return runner.submit(tasks.summary, ranked, *held[source]), source
+    def each(self, plan: Plan, *, ranked: bool) -> Iterator[tuple[Bundle, list[Handle], Any]]:
+        """The good files as they finish, alone or in bundles, with their tasks' outcomes and the summary of those."""
+        held: dict[Bundle, list[Handle]] = {}
 
-        for summary, source in self._good("Read", len(plan), map(start, plan), self.stop_at_bad_file):
-            self.read.add(source)
-            yield source, held.pop(source), summary
+        def start(bundle: Bundle) -> Handle:
+            runner, files = self.runner(), [(*self._sent(source), plan[source]) for source in bundle]
+            if files[1:]:
+                held[bundle] = [runner.submit(tasks.read_bundle, self.job, files, ranked, runner.spill)]
+            else:
+                held[bundle] = [
+                    runner.submit(tasks.attempt, tasks.read, self.job, *files[0], span, ranked, runner.spill)
+                    for span in (tasks.spans(bundle[0]) if runner.spill is None else [None])
+                ]
+            return runner.submit(tasks.summary, ranked, *held[bundle])
 
-    def _submit(self, task: Callable[..., object], source: Source, *more: object) -> Handle:
-        runner, stamp = self.runner(), self.stamps[source]
-        if runner.spill is None and not is_url(source.path):
+        for bundle, summary in self._good("Read", list(plan), start, self.stop_at_bad_file):
+            self.read.update(bundle)
+            yield bundle, held.pop(bundle), summary
+
+    def _sent(self, source: Source) -> tuple[Source, Stamp]:
+        stamp = self.stamps[source]
+        if self.runner().spill is None and not is_url(source.path):
             # A worker has another working folder.
             source = replace(source, path=str(Path(source.path).absolute()))
-        return runner.submit(tasks.attempt, task, self.job, source, stamp, *more)
+        return source, stamp
+
+    def _bundles(self, sources: Sequence[Source]) -> Iterator[Bundle]:
+        """Small files share a task, as long as every thread still gets several."""
+        most = min(BUNDLE_FILES, len(sources) // (_TASKS_A_THREAD * self.runner().width()))
+        bundle, total = list[Source](), 0
+        for source in sources:
+            known = self.stamps[source]
+            # A file's stamp starts with its size.
+            size = known[0] if known and not source.fixed else BUNDLE_BYTES + 1
+            if bundle and (len(bundle) >= most or total + size > BUNDLE_BYTES):
+                yield tuple(bundle)
+                bundle, total = [], 0
+            bundle.append(source)
+            total += size
+        if bundle:
+            yield tuple(bundle)
 
     def _good(
-        self, verb: str, total: int, started: Iterable[tuple[Handle, Source]], on_bad: Callable[[], None] = lambda: None
-    ) -> Iterator[tuple[Any, Source]]:
-        runner = self.runner()
-        self.progress(f"{verb} 0 of {total:,} files")
-        for count, (outcome, source) in enumerate(runner.completed(started), 1):
-            moved = tasks.stamp_of(source) != self.stamps[source]
-            if problem := outcome.problem or (changed(source.path) if moved else None):
-                self.bad[source] = problem
-                on_bad()
-            else:
-                self.notes += outcome.notes
-                yield outcome.value, source
-            self.progress(f"{verb} {count:,} of {total:,} files")
+        self,
+        verb: str,
+        sources: Sequence[Source],
+        start: Callable[[Bundle], Handle],
+        on_bad: Callable[[], None] = lambda: None,
+    ) -> Iterator[tuple[Bundle, Any]]:
+        runner, count = self.runner(), 0
+
+        def finished(bundles: Iterable[Bundle]) -> Iterator[tuple[Bundle, Any]]:
+            nonlocal count
+            for outcome, bundle in runner.completed((start(bundle), bundle) for bundle in bundles):
+                moved = (changed(one.path) for one in bundle if tasks.stamp_of(one) != self.stamps[one])
+                problem = outcome.problem or next(moved, None)
+                if problem and bundle[1:]:
+                    yield from finished((source,) for source in bundle)
+                    continue
+                if problem:
+                    self.bad[bundle[0]] = problem
+                    on_bad()
+                else:
+                    self.notes += outcome.notes
+                    yield bundle, outcome.value
+                count += len(bundle)
+                self.progress(f"{verb} {count:,} of {len(sources):,} files")
+
+        self.progress(f"{verb} 0 of {len(sources):,} files")
+        return finished(self._bundles(sources))
 
     def stop_at_bad_file(self) -> None:
         problems: Sequence[FileError] = [self.bad[source] for source in self.stamps if source in self.bad]

@@ -35,14 +35,18 @@ _ROW_GROUP = 65_536
 
 @dataclass(frozen=True, eq=False)
 class Gathered:
-    """A state whose rankings hold only their totals, with each ranking's rows as sorted Parquet runs."""
+    """A state whose rankings hold only their totals, with each ranking's rows as sorted Parquet runs.
+
+    Or else a bounded state. If that is of several files, `saved` has the bytes of each one's own.
+    """
 
     state: Contents
     runs: Runs = ()
     samples: Sequence[Array] = field(default_factory=list)
+    saved: Sequence[bytes] = ()
 
     def __sizeof__(self) -> int:
-        return self.state.__sizeof__() + sum(len(run) for runs in self.runs for run in runs)
+        return self.state.__sizeof__() + sum(map(len, chain(self.saved, *self.runs)))
 
 
 def gather(specification: Specification, rows: pl.LazyFrame, spill: str | None) -> Gathered:

@@ -244,9 +244,10 @@ def _follow(plan: Plan, dispatch: Dispatch, folder: Folder, base: str, last: Man
             if folder.place.stamp(entry.state) != GONE:
                 dispatch.notes.append(f"The state of {source.path} was damaged, and is rebuilt.")
             pending[source], wanted[source] = plan[source], fresh(source)
-    for source, _, state in dispatch.each(pending, ranked=False) if pending else ():
-        folder.place.write(wanted[source].state, saved.to_bytes(state))
-        tree.add(state)
+    for bundle, _, found in dispatch.each(pending, ranked=False) if pending else ():
+        for source, content in zip(bundle, found.saved or [saved.to_bytes(found.state)], strict=True):
+            folder.place.write(wanted[source].state, content)
+        tree.add(found.state)
     dispatch.stop_at_bad_file()
     good = {real(source.path): entry for source, entry in wanted.items() if source not in dispatch.bad}
     manifest = Manifest(

@@ -1,4 +1,4 @@
-"""A job as plain data, and its tasks: to survey a file's columns, and to read the file or some of its row groups."""
+"""A job as plain data, and its tasks: to survey and to read a file, part of one, or a bundle of small ones."""
 
 from __future__ import annotations
 
@@ -6,17 +6,18 @@ import functools
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
 from plmetrics.batch import exact
 from plmetrics.batch.exact import Gathered
 from plmetrics.batch.plugins import load
-from plmetrics.core.columns import UnknownColumnError
+from plmetrics.core.columns import UnknownColumnError, named
 from plmetrics.core.errors import Message, Problem, WrongValue, marked
+from plmetrics.core.plan import collect
 from plmetrics.core.store import StoreError
 from plmetrics.core.urls import is_url, real
 from plmetrics.files.agreeing import Evidence, Reading
@@ -31,15 +32,19 @@ from plmetrics.files.problems import ClashError, FileError
 from plmetrics.files.request import Request
 from plmetrics.files.scan import Opened
 from plmetrics.files.scratch import title
+from plmetrics.states import saved
+from plmetrics.states.bundles import of_frames
 from plmetrics.states.contents import Contents, accumulate, merge_all, needed
 from plmetrics.states.gathering import CannotMerge
 from plmetrics.states.specification import Specification
 
 TASK_ROWS = 8_000_000
+BUNDLE_ROWS = 2_000_000
 _LARGE_BYTES = 32 << 20
 Stamp = tuple[int, ...]
 Span = tuple[int, int] | None
 GONE: Stamp = (-1,)
+T = TypeVar("T")
 
 
 def stamp(path: str) -> Stamp:
@@ -81,12 +86,13 @@ class Job:
     def labels(self) -> LabelTable | None:
         return _labels(self.log, self.label_stamps)
 
-    def fitted(self, frame: pl.LazyFrame, place: str) -> tuple[Specification, pl.LazyFrame]:
-        """The specification with its labels in the types of a file, and its rows."""
-        rows = self.log.rows(frame, self.labels(), place)
+    def rows(self, frame: pl.LazyFrame, place: str) -> pl.LazyFrame:
+        return self.log.rows(frame, self.labels(), place)
+
+    def fitted(self, rows: pl.LazyFrame) -> Specification:
+        """The specification with its labels in the types of these rows."""
         request = Request(self.specification.table, self.specification.arguments())
-        specification, _ = Specification.of(rows, request.table, (), request.fitted(rows.collect_schema()), exact=False)
-        return specification, rows
+        return Specification.of(rows, request.table, (), request.fitted(rows.collect_schema()), exact=False)[0]
 
 
 def label_stamps(log: Log) -> tuple[tuple[str, Stamp], ...]:
@@ -160,28 +166,85 @@ def spans(source: Source) -> list[Span]:
     return found if len(found) > 1 else [None]
 
 
-def survey(job: Job, opened: Opened, _: str) -> dict[str, Evidence]:
-    return opened.survey(job.log.needs)
+def survey(job: Job, opened: Opened, _: str) -> list[dict[str, Evidence]]:
+    return [opened.survey(job.log.needs)]
 
 
 def read(
     job: Job, opened: Opened, place: str, agreed: Mapping[str, Reading], span: Span, ranked: bool, spill: str | None
 ) -> Gathered:
     """With `ranked`, the scores are kept as runs for exact values, and otherwise counted on the grid."""
+    job.prepare()
 
-    def on_rows(frame: pl.LazyFrame) -> Gathered:
-        fitted = job.fitted(frame if span is None else frame.slice(*span), place)
-        found = exact.gather(*fitted, spill) if ranked else Gathered(accumulate(*fitted))
+    def gather(rows: pl.LazyFrame) -> Gathered:
+        fitted = job.fitted(rows)
+        return exact.gather(fitted, rows, spill) if ranked else Gathered(accumulate(fitted, rows))
+
+    return _on_rows(job, opened, place, agreed, span, gather)
+
+
+def _on_rows(
+    job: Job, opened: Opened, place: str, agreed: Mapping[str, Reading], span: Span, work: Callable[[pl.LazyFrame], T]
+) -> T:
+    def on_rows(frame: pl.LazyFrame) -> T:
+        found = work(job.rows(frame if span is None else frame.slice(*span), place))
         if labels and not (span and span[0]):
             # Only for its checks: most labels are for other files than this one, so its notes would mislead.
             labels.unmatched(frame, place)
         return found
 
-    job.prepare()
     labels = job.labels()
-    gathered = opened.run(on_rows, agreed)
+    found = opened.run(on_rows, agreed)
     opened.notes += job.log.doubts(opened)
-    return gathered
+    return found
+
+
+def survey_bundle(job: Job, files: Sequence[tuple[Source, Stamp]]) -> Outcome:
+    return _together(survey, job, files, lambda found: [evidence for (evidence,) in found])
+
+
+def read_bundle(
+    job: Job, files: Sequence[tuple[Source, Stamp, Mapping[str, Reading]]], ranked: bool, spill: str | None
+) -> Outcome:
+    """As `read`, with one plan for all the files."""
+    job.prepare()
+    room = BUNDLE_ROWS
+
+    def few(rows: pl.LazyFrame) -> pl.DataFrame:
+        return collect(rows.select(map(named, job.log.columns)).head(room + 1))
+
+    def load(job: Job, opened: Opened, place: str, agreed: Mapping[str, Reading]) -> pl.DataFrame:
+        nonlocal room
+        frame = _on_rows(job, opened, place, agreed, None, few)
+        if (room := room - frame.height) < 0:
+            raise FileError(f"{place} and the files before it have too many rows to be read together.")
+        return frame
+
+    def gather(frames: Sequence[pl.DataFrame]) -> Gathered:
+        fitted = job.fitted(frames[0].lazy())
+        if ranked:
+            return exact.gather(fitted, pl.concat(frames, rechunk=True).lazy(), spill)
+        whole, each = of_frames(fitted, frames)
+        return Gathered(whole, saved=[*map(saved.to_bytes, each)])
+
+    return _together(load, job, files, gather)
+
+
+def _together(
+    task: Callable[..., object], job: Job, files: Sequence[tuple[Any, ...]], then: Callable[[list[Any]], object]
+) -> Outcome:
+    """Whatever goes wrong is a `problem`, after which each file has its own task, and so its own error."""
+    try:
+        outcomes = []
+        for file in files:
+            outcomes.append(outcome := attempt(task, job, *file))
+            if outcome.problem:
+                return outcome
+        return Outcome(then([one.value for one in outcomes]), None, [note for one in outcomes for note in one.notes])
+    except StoreError:
+        raise
+    except (ValueError, TypeError, *READ_FAILURES) as error:
+        return Outcome(problem=FileError(str(error)))
 
 
 def attempt(task: Callable[..., object], job: Job, source: Source, known: Stamp, *more: object) -> Outcome:
@@ -212,17 +275,20 @@ def attempt(task: Callable[..., object], job: Job, source: Source, known: Stamp,
 def check(job: Job, source: Source) -> None:
     """Raise, before any work, what no column type can cure. Whatever else is wrong shows once the types are agreed."""
     try:
-        needed(*job.fitted(_opened(job.log, source, stamp_of(source)).guess(), title(source.path)))
+        rows = job.rows(_opened(job.log, source, stamp_of(source)).guess(), title(source.path))
+        needed(job.fitted(rows), rows)
     except (ValueError, TypeError, *READ_FAILURES) as error:
         if isinstance(error, CannotMerge | UnknownColumnError | StoreError):
             raise
 
 
 def summary(ranked: bool, *outcomes: Outcome) -> Outcome:
-    """All that the driver needs of a file's outcomes: their samples of scores if `ranked`, and else their state."""
+    """All that the driver needs of these outcomes: their samples of scores if `ranked`, and else their state."""
     if failed := next((outcome for outcome in outcomes if outcome.problem), None):
         return failed
-    return Outcome([one.value.samples for one in outcomes] if ranked else state_of(*outcomes), None, outcomes[0].notes)
+    if ranked:
+        return Outcome([one.value.samples for one in outcomes], None, outcomes[0].notes)
+    return Outcome(replace(outcomes[0].value, state=state_of(*outcomes)), None, outcomes[0].notes)
 
 
 def state_of(*outcomes: Outcome) -> Contents:

@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 CHUNK_ROWS = 4_000_000
 """Polars' own streaming `group_by` grows with the rows once there are many keys, so rows are summed in chunks."""
+MERGE_ITEMS = 64
+MERGE_BYTES = 96 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +82,14 @@ def of_chunk(
             divert(sum(part.terms is None for part in parts), rows)
             rows = rankings.totals(rows, keys)
         parts.append(_part(one, groups, gridded(rows, keys, exact=specification.exact)))
+    return Contents(specification, chunk.schema, parts, chunk.height, int(lacking(specification, chunk).sum()))
+
+
+def lacking(specification: Specification, rows: pl.DataFrame) -> pl.Series:
+    """Which rows have a null input."""
     inputs = TABLES[specification.table].inputs(specification.arguments())
-    missing = chunk.height - chunk.select(map(named, inputs)).drop_nulls().height if inputs else 0
-    return Contents(specification, chunk.schema, parts, chunk.height, missing)
+    nulls = [named(name).is_null() for name in inputs]
+    return rows.select(pl.any_horizontal(pl.repeat(False, pl.len()), *nulls)).to_series()
 
 
 def _part(one: Wanted, groups: tuple[str, ...], rows: pl.DataFrame) -> Part:
@@ -109,28 +116,38 @@ def accumulate(specification: Specification, rows: pl.LazyFrame) -> Contents:
 
 
 class Tree(Generic[T]):
-    """Merges as a binary tree while items arrive, so that few are held and none is merged many times.
+    """Merges as a tree while items arrive, so that few are held and none is merged many times.
 
-    An item waits for another of about its `size`. States that no longer grow thus merge at once.
+    Small items are merged many at a time. The result waits for others of about its `size`, so states that no longer
+    grow join the next merge. Items of unknown size are merged without delay.
     """
 
-    def __init__(self, combine: Callable[[T, T], T], size: Callable[[T], int] | None = sys.getsizeof) -> None:
+    def __init__(self, combine: Callable[..., T], size: Callable[[T], int] | None = sys.getsizeof) -> None:
         self._combine, self._size = combine, size
         self._waiting: list[tuple[int, T]] = []
+        self._new = 0
 
     def add(self, item: T) -> None:
-        size = self._size(item) if self._size else 1
-        while self._waiting and self._waiting[-1][0] < 2 * size:
-            earlier, other = self._waiting.pop()
-            item = self._combine(other, item)
-            size = self._size(item) if self._size else earlier + size
-        self._waiting.append((size, item))
+        self._waiting.append((self._size(item) if self._size else 1, item))
+        self._new += 1
+        size = sum(size for size, _ in self._waiting[-self._new :])
+        if self._size and self._new < MERGE_ITEMS and size < MERGE_BYTES:
+            return
+        first = len(self._waiting) - self._new
+        while first and self._waiting[first - 1][0] < 2 * size:
+            first -= 1
+            size += self._waiting[first][0]
+        item = self._merged(first)
+        self._waiting.append((self._size(item) if self._size else size, item))
 
     def root(self) -> T:
-        item = self._waiting.pop()[1]
-        while self._waiting:
-            item = self._combine(self._waiting.pop()[1], item)
-        return item
+        return self._merged(0)
+
+    def _merged(self, first: int) -> T:
+        items = [item for _, item in self._waiting[first:]]
+        del self._waiting[first:]
+        self._new = 0
+        return self._combine(*items) if items[1:] else items[0]
 
 
 def merge_all(states: Iterable[Contents]) -> Contents:
@@ -140,23 +157,24 @@ def merge_all(states: Iterable[Contents]) -> Contents:
     return tree.root()
 
 
-def merge(first: Contents, second: Contents) -> Contents:
-    if difference := first.specification.difference(second.specification):
-        raise WrongValue(f"These states cannot be merged: {difference}.", "Make both with the same arguments.")
-    inputs = pl.Schema({name: _common(name, dtype, second.inputs[name]) for name, dtype in first.inputs.items()})
-    if _layout(first) != _layout(second):
+def merge(*states: Contents) -> Contents:
+    first, inputs = states[0], states[0].inputs
+    for other in states[1:]:
+        if difference := first.specification.difference(other.specification):
+            raise WrongValue(f"These states cannot be merged: {difference}.", "Make both with the same arguments.")
+        if other.inputs != inputs:
+            inputs = pl.Schema({name: _common(name, dtype, other.inputs[name]) for name, dtype in inputs.items()})
+    if any(_layout(other) != _layout(first) for other in states):
         # Another release, or another order in a formula, may have arranged the same terms otherwise.
-        first, second = conformed(first), conformed(second)
-    if _layout(first) != _layout(second):
-        unlike = [name for name in inputs if first.inputs[name] != second.inputs[name]]
-        raise _unlike(
-            *((unlike[0], first.inputs[unlike[0]], second.inputs[unlike[0]]) if unlike else ("a term", "", ""))
-        )
-    exact = first.specification.exact
-    parts = [merged(pair, exact=exact) for pair in zip(first.parts, second.parts, strict=True)]
-    return replace(
-        first, inputs=inputs, parts=parts, rows=first.rows + second.rows, missing=first.missing + second.missing
-    )
+        first, *_ = states = tuple(map(conformed, states))
+    for other in states:
+        if _layout(other) != _layout(first):
+            unlike = [(name, dtype, other.inputs[name]) for name, dtype in first.inputs.items()]
+            raise _unlike(*next((one for one in unlike if one[1] != one[2]), ("a term", "", "")))
+    each = zip(*(state.parts for state in states), strict=True)
+    parts = [merged(same, exact=first.specification.exact) for same in each]
+    rows, missing = sum(state.rows for state in states), sum(state.missing for state in states)
+    return replace(first, inputs=inputs, parts=parts, rows=rows, missing=missing)
 
 
 def _layout(state: Contents) -> list[object]:

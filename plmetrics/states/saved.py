@@ -6,8 +6,10 @@ import io
 import json
 import zlib
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, get_args
 
+import numpy as np
 import polars as pl
 
 from plmetrics.core.errors import WrongValue
@@ -20,6 +22,7 @@ from plmetrics.tables.catalogue import TABLES
 KEY = "plmetrics.state"
 VERSION = 2
 _BLANK = "00000000"
+_SMALL_BYTES = 1 << 18
 
 
 class DamagedState(WrongValue):
@@ -34,6 +37,11 @@ def _checksum(content: memoryview, at: int) -> str:
     """Of the file with zeros in the checksum's own place. Parquet has none that Polars checks."""
     blank = _marker(_BLANK)
     return f"{zlib.crc32(content[at + len(blank) :], zlib.crc32(blank, zlib.crc32(content[:at]))):08x}"
+
+
+@lru_cache(maxsize=1)
+def _first_columns(*inputs: tuple[str, pl.DataType]) -> pl.DataFrame:
+    return pl.DataFrame(schema={"part": pl.Int32, "inputs": pl.Struct(dict(inputs))})
 
 
 def to_bytes(state: Contents) -> bytes:
@@ -53,15 +61,13 @@ def to_bytes(state: Contents) -> bytes:
         "missing": state.missing,
         "crc32": _BLANK,
     }
-    inputs = pl.LazyFrame(schema={"part": pl.Int32, "inputs": pl.Struct(state.inputs)})
-    parts = [
-        part.rows.lazy().select(pl.all().name.prefix(f"{i}."), part=pl.lit(i, pl.Int32))
-        for i, part in enumerate(state.parts)
-    ]
+    frames = [_first_columns(*state.inputs.items())]
+    for i, part in enumerate(state.parts):
+        # Each expression would be a query, which costs more than writing a small state.
+        frames.append(rows := part.rows.hstack([pl.Series("", np.full(part.rows.height, i, np.int32))]))
+        rows.columns = [*(f"{i}.{name}" for name in part.rows.columns), "part"]
     file = io.BytesIO()
-    pl.concat([inputs, *parts], how="diagonal").sink_parquet(
-        file, metadata={KEY: json.dumps(header)}, compression="lz4"
-    )
+    pl.concat(frames, how="diagonal").write_parquet(file, metadata={KEY: json.dumps(header)}, compression="lz4")
     content = bytearray(file.getbuffer())
     at = content.rindex(_marker(_BLANK))
     content[at : at + len(_marker(_BLANK))] = _marker(_checksum(memoryview(content), at))
@@ -95,7 +101,9 @@ def from_bytes(content: bytes, name: str) -> Contents:
     if at < 0 or _checksum(memoryview(content), at) != header["crc32"]:
         raise damaged
     try:
-        return _contents(pl.scan_parquet(content), header)
+        # Each part is null beside the others' rows, so only a small file is read whole.
+        small = len(content) < _SMALL_BYTES
+        return _contents(pl.read_parquet(content).lazy() if small else pl.scan_parquet(content), header)
     except (pl.exceptions.PolarsError, ValueError, KeyError, TypeError, AttributeError):
         raise damaged from None
 
@@ -110,5 +118,7 @@ def _contents(table: pl.LazyFrame, header: dict[str, Any]) -> Contents:
     for i, part in enumerate(header["parts"]):
         rows = table.filter(pl.col("part") == i).select(pl.col(f"{i}.{name}").alias(name) for name in part["columns"])
         names = {column: tuple(own) for column, own in part["names"].items()} if header["version"] > 1 else None
-        parts.append(Part(rows.collect(), tuple(part["keys"]), part["terms"], part.get("of", ""), names))
+        parts.append(
+            Part(rows.collect(engine="in-memory"), tuple(part["keys"]), part["terms"], part.get("of", ""), names)
+        )
     return Contents(specification, pl.Schema(inputs.to_schema()), parts, int(header["rows"]), int(header["missing"]))

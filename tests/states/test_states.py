@@ -15,7 +15,8 @@ from support import CHANCES, GRADES, log, uses
 import plmetrics as pm
 from plmetrics.core.registry import REGISTRY
 from plmetrics.kernels import grid
-from plmetrics.states import contents
+from plmetrics.states import bundles, contents
+from plmetrics.states.specification import Specification
 
 NEED_ROWS = {"median_absolute_error", "median_squared_error", "spearman", "normalized_gini"}
 IN_SUMMARIES = [name for name, metric in REGISTRY.items() if metric.task not in ("retrieval", "curve", "drift")]
@@ -116,6 +117,33 @@ def test_every_table_merges_and_survives_a_file(table, inputs, options, keys, tm
     same(pm.State.load(tmp_path / "state.parquet"), getattr(rows.eval, table)(*inputs, **options, **keys), rel_tol=1e-7)
     empty = rows.clear().eval.state(table, *inputs, exact=True, **options, **keys)
     same(empty, getattr(rows.clear().eval, table)(*inputs, **options, **keys))
+
+
+@pytest.mark.parametrize("keys", [{}, {"by": "group", "time": "day", "every": "1w"}], ids=["whole", "keys"])
+@pytest.mark.parametrize(
+    ("table", "inputs", "options"),
+    [
+        *TABLES,
+        ("binary", ("label", "score"), {"overall": True, "by": "animal"}),
+        ("means", ("observed",), {}),
+        ("fairness", ("label", "score"), {"group": "animal"}),
+        ("stability", ("score",), {"reference": log().eval.reference("score", by="group"), "by": "group"}),
+    ],
+)
+@pytest.mark.slow
+def test_frames_that_share_a_plan_get_their_own_states(table, inputs, options, keys):
+    specification, computed = Specification.of(log().lazy(), table, inputs, keys | options, exact=False)
+    rows = log().with_columns(**computed).with_row_index("__frame")
+    blank = rows.head(9).with_columns(pl.when(False).then(pl.col("score", "animal", "graded", "observed")).name.keep())
+    frames = [rows.head(60), rows.clear(), blank, rows.slice(60)]
+    whole, each = bundles.of_frames(specification, frames)
+    for found, frame in zip([whole, *each], [pl.concat(frames), *frames], strict=True):
+        alone = contents.accumulate(specification, frame.lazy())
+        assert (found.rows, found.missing, found.inputs) == (alone.rows, alone.missing, alone.inputs)
+        for part, expected in zip(found.parts, alone.parts, strict=True):
+            assert part.layout() == expected.layout()
+            assert part.rows.schema == expected.rows.schema
+        same(pm.State(found), contents.finish(alone), rel_tol=1e-7)
 
 
 @pytest.mark.parametrize("weight", [None, "w"])
