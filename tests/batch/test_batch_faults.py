@@ -155,6 +155,9 @@ def test_wide_bounds_and_absent_labels_get_a_note():
     assert nightly().notes == []
     rows = day(3, 100_000)
     rows.with_columns(s=pl.when(pl.col("w") < 0.3).then(0.6137).otherwise("s")).write_parquet("logs/003.parquet")
+    assert nightly().notes == []
+    # The cell that holds the pile is undivided in this file's state.
+    day(4, 300_000).write_parquet("logs/004.parquet")
     assert "bounds of roc_auc" in nightly().notes[0]
     day(0).with_columns(y=None).write_parquet("empty.parquet")
     assert "nothing to measure" in pm.evaluate_files("empty.parquet", "binary", "y", "s").notes[0]
