@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from pathlib import Path
 
 from plmetrics.core.errors import WrongValue
 
@@ -28,15 +29,21 @@ def is_url(path: str) -> bool:
 
 
 def location(path: str | os.PathLike[str]) -> str:
-    """A path or a URL as text, with a file:// URL as the path that it is."""
+    """A path or a URL as text, with a file: URL as the path that it is."""
     text = os.fspath(path)
-    if local := re.match(r"(?i)file://(?:localhost)?(/.*)", text):
+    if local := re.match(r"(?i)file:(?://(?:localhost)?|(?!//))(/.*)", text):
         from urllib.request import url2pathname
 
         return url2pathname(local[1])
     if re.match(rf"(?i)({'|'.join(STORES + WEB)}):[/\\](?!/)", text):
         raise WrongValue(
             f"{without_secrets(text)} is a URL that has lost a slash.", "Write ://, and pass it as text, not as a Path."
+        )
+    # Such as dbfs:/logs or zip::s3://logs, which would make a folder of that name here.
+    if not is_url(text) and (other := re.match(r"\s*[A-Za-z][\w+.:-]+:(?=/)", text)) and not Path(other[0]).exists():
+        raise WrongValue(
+            f"{without_secrets(text)!r} looks like a URL, but {other[0]!r} is not a supported scheme.",
+            "Use a path, or s3://, gs:// or az://.",
         )
     return text
 

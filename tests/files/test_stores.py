@@ -28,7 +28,17 @@ def _nothing_lands_here(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("option", ["--output", "--state-dir"])
-@pytest.mark.parametrize("url", ["nope://ann:SECRET@lake/a.csv?sig=SECRET", "s3:/lake/a.csv"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "nope://ann:SECRET@lake/a.csv?sig=SECRET",
+        "s3:/lake/a.csv",
+        "dbfs:/lake/a.csv",
+        "my_fs://lake/a.csv",
+        "zip::s3://ann:SECRET@lake/a.csv",
+        " s3://lake/a.csv",
+    ],
+)
 def test_a_url_that_cannot_be_served_is_no_path(option, url):
     message = refusal("binary", "log.csv", *FLAGS, option, url)
     assert "lake/a.csv" in message
@@ -47,6 +57,15 @@ def test_a_file_url_is_its_path(tmp_path):
     assert call("binary", log, *FLAGS, "--state-dir", states, "--output", out).returncode == 0
     assert pl.read_csv("out.csv")["roc_auc"].item() == 0.75
     assert Path("my states", "_manifest.json").exists()
+    # Spark writes one slash.
+    assert pm.scan(f"file:{tmp_path}/log.csv").collect().equals(LOG)
+
+
+def test_a_folder_whose_name_ends_in_a_colon_is_still_read(tmp_path, monkeypatch):
+    (tmp_path / "in" / "run:").mkdir(parents=True)
+    monkeypatch.chdir("in")
+    Path("run:/log.csv").write_bytes(CSV)
+    assert pm.scan("run:/log.csv").collect().equals(LOG)
 
 
 @slow
