@@ -13,7 +13,7 @@ import polars as pl
 from plmetrics.core.errors import col, opt
 from plmetrics.core.instants import NANOSECOND_YEARS, shown_in, with_periods
 from plmetrics.core.labels import is_text
-from plmetrics.core.urls import without_secrets
+from plmetrics.core.urls import STORES, scheme, without_secrets
 from plmetrics.files import scratch
 from plmetrics.files.formats import head, named_format
 from plmetrics.files.lakes.versions import Fixed, explained
@@ -168,7 +168,8 @@ def read_url(url: str, options: ReadOptions) -> Part:
             (frame, seen), decimal = typed(frame, name, options), "."
     except READ_FAILURES as error:
         cause = gist(OSError(without_secrets(str(error).replace(url, name))))
-        raise FileError(
-            f"{name} cannot be read ({cause}).", f"Check the address, access and {opt('input_format')}."
-        ) from None
+        cure = f"Check the address, access and {opt('input_format')}."
+        if scheme(url) in STORES:
+            cure += ' For a folder, run pip install ".[cloud]" in the checkout.'
+        raise FileError(f"{name} cannot be read ({cause}).", cure) from None
     return Part(name, frame, seen, lambda row: f"{name}, row {row + 1}", decimal)

@@ -11,6 +11,7 @@ from sqlglot import exp
 from plmetrics.core.errors import arg, opt
 from plmetrics.core.limits import LIFT, lifted
 from plmetrics.core.registry import BOUNDS
+from plmetrics.core.table_logs import table_reached
 from plmetrics.drift.reference import Reference
 from plmetrics.query.clauses import MAX_GROUPING_SETS, count_sets, is_all, output_name, resolve_names
 from plmetrics.query.engine import Engine
@@ -196,10 +197,22 @@ class Compiler:
                     f"{text_of(node.this)} would read a file, which is off.",
                     f"Pass the data as a table, or pass {opt('allow_file_reads', True)}.",
                 )
+            if called == "read_parquet":
+                _refuse_data_files(node.this, self.engine.params.values)
             frame = self.engine.run(exp.select("*").from_(exp.Table(this=node.this.copy())), reads_files=True)
         else:
             frame = self.query(node, tables)
         return node.alias or name, _renamed(frame, node)
+
+
+def _refuse_data_files(call: Node, params: Mapping[str, object]) -> None:
+    for node in call.find_all(exp.Literal, exp.Placeholder):
+        path = node.name if isinstance(node, exp.Literal) else params[node.name]
+        if isinstance(path, str) and (found := table_reached(path, set())):
+            raise SQLError(
+                f"{call.name} reaches the {found[0]} table {found[1]}, whose files include deleted rows.",
+                "Read the table's own folder with pm.scan, and pass that as a table.",
+            )
 
 
 def _is_plain_sum(node: Node) -> bool:

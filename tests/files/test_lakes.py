@@ -261,3 +261,33 @@ def test_a_table_and_its_states_in_a_bucket(kind, s3, bucket):
     for source in (f"{bucket}/lake", f"{lake.path}/**/*.parquet", file.rpartition("/")[0], [file]):
         with pytest.raises(ValueError, match=f"Name the table's own folder, {lake.path},"):
             pm.scan(source)
+
+
+@pytest.mark.parametrize("kind", [Delta, Iceberg])
+def test_a_table_in_a_bucket_is_refused_without_the_extras(kind, s3, bucket, monkeypatch):
+    settings = {"s3.endpoint": s3.endpoint, "s3.region": "us-east-1"} if kind is Iceberg else {}
+    lake = kind(f"{bucket}/lake/t", ["day"], **settings)
+    lake.append(day(0))
+    file = next(url for url in s3.list(lake.path) if url.endswith(".parquet"))
+    s3.put(f"{bucket}/lake/plain/a.parquet", s3.get(file))
+    monkeypatch.setitem(sys.modules, "obstore", None)
+    for source in (lake.path, f"{lake.path}/", f"{lake.path}/**/*.parquet", f"{bucket}/**/*.parquet", file):
+        message = refusal("binary", source, *FLAGS)
+        assert f"table {lake.path}, " in message
+        assert f'pip install ".[{kind.__name__.lower()}]"' in message
+    assert pm.scan(f"{bucket}/lake/plain/*.parquet").collect().height == 60
+    assert 'pip install ".[cloud]"' in refusal("binary", f"{bucket}/lake/plain", *FLAGS)
+
+
+@pytest.mark.parametrize("kind", [Delta, Iceberg])
+def test_sql_reads_no_data_file_of_a_table(kind, tmp_path):
+    lake = kind(str(tmp_path / "t"), ["day"])
+    lake.append(day(0))
+    file = next(tmp_path.glob("t/**/*.parquet"))
+    for path in (f"{tmp_path}/t/**/*.parquet", f"{tmp_path}/**/*.parquet", file.parent, file):
+        for given, params in ((f"'{path}'", None), ("?", [str(path)])):
+            with pytest.raises(ValueError, match=f"{kind.__name__} table {tmp_path}/t, whose files include deleted"):
+                pm.sql(f"SELECT count(*) FROM read_parquet({given})", params=params, allow_file_reads=True)
+    shutil.copy(file, tmp_path / "a.parquet")
+    plain = pm.sql(f"SELECT count(*) FROM read_parquet('{tmp_path}/*.parquet')", allow_file_reads=True)
+    assert plain.collect().item() == 60

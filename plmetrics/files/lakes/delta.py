@@ -15,8 +15,6 @@ from plmetrics.files.scratch import title
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
-LOG = "_delta_log"
-
 
 def current(location: str) -> Version:
     table = _table(location, None)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from plmetrics.core.table_logs import ICEBERG_LOG
 from plmetrics.files.lakes.versions import Fixed, data_file, mark_of, require
 from plmetrics.files.problems import FileError
 from plmetrics.files.scratch import title
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from pyiceberg.io import FileIO
     from pyiceberg.table import Table
 
-LOG = "metadata"
 # Catalogues write 00007-UUID.metadata.json. A table without one has v7.metadata.json.
 METADATA = re.compile(r"(?:v(\d+)|(\d+)-[0-9a-f-]{36})(?:\.gz)?\.metadata\.json(?:\.gz)?")
 _NAME_IT = "Name the metadata file that the table's catalogue gives as current."
@@ -31,7 +31,7 @@ def at(location: str, *, guessed: bool = False) -> Version:
 
 def current(folder: str, names: Sequence[str]) -> Version:
     """The version with the highest number among these metadata files, unless another may be the current one."""
-    numbers = {f"{folder}/{LOG}/{name}": int(m[1] or m[2]) for name in names if (m := METADATA.fullmatch(name))}
+    numbers = {f"{folder}/{ICEBERG_LOG}/{name}": int(m[1] or m[2]) for name in names if (m := METADATA.fullmatch(name))}
     counts, newest = Counter(numbers.values()), max(numbers, key=numbers.__getitem__)
     # A commit that lost a race repeats a number, and a table that is dropped and made again starts from 0.
     rivals = [path for path, n in numbers.items() if path != newest and (counts[n] > 1 or n + 1 not in counts)]

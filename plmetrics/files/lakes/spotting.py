@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from plmetrics.core import store
+from plmetrics.core.table_logs import DELTA_LOG, ICEBERG_LOG, table_reached
 from plmetrics.files.formats import named_format
 from plmetrics.files.lakes import delta, iceberg
 from plmetrics.files.lakes.versions import Fixed, explained
@@ -15,7 +16,7 @@ from plmetrics.files.objects import is_stored
 from plmetrics.files.problems import FileError
 from plmetrics.files.scratch import title
 
-_LOGS = re.compile(f"/({delta.LOG}|{iceberg.LOG})(?=/)")
+_LOGS = re.compile(f"/({DELTA_LOG}|{ICEBERG_LOG})(?=/)")
 
 
 def table_at(name: str, others: dict[str, Fixed]) -> tuple[str, Fixed] | None:
@@ -30,13 +31,13 @@ def _table_at(name: str) -> tuple[str, Fixed] | None:
     above, _, last = place.rpartition("/")
     if iceberg.METADATA.fullmatch(last) and ("://" in place or Path(place).exists()):
         with explained(name):
-            folder = above.removesuffix(f"/{iceberg.LOG}")
+            folder = above.removesuffix(f"/{ICEBERG_LOG}")
             return place if folder == above else folder, iceberg.at(place)
     # A list of many objects would cost two listings for each.
     if not name or (is_stored(place) and named_format(last) and store.version(place)) or not (kind := _kind(place)):
         return None
     with explained(name):
-        return place, delta.current(place) if kind == "Delta" else iceberg.current(place, [*_names(place, iceberg.LOG)])
+        return place, delta.current(place) if kind == "Delta" else iceberg.current(place, [*_names(place, ICEBERG_LOG)])
 
 
 def refuse_data_files(paths: Iterable[str], listings: Mapping[str, Sequence[str]]) -> None:
@@ -51,6 +52,9 @@ def refuse_data_files(paths: Iterable[str], listings: Mapping[str, Sequence[str]
         # A CSV file that someone keeps beside the data is no part of the table.
         if named_format(path) not in (None, "parquet", "json"):
             continue
+        if "://" in path and not is_stored(path):
+            _refuse_without_extra(path, seen)
+            continue
         for folder in {path} if "://" in path else {os.path.realpath(path), os.path.abspath(path)}:  # noqa: PTH100
             while (folder := folder.rpartition("/")[0]) and not folder.endswith("/") and folder not in seen:
                 seen.add(folder)
@@ -61,10 +65,19 @@ def refuse_data_files(paths: Iterable[str], listings: Mapping[str, Sequence[str]
                     )
 
 
+def _refuse_without_extra(url: str, seen: set[str]) -> None:
+    if found := table_reached(url, seen):
+        kind, folder = found
+        raise FileError(
+            f"{title(url)} reaches the {kind} table {folder}, which needs the {kind.lower()} extra.",
+            f'Run pip install ".[{kind.lower()}]" in the checkout, and name the table\'s own folder.',
+        )
+
+
 def _kind(folder: str) -> str | None:
-    if any(_names(folder, delta.LOG)):
+    if any(_names(folder, DELTA_LOG)):
         return "Delta"
-    return "Iceberg" if any(map(iceberg.METADATA.fullmatch, _names(folder, iceberg.LOG))) else None
+    return "Iceberg" if any(map(iceberg.METADATA.fullmatch, _names(folder, ICEBERG_LOG))) else None
 
 
 def _names(folder: str, log: str) -> Iterator[str]:
@@ -74,5 +87,5 @@ def _names(folder: str, log: str) -> Iterator[str]:
     try:
         yield from os.listdir(f"{folder}/{log}")  # noqa: PTH208
     except OSError as error:
-        if os.path.isdir(f"{folder}/{log}") and log == delta.LOG:  # noqa: PTH112
+        if os.path.isdir(f"{folder}/{log}") and log == DELTA_LOG:  # noqa: PTH112
             raise FileError(f"{folder}/{log} cannot be listed ({error.strerror}).", "Check its permissions.") from None
