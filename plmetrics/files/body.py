@@ -1,15 +1,18 @@
 """The rows below the header of a text file.
 
 Polars pads a short line with nulls, overlooks a long one under projection, and can lose rows between stray quotes.
-So it is only given files in which pyarrow finds no fault, or copies of the rows that Python's `csv` reads.
+So it is only given files of plain rows, those in which pyarrow finds no fault, or copies of the rows that Python's
+`csv` reads.
 """
 
 from __future__ import annotations
 
 import csv
 import io
+import itertools
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +20,7 @@ import polars as pl
 
 from plmetrics.core.errors import opt
 from plmetrics.files import layout, limits, scratch
+from plmetrics.files.plain import Spelling, plain_rows
 from plmetrics.files.problems import FileError, long_line
 
 _BLOCK = 2 * limits.MB
@@ -35,27 +39,40 @@ class Body:
     # Whether a cell may have spaces around it or be an empty string.
     padded: bool = False
     left_out: Counter[str] = field(default_factory=Counter)
+    # The columns that are proven to hold nothing but plainly spelled numbers.
+    numbers: dict[str, Spelling] = field(default_factory=dict)
 
     def _blocks(self) -> Iterator[bytes]:
+        padding = b'" ' if self.separator == "\t" else b'" \t'
         with self.path.open("rb") as file:
             file.seek(self.start)
             while block := file.read(min(_BLOCK, limits.LINE)):
                 if len(rest := file.readline(limits.LINE)) >= limits.LINE - len(block) + block.rfind(b"\n"):
                     raise long_line(self.name)
                 block += rest
+                self.padded = self.padded or not block.isascii() or any(map(block.__contains__, padding))
                 if b"\0" in block:
                     raise FileError(
                         f"{self.name} has zero bytes, so it is damaged or not text.", f"Check {opt('input_format')}."
                     )
                 yield block
 
-    def _is_plain(self, block: bytes) -> bool:
+    def _holds(self, test: Callable[[bytes], bool]) -> bool:
+        """Whether every block passes. Polars and pyarrow let go of the GIL, and only a few blocks are held at once."""
+        blocks, threads = self._blocks(), min(pl.thread_pool_size(), 8)
+        with ThreadPoolExecutor(threads) as pool:
+            waiting = deque(pool.submit(test, block) for block in itertools.islice(blocks, threads + 1))
+            while waiting and waiting[0].result():
+                waiting.popleft()
+                waiting.extend(pool.submit(test, block) for block in itertools.islice(blocks, 1))
+        return not waiting
+
+    def _is_sound(self, block: bytes) -> bool:
         """Whether these lines are all rows, soundly quoted and of the right width."""
         from pyarrow import ArrowInvalid, py_buffer
         from pyarrow import csv as arrow
 
         mark, quoted = f"\\x{ord(self.separator):02x}", b'"' in block
-        self.padded |= quoted or b" " in block or not block.isascii() or (self.separator != "\t" and b"\t" in block)
         text = pl.Series([b"\n" + block]).cast(pl.String)
         # Each pattern starts with fixed bytes, which makes the search fast.
         edge, hollow = rf'[\n\r "\ufeff{mark}]', rf'[ \t\r"\x1a{mark}]'
@@ -83,12 +100,16 @@ class Body:
 
     def checked(self) -> Path:
         """The file itself, or else a copy of its rows, or else an error that names the line."""
-        if all(map(self._is_plain, self._blocks())):
+        plain = plain_rows(self.table.names, [cells for _, cells in self.table.top], self.separator)
+        if plain and self._holds(lambda block: pl.Series([block]).cast(pl.String).str.contains(plain.pattern).item()):
+            self.numbers = plain.numbers
+            return self.path
+        if self._holds(self._is_sound):
             return self.path
         path, self.padded = scratch.new_file(), True
         with path.open("w", encoding="utf-8", newline="") as copy:
             writer = csv.writer(copy, delimiter=self.separator, lineterminator="\n")
-            for line, piece in self._pieces(self._is_plain):
+            for line, piece in self._pieces(self._is_sound):
                 if isinstance(piece, bytes):
                     copy.write(piece.decode())
                 elif kind := self.table.filler(piece, f"{self.name}, line {line}"):
@@ -143,7 +164,7 @@ class Body:
         found = self.line
 
         def is_above(block: bytes) -> bool:
-            return row >= block.count(b"\n") and b'"' not in block and self._is_plain(block)
+            return row >= block.count(b"\n") and b'"' not in block and self._is_sound(block)
 
         for line, piece in self._pieces(is_above):
             if isinstance(piece, bytes):

@@ -72,7 +72,7 @@ def combine(
 def _converted(
     part: Part, readings: Mapping[str, Reading], options: ReadOptions, checks: Checks, settled: bool
 ) -> pl.LazyFrame:
-    columns, floats = {}, []
+    columns, native = {}, {}
     for name in [*part.schema, *part.folders]:
         _, parsed, own, dtype, clash = readings[name]
         clash = named_twice(name, part.repeated[name]) if name in part.repeated else clash
@@ -99,15 +99,16 @@ def _converted(
             if not settled and not options.wanted(name) and set(present(part.seen[name])) <= {Text.DOUBTFUL}:
                 cell = checks.mapped(cell, functools.partial(_parse, parsed, where), own)
             cell = cell.str.strip_chars().replace("", None) if part.padded else cell
-        elif not settled and part.with_floats and _is_plain_float(parsed, part.seen[name]):
-            floats.append(name)
-            cell = cell.fill_nan(None)
+        elif parsed is not None and part.is_proven(name, parsed):
+            native[name] = own
+        elif not settled and part.parsing and _is_plain_float(parsed, part.seen[name]):
+            native[name], cell = own, cell.fill_nan(None)
         elif parsed is not None:
             cell = checks.mapped(cell, functools.partial(_parse, parsed, where), own)
         if dtype.is_float() and (own.is_integer() or getattr(own, "scale", None) == 0):
             cell = checks.mapped(cell, functools.partial(_exactly, where), dtype)
         columns[name] = cell if own == dtype else cell.cast(dtype)
-    frame = part.with_floats(floats) if part.with_floats and floats else part.frame
+    frame = part.parsing(native) if part.parsing and native else part.frame
     frame = frame.with_columns(expr.alias(name) for name, expr in columns.items()) if columns else frame
     frame = frame.drop(PATH, strict=False) if part.paths[1:] else frame
     renamed = {name: one.name for name, one in readings.items() if name != one.name}

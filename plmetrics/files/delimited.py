@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,17 +62,17 @@ def read_delimited(path: Path, name: str, usual: str, options: ReadOptions, note
         skip = 0
     notes += table.notes(name, body.left_out)
 
-    def scan(floats: Sequence[str] = ()) -> pl.LazyFrame:
-        schema = {n: pl.Float64 if n in floats else pl.String for n in table.names}
+    def scan(types: Mapping[str, pl.DataType]) -> pl.LazyFrame:
+        schema = {n: types.get(n, pl.String()) for n in table.names}
         if not below or not path.stat().st_size:
             return pl.LazyFrame(schema=schema)
         return pl.scan_csv(
             path.absolute(), has_header=False, skip_lines=skip, separator=separator, schema=schema, glob=False
         )
 
-    part = table.part(name, line, scan(), last, lambda row: f"{name}, line {body.line_of(row)}")
-    part.with_floats = lambda floats: scan(floats).select(map(column, part.seen))
-    return replace(part, decimal="." if separator in ", " else None, padded=body.padded)
+    part = table.part(name, line, scan({}), last, lambda row: f"{name}, line {body.line_of(row)}")
+    part.parsing = lambda types: scan(types).select(map(column, part.seen))
+    return replace(part, decimal="." if separator in ", " else None, padded=body.padded, numbers=body.numbers)
 
 
 def _last_row(body: Body, options: ReadOptions, notes: list[str]) -> list[str]:

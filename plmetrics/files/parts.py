@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
 
 from plmetrics.core.errors import col
+from plmetrics.files.column_types import ColumnType, Number
 from plmetrics.files.options import folded
+from plmetrics.files.plain import BIT, Spelling
 from plmetrics.files.problems import FileError
 
 SAMPLE_ROWS = 500
@@ -29,8 +31,10 @@ class Part:
     place: Callable[[int], str]
     # The decimal mark that the format suggests, for when the values do not show it.
     decimal: str | None = "."
-    # The same rows with these columns parsed as floats by the scan itself, which is faster.
-    with_floats: Callable[[Sequence[str]], pl.LazyFrame] | None = None
+    # The same rows with these columns parsed by the scan itself, which is faster.
+    parsing: Callable[[Mapping[str, pl.DataType]], pl.LazyFrame] | None = None
+    # The columns in which every cell is known to be empty or a number that is spelled so.
+    numbers: Mapping[str, Spelling] = field(default_factory=dict)
     # False when no cell can have spaces around it or be an empty string.
     padded: bool = True
     # Raises a FileError if a failed read was this part's fault.
@@ -47,6 +51,14 @@ class Part:
     @cached_property
     def schema(self) -> dict[str, pl.DataType]:
         return {name: dtype for name, dtype in self.frame.collect_schema().items() if name != PATH}
+
+    def is_proven(self, name: str, parsed: ColumnType | None) -> bool:
+        """Whether every cell is known to fit this type as it stands. For None, whether all values have been seen."""
+        spelling = self.numbers.get(name)
+        if parsed is None:
+            return spelling == BIT and {"0", "1"} <= set(self.seen[name])
+        plain = isinstance(parsed, Number) and (parsed.whole or (parsed.mark == "." and not parsed.keyed))
+        return plain and spelling is not None and spelling.dtype == parsed.dtype
 
     def place_of(self, name: str, value: str) -> str:
         """The file and line where a column first has this value."""

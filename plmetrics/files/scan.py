@@ -142,7 +142,7 @@ class Opened:
                     for name, seen in part.seen.items()
                     if needed(name) and self._options.wanted(name) != "text" and (at, name, None) not in proven
                     for probe in _probes(readings[at][name].type, seen)
-                    if (at, name, probe) not in proven
+                    if (at, name, probe) not in proven and not part.is_proven(name, probe)
                 }
                 for name, values in self._explained(functools.partial(_news, part, doubtful)).items():
                     new = [value for value in values if value not in part.seen[name]]
