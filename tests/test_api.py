@@ -92,4 +92,4 @@ def test_the_import_is_light():
     script = "import sys, plmetrics; plmetrics.Eval; print(*{name.partition('.')[0] for name in sys.modules})"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "polars" in loaded
-    assert {"pyarrow", "sqlglot", "pandas", "scipy", "typer", "rich", "dask", "altair"} & set(loaded) == set()
+    assert {"pyarrow", "sqlglot", "pandas", "scipy", "click", "rich", "dask", "altair"} & set(loaded) == set()

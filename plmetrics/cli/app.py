@@ -1,6 +1,8 @@
 """The commands by name, and running one so that any failure ends in a short message and exit code 2."""
 
 import dataclasses
+import gc
+import importlib
 import inspect
 import os
 import sys
@@ -8,12 +10,12 @@ import warnings
 from collections import UserDict
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer.core import TyperGroup
+import click
 
 from plmetrics import __version__
+from plmetrics.cli.parameters import as_click, flag_in
 from plmetrics.cli.supervisor import supervise
 from plmetrics.cli.table_commands import ALIASES, table_commands
 from plmetrics.core import temporary
@@ -22,7 +24,10 @@ ERROR = 2
 
 Command = Callable[..., None]
 _OTHERS: dict[str, Command] = {}
-_SETTINGS: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
+_ABOUT = """Evaluate and monitor predictive models.
+
+Example:
+  plmetrics binary log.csv --truth label --score p --by segment"""
 
 
 def command(function: Command) -> Command:
@@ -31,16 +36,15 @@ def command(function: Command) -> Command:
     return function
 
 
-def _parser(name: str, function: Command) -> Any:
+def _parser(name: str, function: Command) -> click.Command:
     given = inspect.signature(function).parameters.values()
     groups = {p.name: p.annotation for p in given if dataclasses.is_dataclass(p.annotation)}
     flat = [
-        one.replace(kind=one.KEYWORD_ONLY)
-        for p in given
-        for one in (inspect.signature(p.annotation).parameters.values() if p.name in groups else [p])
+        one for p in given for one in (inspect.signature(p.annotation).parameters.values() if p.name in groups else [p])
     ]
 
     def run(**values: Any) -> None:
+        _load_library()
         from plmetrics.cli.messages import FLAGS
 
         FLAGS.set({flag for parameter in parser.params for flag in parameter.opts})
@@ -50,53 +54,48 @@ def _parser(name: str, function: Command) -> Any:
         }
         function(**values, **built)
 
-    run.__dict__["__signature__"] = inspect.Signature(flat)
-    run.__annotations__ = {p.name: p.annotation for p in flat}
-    alone = typer.Typer(**_SETTINGS)
-    # The backspace keeps the example's line as it is written.
-    alone.command(name, help=(inspect.getdoc(function) or "").replace("Example:", "\b\nExample:"))(run)
-    parser = typer.main.get_command(alone)
+    arguments = [f"{flag.metavar}  {flag.help}" for flag in map(flag_in, flat) if flag.positional]
+    text = "\n\n".join([_help(inspect.getdoc(function) or ""), *arguments])
+    parser = click.Command(name, callback=run, params=[*map(as_click, flat)], help=text)
     return parser
+
+
+def _load_library() -> None:
+    """Modules are never garbage, and searching them for it, also at exit, takes a fifth of a short run."""
+    if temporary.supervised:
+        gc.disable()
+        importlib.import_module("plmetrics.cli.printing")
+        gc.freeze()
+        gc.enable()
+
+
+def _help(doc: str) -> str:
+    # The backspace keeps the example's line as it is written.
+    return doc.replace("Example:", "\b\nExample:")
 
 
 class _Parsers(UserDict[str, Any]):
     """Each command's function, made into a parser when it is asked for. Making them all would slow every start."""
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> click.Command:
         return _parser(name, self.data[name])
 
 
-class _Commands(TyperGroup):
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
-        self._functions = table_commands() | _OTHERS
-        self.commands = _Parsers(self._functions)
-
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        about = {name: inspect.getdoc(one) or "" for name, one in self._functions.items() if name not in ALIASES}
+class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        about = {name: inspect.getdoc(one) or "" for name, one in _functions().items() if name not in ALIASES}
         with formatter.section("Commands"):
             formatter.write_dl([(name, text.partition("\n")[0]) for name, text in about.items()])
 
 
-app = typer.Typer(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]}, **_SETTINGS)
+def _functions() -> dict[str, Command]:
+    return table_commands() | _OTHERS
 
 
-def _version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"plmetrics {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _plmetrics(
-    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_version)] = False,
-) -> None:
-    """Evaluate and monitor predictive models.
-
-    \b
-    Example:
-      plmetrics binary log.csv --truth label --score p --by segment
-    """
+def commands() -> click.Group:
+    group = _Commands("plmetrics", _Parsers(_functions()), help=_help(_ABOUT))
+    group.context_settings["help_option_names"] = ["-h", "--help"]
+    return click.version_option(__version__, message="plmetrics %(version)s", help="Show the version.")(group)
 
 
 def _as_note(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -111,11 +110,11 @@ def main() -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _as_note
-            code = app(arguments, prog_name="plmetrics", standalone_mode=False, windows_expand_args=False)
-    except (KeyboardInterrupt, typer.Abort):
+            code = commands().main(arguments, prog_name="plmetrics", standalone_mode=False, windows_expand_args=False)
+    except (KeyboardInterrupt, click.Abort):
         code = 130
     except SystemExit as stop:
-        # Typer exits with 1 on a closed pipe, which a scheduler would read as a verdict.
+        # Click exits with 1 on a closed pipe, which a scheduler would read as a verdict.
         code = 0 if isinstance(stop.__context__, BrokenPipeError) else ERROR
     except BaseException as error:  # A panic in Polars is not an Exception.
         if os.environ.get("PLMETRICS_DEBUG"):

@@ -3,23 +3,23 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-import typer
+from plmetrics.cli.parameters import Flag
 
 
-def flag(help: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, **{"show_default": False, **more})
+def flag(help: str, metavar: str | None = None, *names: str, **more: Any) -> Flag:
+    return Flag(help, metavar, names, **more)
 
 
-def switch(name: str, help: str) -> Any:
-    return typer.Option(name, help=help)
+def switch(name: str, help: str) -> Flag:
+    return flag(help, None, name)
 
 
-def destination(help: str) -> Any:
+def destination(help: str) -> Flag:
     return flag(help, "FILE", "--output", "-o")
 
 
-def argument(metavar: str, help: str) -> Any:
-    return typer.Argument(metavar=metavar, help=help, show_default=False)
+def argument(metavar: str, help: str) -> Flag:
+    return Flag(help, metavar, positional=True)
 
 
 Files = Annotated[list[str], argument("FILE...", "Files, folders, quoted patterns, URLs, or - for stdin.")]

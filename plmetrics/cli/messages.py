@@ -9,8 +9,8 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import ClassVar
 
+import click
 import polars as pl
-import typer
 
 from plmetrics.cli.flags import flag_of
 from plmetrics.core.errors import PYTHON, Problem, Spelling, spelled
@@ -69,10 +69,9 @@ def say(text: str) -> None:
 
 def why(error: BaseException) -> str:
     """At most two lines."""
-    if isinstance(error, typer.TyperException):
+    if isinstance(error, click.ClickException):
         path = getattr(getattr(error, "ctx", None), "command_path", "plmetrics")
-        text = error.format_message() if hasattr(error, "format_message") else str(error)
-        return f"{without_secrets(' '.join(text.split()))} See `{path} --help`."
+        return f"{without_secrets(' '.join(error.format_message().split()))} See `{path} --help`."
     if isinstance(error, OSError) and error.strerror:
         place = without_secrets(str(error.filename))
         return f"{place}: {error.strerror}. Check the path." if error.filename else f"{error.strerror}."

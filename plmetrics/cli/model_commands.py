@@ -3,7 +3,7 @@
 import sys
 from typing import Annotated
 
-import typer
+import click
 
 from plmetrics.cli import flags as f
 from plmetrics.cli import parsing
@@ -55,7 +55,7 @@ def check(
         else:
             writing.dump(verdict.findings, sys.stdout.buffer, "csv")
             printing.tell([verdict.summary, *verdict.notes])
-    raise typer.Exit(verdict.exit_code)
+    click.get_current_context().exit(verdict.exit_code)
 
 
 @command

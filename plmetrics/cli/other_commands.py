@@ -140,8 +140,8 @@ def metrics(
 @command
 def demo(
     folder: Annotated[str, f.flag("Where to write its files; plmetrics-demo by default.", "DIR")] = "plmetrics-demo",
-    rows: Annotated[int, f.flag("Rows in the log.", "N", min=1_000, max=50_000_000)] = 120_000,
-    seed: Annotated[int, f.flag("The same seed gives the same log.", "N", min=0)] = 0,
+    rows: Annotated[int, f.flag("Rows in the log, from 1000.", "N", bounds=(1_000, 50_000_000))] = 120_000,
+    seed: Annotated[int, f.flag("The same seed gives the same log.", "N", bounds=(0, None))] = 0,
 ) -> None:
     """Make a log that decays, catch it, and write a report.
 

@@ -20,7 +20,6 @@ from plmetrics.core.progress import LISTENERS
 from plmetrics.core.saving import replacing
 from plmetrics.core.urls import real
 from plmetrics.files import writing
-from plmetrics.plot import saving
 from plmetrics.present import markdown
 from plmetrics.present.terminal import show
 
@@ -88,6 +87,8 @@ def deliver(
         writing.check_destination(output.output, kind=kind)
         writing.refuse_overwriting(output.output, inputs)
     if plot is not None:
+        from plmetrics.plot import saving
+
         saving.check_destination(plot)
         writing.refuse_overwriting(plot, inputs)
         if output.output and real(output.output) == real(plot):

@@ -1,6 +1,5 @@
 """A command for each table of the catalogue, with a flag for each of its options."""
 
-import copy
 import inspect
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -74,14 +73,14 @@ def _flag(table: Table, parameter: Parameter) -> Parameter:
     required = default is parameter.empty
     # Where there are no groups, a key such as `time` means something else.
     if name in SHARED and (table.roles.get(name) != "key" or "by" in table.signature.parameters):
-        option = copy.copy(SHARED[name])
+        option = SHARED[name]
     elif reader.type is bool:
         option = switch(flag_of(name) + f"/{flag_of('no_' + name)}" * (default is True), table.described(name))
     else:
         choices = "|".join(re.findall(r"'([^']+)'", str(parameter.annotation))) if reader.type is str else ""
         metavar = "SQL" if table.roles.get(name) == "condition" else choices or reader.metavar
         option = flag(table.described(name) + ("" if required or default is None else f" Default: {default}."), metavar)
-    option.help = f"{option.help} {reader.note}".strip()
+    option = option._replace(help=f"{option.help} {reader.note}".strip())
     if name == "y_pred" and "y_score" not in table.signature.parameters:
         option = flag(option.help, option.metavar, "--pred", "--score")
     # What is left out takes the library's default.
@@ -160,7 +159,6 @@ class TableCommand:
         from plmetrics.batch.run import Batch
         from plmetrics.cli import evaluation, printing
         from plmetrics.files.request import Request
-        from plmetrics.plot.overview import chart_of
 
         late, batch = late or flags.Late(), batch or flags.Batch()
         plugins = parsing.plugins(plugin)
@@ -173,12 +171,18 @@ class TableCommand:
             raise WrongValue("--plot draws a table with a column for each metric.", "Leave out --long.")
         log = parsing.log(files, reading, labels=parsing.late_labels(late, request), **vars(rows))
         request = request.beside(log.labels)
+
+        def chart(answer: evaluation.Answer) -> Any:
+            from plmetrics.plot.overview import chart_of
+
+            return chart_of(request.entry, answer.table, answer.keys, request.options.get("time"))
+
         printing.deliver(
             partial(evaluation.evaluate, log, request, how, fold=job.fold, against=job.against, period=job.period),
             output,
             [*files, *(late.labels or ()), *job.against],
             plot,
-            lambda answer: chart_of(request.entry, answer.table, answer.keys, request.options.get("time")),
+            chart,
             evaluation.as_matrix if job.matrix else lambda answer: answer,
         )
 

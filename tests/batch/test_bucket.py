@@ -23,11 +23,11 @@ pytestmark = pytest.mark.slow
 PAGE = Path(__file__).parents[2] / "docs" / "batch.md"
 KILLED_AFTER_A_STATE = """
 import os, sys
-from plmetrics.cli.app import app
+from plmetrics.cli.app import commands
 from plmetrics.core import store
 write = store.write
 store.write = lambda *arguments: (write(*arguments), os.kill(os.getpid(), 9))
-app(sys.argv[1:])
+commands()(sys.argv[1:])
 """
 
 

@@ -9,11 +9,10 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-import typer
 from commands import COMMAND, refusal, run, table
 from sklearn import metrics as sk
 
-from plmetrics.cli.app import app
+from plmetrics.cli.app import commands as parsers
 
 RNG = np.random.default_rng(0)
 N = 600
@@ -223,7 +222,7 @@ def test_a_closed_pipe_is_no_error(kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["", *typer.main.get_command(app).commands])
+@pytest.mark.parametrize("name", ["", *parsers().commands])
 def test_help_has_an_example_and_loads_no_heavy_library(name):
     command = [sys.executable, "-X", "importtime", "-m", "plmetrics", *name.split(), "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -9,12 +9,11 @@ from typing import Literal
 import numpy as np
 import polars as pl
 import pytest
-import typer
 from commands import call, refusal, table
 from polars.testing import assert_frame_equal
 
 import plmetrics as pm
-from plmetrics.cli.app import app
+from plmetrics.cli.app import commands as parsers
 from plmetrics.tables.catalogue import TABLES, entry
 
 RNG = np.random.default_rng(1)
@@ -153,8 +152,10 @@ def test_the_example_in_the_help_runs(name):
 
 
 def test_every_flag_has_help():
-    commands = typer.main.get_command(app).commands
-    assert [(name, flag.name) for name, one in commands.items() for flag in one.params if not flag.help] == []
+    for name, one in parsers().commands.items():
+        for flag in one.params:
+            text = flag.help if flag.param_type_name == "option" else one.help.partition(f"{flag.metavar}  ")[2]
+            assert text, (name, flag.name)
 
 
 def test_leakage_leaves_out_the_split_and_id_however_they_are_typed():

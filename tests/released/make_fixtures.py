@@ -13,6 +13,7 @@ import tempfile
 from contextlib import chdir
 from datetime import date, timedelta
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -20,7 +21,16 @@ import polars as pl
 import plmetrics as pm
 
 from . import cases, surface
-from .stored import FIXTURES, assert_table, plain
+from .stored import FIXTURES, assert_table, command, plain
+
+
+def parser():
+    """That release builds it with Typer."""
+    import typer
+
+    with mock.patch.object(typer.main, "get_command", wraps=typer.main.get_command) as built:
+        command("--version")
+    return typer.main.get_command(*built.call_args_list[0].args)
 
 
 def write(name, content):
@@ -125,7 +135,7 @@ def verdicts():
 
 def public_surface():
     write("signatures", surface.signatures())
-    write("commands", surface.commands())
+    write("commands", surface.commands(parser()))
     write("columns", {name: surface.columns(call()) for name, call in surface.TABLES.items()})
     write("outputs", {name: surface.output(name) for name in surface.OUTPUTS})
     write("sql", surface.sql_calls())

@@ -3,13 +3,12 @@
 import builtins
 import csv
 import dataclasses
+import enum
 import inspect
 import json
-from unittest import mock
 
 import polars as pl
 import pytest
-import typer
 
 import plmetrics as pm
 
@@ -50,23 +49,16 @@ def signatures():
     return found
 
 
-def commands():
-    """Each command's arguments by position and flags by spelling, from the parser that `main` builds."""
-    built, original = [], typer.main.get_command
-
-    def keep(app):
-        built.append(original(app))
-        return built[-1]
-
-    with mock.patch.object(typer.main, "get_command", keep):
-        command("--version")
+def commands(group):
+    """Each command's arguments by position and flags by spelling, from the `group` that `main` builds."""
     found = {}
-    for name, one in {"plmetrics": built[0], **built[0].commands}.items():
+    for name, one in {"plmetrics": group, **group.commands}.items():
         arguments = [p for p in one.params if p.param_type_name == "argument"]
         for p in one.params:
             facts = {
                 "required": p.required,
-                "default": None if p.default is None else str(p.default),
+                # Click's mark for no default is an enum.
+                "default": None if p.default is None or isinstance(p.default, enum.Enum) else str(p.default),
                 "switch": bool(getattr(p, "is_flag", False)),
                 "many": bool(p.multiple or p.nargs == -1),
             }

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import plmetrics as pm
+from plmetrics.cli import app
 
 from . import cases, surface
 from .stored import FIXTURES, assert_same, assert_table, command, expected, plain
@@ -52,7 +53,7 @@ def test_only_growth_of_a_signature_passes(now, allowed):
 
 
 def test_every_command_keeps_its_arguments_and_flags():
-    now, then = surface.commands(), expected("commands")
+    now, then = surface.commands(app.commands()), expected("commands")
     # A flag may come to take several values.
     kept = {name: {**now[name], "many": now[name]["many"] and was["many"]} for name, was in then.items()}
     assert kept == then
