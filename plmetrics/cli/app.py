@@ -95,7 +95,10 @@ def _functions() -> dict[str, Command]:
 def commands() -> click.Group:
     group = _Commands("plmetrics", _Parsers(_functions()), help=_help(_ABOUT))
     group.context_settings["help_option_names"] = ["-h", "--help"]
-    return click.version_option(__version__, message="plmetrics %(version)s", help="Show the version.")(group)
+    version = click.version_option(
+        __version__, message="plmetrics %(version)s", help="Show the version.", default=False
+    )
+    return version(group)
 
 
 def _as_note(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -18,16 +18,11 @@ class Flag(NamedTuple):
     positional: bool = False
 
 
-class _Whole(click.ParamType):
-    """Scripts also write 10 as 10.0."""
-
-    name = "integer"
-
-    def __init__(self, bounds: tuple[int | None, int | None]) -> None:
-        self.range = click.IntRange(*bounds) if bounds != (None, None) else click.INT
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return self.range.convert(re.sub(r"\.0+$", "", str(value)), param, ctx)
+def _whole(bounds: tuple[int | None, int | None], given: object) -> int:
+    # Scripts also write 10 as 10.0.
+    if not (digits := re.fullmatch(r"\s*([-+]?\d+(?:_\d+)*)(?:\.0+)?\s*", str(given))):
+        raise click.BadParameter(f"{given!r} is not a whole number.")
+    return int(click.IntRange(*bounds).convert(int(digits[1]), None, None))
 
 
 def flag_in(parameter: Parameter) -> Flag:
@@ -48,7 +43,7 @@ def as_click(parameter: Parameter) -> click.Parameter:
     elif get_origin(kind) is Literal:
         settings["type"] = click.Choice(get_args(kind))
     else:
-        settings["type"] = _Whole(flag.bounds) if kind is int else kind
+        settings["type"] = (lambda given: _whole(flag.bounds, given)) if kind is int else kind
     if flag.positional:
         return click.Argument([parameter.name], nargs=-1 if many else 1, **settings)
     names = flag.names or ["--" + parameter.name.replace("_", "-")]

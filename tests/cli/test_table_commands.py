@@ -258,3 +258,12 @@ def test_a_reference_file_reads_its_labels_as_the_log_does(tmp_path, monkeypatch
     options = {"reference": LOG.filter(part="train"), "columns": "age", "metric": "roc_auc", "by": "segment"}
     expected = LOG.filter(part="test").eval.explain_change("label", "p", **options)
     assert_frame_equal(table("explain-change", *flags.split()), expected)
+
+
+def test_a_whole_number_may_end_in_point_zero():
+    Path("log.csv").write_text("y,p\n0,0.1\n1,0.4\n0,0.6\n1,0.9\n")
+    line = ["calibration", "log.csv", "--truth", "y", "--score", "p", "--bins"]
+    assert table(*line, "2.0").height == 2
+    refused = call(*line, "2.5")
+    assert refused.returncode == 2
+    assert "'--bins': '2.5' is not a whole number" in refused.stderr
