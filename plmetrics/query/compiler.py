@@ -18,6 +18,7 @@ from plmetrics.query.engine import Engine
 from plmetrics.query.functions import has_interval, in_aggregate, is_ours
 from plmetrics.query.names import Scope, UnknownName, exactly, is_bare, match, resolve_star, unknown
 from plmetrics.query.stages import Stages
+from plmetrics.query.sums import widen_sums
 from plmetrics.query.syntax import TOO_DEEP, Node, SQLError, own_nodes, quoted, text_of
 from plmetrics.query.table_calls import TableCall, table_called
 from plmetrics.tables.catalogue import TABLES
@@ -139,8 +140,7 @@ class Compiler:
         if not any(map(is_ours, own_nodes(select))):
             _keep_order_aliases(select, scope, translated=bool(self.engine.rules))
         resolve_names(select, scope)
-        if self.engine.rules and self.engine.rules.integer_division:
-            self.engine.widen_sums(select, filter(_is_plain_sum, reversed(own_nodes(select))))
+        widen_sums(select, select, self.engine)
         self._copy(select, before)
 
     def _copy(self, select: exp.Select, before: int) -> None:
@@ -213,11 +213,6 @@ def _refuse_data_files(call: Node, params: Mapping[str, object]) -> None:
                 f"{call.name} reaches the {found[0]} table {found[1]}, whose files include deleted rows.",
                 "Read the table's own folder with pm.scan, and pass that as a table.",
             )
-
-
-def _is_plain_sum(node: Node) -> bool:
-    is_sum = isinstance(node, exp.Anonymous) and node.name.lower() == "sum" and len(node.expressions) == 1
-    return is_sum and not any(map(is_ours, own_nodes(node)))
 
 
 def _with_bounds(projection: Node) -> list[Node]:

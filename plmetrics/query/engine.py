@@ -42,19 +42,6 @@ class Engine:
     def expression(self, node: Node) -> pl.Expr:
         return self._read(node, pl.sql_expr)
 
-    def widen_sums(self, select: exp.Select, sums: Iterable[Node]) -> None:
-        """In PostgreSQL, a sum of 64-bit integers is a decimal, so its quotient keeps its fraction."""
-        for call in sums:
-            value = call.expressions[0]
-            value = value.expressions[0] if isinstance(value, exp.Distinct) else value
-            probe = exp.Select(**{part: select.copy().args.get(part) for part in ("from_", "joins")})
-            dtype = self.run(probe.select(exp.alias_(value, "value"))).collect_schema()["value"]
-            if dtype in (pl.Int64, pl.UInt32, pl.UInt64, pl.Int128):
-                while isinstance(call.parent, exp.Filter | exp.Window) and call.arg_key == "this":
-                    call = call.parent
-                call.replace(cast := exp.Cast(to=exp.DataType.build("DECIMAL(38, 0)")))
-                cast.set("this", call)
-
     def _probe(self, query: Node) -> pl.LazyFrame:
         return self._context.execute(text_of(tractable(on_own_clocks(query.copy(), self._tables))), eager=False)
 

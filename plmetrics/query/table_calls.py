@@ -19,6 +19,7 @@ from plmetrics.query.engine import Engine
 from plmetrics.query.functions import NOT_CONSTANT, Calls, is_aggregate, matched, refuse_nesting
 from plmetrics.query.names import UnknownName, exactly, is_bare, is_star, match
 from plmetrics.query.stages import aggregate
+from plmetrics.query.sums import widen_sums
 from plmetrics.query.syntax import Node, SQLError, own_nodes, quoted, text_of
 from plmetrics.tables.catalogue import TABLES, Table
 
@@ -62,13 +63,21 @@ class TableCall:
             )
         self.columns = rows.collect_schema().names()
         arguments = call.expressions[1:]
+        self._unqualify(call.expressions[0], arguments)
         expressions: list[pl.Expr] = []
         if self.table.command == "sql":
-            arguments, expressions = self._aggregates(arguments)
+            arguments, expressions = self._aggregates(arguments, rows)
         given = matched(self.table.name, arguments, self._parameters())
         options = {name: self._option(name, node) for name, node in given.items()}
         options |= {n: self._extended(one, strict=False) for n, one in options.items() if isinstance(one, pl.LazyFrame)}
         return self.table.plan(self._extended(rows, strict=True), options, *expressions).at_once()
+
+    def _unqualify(self, table: Node, arguments: list[Node]) -> None:
+        """In `binary(log, log.y, log.s)`, the columns are those of the first argument."""
+        for node in (node for argument in arguments for node in own_nodes(argument)):
+            owner = node.args.get("table") if isinstance(node, exp.Column) and len(node.parts) == 2 else None
+            if owner and is_bare(table) and match(owner, [table.name]) and not match(owner, self.columns):
+                node.set("table", None)
 
     def _parameters(self) -> dict[str, inspect.Parameter]:
         every = self.table.signature.parameters
@@ -84,7 +93,7 @@ class TableCall:
         node = node.unnest()
         return self.run(exp.select("*").from_(exp.Table(this=node.this))) if is_bare(node) else None
 
-    def _aggregates(self, arguments: list[Node]) -> tuple[list[Node], list[pl.Expr]]:
+    def _aggregates(self, arguments: list[Node], rows: pl.LazyFrame) -> tuple[list[Node], list[pl.Expr]]:
         """The options, and the other arguments as named aggregates."""
         options: list[Node] = []
         expressions = []
@@ -100,7 +109,11 @@ class TableCall:
                     "Do any arithmetic in the select list.",
                 )
             refuse_nesting(value)
-            expressions.append(aggregate(value, self.engine, self.calls, self._held).alias(output_name(node)))
+            name, holder = output_name(node), exp.Paren(this=value.copy())
+            for one in filter(is_bare, own_nodes(holder)):
+                one.set("this", quoted(exactly("column", one.this, self.columns)))
+            widen_sums(holder, self.engine.everything(rows), self.engine, whole=True)
+            expressions.append(aggregate(holder.this.pop(), self.engine, self.calls, self._held).alias(name))
         return options, expressions
 
     def _option(self, name: str, node: Node) -> Any:

@@ -189,3 +189,31 @@ def test_the_option():
     assert pm.sql("SELECT count(*) FROM dialect", dialect=T).collect().item() == 8
     with pytest.raises(ValueError, match="duckdb"):
         pm.sql("SELECT 1", dialect="duck")
+
+
+NARROW = pl.DataFrame(
+    {"g": [1, 1, 2], "yes": [True, False, False], "i": [2**31 - 1] * 3, "u": [1, 2, 3], "f": [2.0**24, 1, 1]},
+    schema_overrides={"i": pl.Int32, "u": pl.UInt32, "f": pl.Float32},
+)
+
+
+@pytest.mark.parametrize("dialect", [None, "duckdb", "postgres", "spark"])
+@pytest.mark.parametrize("beside", ["", ", mae(g, u) AS m"])
+def test_sums_of_narrow_columns_do_not_wrap_around(dialect, beside):
+    values = "sum(yes) - sum(NOT yes) AS a, sum(i) AS b, sum(u) - 9 AS c, sum(DISTINCT i) + 1 AS d"
+    values += ", sum(g > 1) FILTER (WHERE u > 1) - 5 AS e, sum(sum(yes)) OVER () - 2 AS h"
+    query = f"SELECT {values}{beside} FROM t GROUP BY g HAVING sum(yes) - 2 < 0 ORDER BY g"
+    found = pm.sql(query, t=NARROW, dialect=dialect).collect()[:, :6].rows()
+    assert found == [(0, 2**32 - 2, -6, 2**31, -5, -1), (-1, 2**31 - 1, -6, 2**31, -4, -1)]
+
+
+@pytest.mark.parametrize("dialect", [None, "postgres"])
+def test_nor_do_they_in_a_table_function(dialect):
+    query = "SELECT a - 2 AS a, i, g FROM metrics(t, sum(YES) AS a, sum(i), sum(g))"
+    assert pm.sql(query, t=NARROW, dialect=dialect).collect().row(0) == (-1, 3 * (2**31 - 1), 4)
+
+
+def test_a_dialect_sums_floats_and_unsigned_integers_as_its_engine_does():
+    query = "SELECT sum(f) AS a, avg(f + f) AS b, sum(u) - 9 AS c FROM t"
+    rows = NARROW.cast({"u": pl.UInt64}).head(2)
+    assert pm.sql(query, t=rows, dialect="duckdb").collect().row(0) == (2**24 + 1, 2**24 + 1, -6)

@@ -44,6 +44,7 @@ CALLS = {
     "binary(t, y = 1, 1 - s, by => [lower(g) AS k], threshold => 0.3)": lambda: E.binary(
         "y", 1 - pl.col("s"), by=pl.col("g").str.to_lowercase().alias("k"), threshold=0.3
     ),
+    "binary(t, t.y, 1 - T.s, by => t.g)": lambda: E.binary("y", 1 - pl.col("s"), by="g"),
     "multiclass(t, y, p, labels => [0, 1])": lambda: E.multiclass("y", "p", labels=[0, 1]),
     "regression(t, 's', s2, time => ts, every => INTERVAL '1 week')": lambda: E.regression("s", "s2", **WEEKS),
     "means(t, [s, s2], ci => 0.9)": lambda: E.means(["s", "s2"], ci=0.9),
