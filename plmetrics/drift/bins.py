@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -12,11 +13,12 @@ from plmetrics.core import options
 from plmetrics.core.columns import MISSING, Column
 from plmetrics.core.errors import WrongValue, col, phrase
 from plmetrics.drift.scales import ORDERED, Scale, clashes, column_scale, common_scale
-from plmetrics.kernels.groups import Array
+from plmetrics.kernels.groups import Array, Groups
 
 EPSILON = 1e-4
 SEGMENT = "__segment"
-KIND = pl.Enum(["range", "point", "level", "special", "other", "new", "missing"])
+_KINDS = ("range", "point", "level", "special", "other", "new", "missing")
+KIND = pl.Enum(_KINDS)
 
 # What is summed in a bin: its rows, their weights, and the squares of their weights.
 BIN_COUNTS: dict[str, pl.DataType] = {"n": pl.Int64(), "weight": pl.Float64(), "squares": pl.Float64()}
@@ -60,10 +62,15 @@ class Profile:
     scale: Scale
     bits: int
     bins: pl.DataFrame
-    remembered: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=REMEMBERED))
+    remembered: pl.DataFrame = field(default_factory=pl.DataFrame(schema=REMEMBERED).clone)
 
     def where(self, *kinds: str) -> Array:
-        return self.bins["kind"].is_in(kinds).to_numpy()
+        found: Array = np.array([kind in kinds for kind in _KINDS])[self._kinds]
+        return found
+
+    @cached_property
+    def _kinds(self) -> Array:
+        return self.bins["kind"].to_physical().to_numpy()
 
     def remembers(self, segment: pl.Expr, level: pl.Expr) -> pl.Expr:
         """Whether a row's level is one that its segment pooled. Never null."""
@@ -92,6 +99,14 @@ class Profile:
         empty = {name: pl.lit(0, dtype) for name, dtype in BIN_COUNTS.items()}
         ranges = self.bins.with_columns(kind=pl.lit("range", KIND), value=np.inf, **empty)
         return Profile(scale, 64, pl.concat([ranges, self.bins]).sort(SEGMENT, "kind"))
+
+
+def stacked(profiles: Sequence[Profile]) -> pl.DataFrame:
+    """The profiles' bins, with the `column` and `bin` that the counts call them."""
+    each = Groups.of_lengths(np.array([profile.bins.height for profile in profiles]))
+    column = each.ids().astype(np.int64)
+    numbers = pl.DataFrame({"column": column, "bin": np.arange(each.rows) - each.offsets[column]})
+    return pl.concat([profile.bins for profile in profiles], rechunk=True).hstack(numbers)
 
 
 @dataclass(frozen=True, eq=False)

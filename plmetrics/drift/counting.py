@@ -12,14 +12,17 @@ from plmetrics.core.groups import checked
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Rows, Sum
-from plmetrics.drift.bins import BIN_COUNTS, SEGMENT, Profile
+from plmetrics.drift.bins import BIN_COUNTS, SEGMENT, Profile, stacked
 from plmetrics.drift.ruler import Ruler
 from plmetrics.drift.scales import ORDERED, measure
 
 WEIGHT = "__weight"
 
+# A scan holds several row groups of every column that it reads, so wide frames are read in passes.
+COLUMNS_A_PASS = 16
+
 # Up to here, comparing a column with each edge is several times faster than finding each row's bin.
-_FEW_BINS = 40
+FEW_BINS = 40
 
 
 class Weights:
@@ -59,7 +62,7 @@ def bin_counts(
     level that the profile lacks has a `level` instead, and rows with no reference have neither. The same
     bin may be listed more than once.
     """
-    small = all(profile.scale in ORDERED and profile.bins.height <= _FEW_BINS for _, profile in columns)
+    small = all(profile.scale in ORDERED and profile.bins.height <= FEW_BINS for _, profile in columns)
     if lone and small and not keys and not weights.source:
         return _by_comparison(frame, columns)
     segment = pl.lit(0, pl.Int64) if lone else pl.col(SEGMENT)
@@ -112,7 +115,8 @@ def _cell(column: Column, profile: Profile, segment: pl.Expr) -> tuple[pl.Expr, 
 
 
 def _place_levels(counts: pl.LazyFrame, profiles: Sequence[Profile]) -> pl.LazyFrame:
-    bins = pl.concat(numbered(profile, i) for i, profile in enumerate(profiles) if profile.scale not in ORDERED)
+    bins = stacked(profiles).lazy()
+    bins = bins.filter(pl.col("column").is_in([i for i, one in enumerate(profiles) if one.scale not in ORDERED]))
     on, pools = ["column", SEGMENT], ["other", "new"]
     own = bins.filter(~pl.col("kind").is_in(pools)).select(*on, "level", own="bin", pooled=False)
     counts = counts.join(own, on=[*on, "level", "pooled"], how="left", nulls_equal=True)
@@ -135,11 +139,4 @@ def _by_comparison(frame: pl.LazyFrame, columns: Sequence[tuple[Column, Profile]
         place.list.last().alias("bin"),
         pl.lit(None, pl.String).alias("level"),
         *(pl.col("value").cast(dtype).alias(name) for name, dtype in BIN_COUNTS.items()),
-    )
-
-
-def numbered(profile: Profile, position: int) -> pl.LazyFrame:
-    """A profile's bins, with the `column` and `bin` that the counts call them."""
-    return profile.bins.lazy().with_columns(
-        column=pl.lit(position, pl.Int64), bin=pl.int_range(pl.len(), dtype=pl.Int64)
     )

@@ -1,7 +1,8 @@
-"""Making a reference from rows. Everything here reads the data, one column at a time."""
+"""Making a reference from rows. Everything here reads the data, a few columns at a time."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
@@ -16,11 +17,12 @@ from plmetrics.drift.bins import BIN_COUNTS, BINS, KIND, SEGMENT, Profile
 from plmetrics.drift.counting import Weights, bin_counts
 from plmetrics.drift.precision import rounded, twins
 from plmetrics.drift.quantiles import quantile_cuts
-from plmetrics.drift.ruler import is_value
+from plmetrics.drift.ruler import Ruler, is_value
 from plmetrics.drift.scales import ORDERED, float_bits, measure
+from plmetrics.drift.tallies import read
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import sort
-from plmetrics.kernels.threads import in_batches
+from plmetrics.kernels.threads import in_batches, parallel_map
 
 
 def find_segments(frame: pl.LazyFrame, keys: list[str], weights: Weights) -> pl.DataFrame:
@@ -41,14 +43,58 @@ def with_segments(frame: pl.LazyFrame, segments: pl.DataFrame) -> pl.LazyFrame:
     return frame.with_columns(pl.lit(0 if segments.height else None, pl.Int64).alias(SEGMENT))
 
 
+def _within(frame: pl.LazyFrame, segments: pl.DataFrame) -> pl.LazyFrame:
+    return frame if segments.shape == (1, 1) else with_segments(frame, segments).filter(pl.col(SEGMENT).is_not_null())
+
+
+def fit_all(
+    frame: pl.LazyFrame, segments: pl.DataFrame, columns: Mapping[str, tuple[Column, Binning]], weights: Weights
+) -> dict[str, Profile]:
+    """`fit` of each column. Those that need only the quantiles of one unweighted segment are made together."""
+    alike: dict[tuple[Binning, int], dict[str, Column]] = {}
+    if segments.height == 1 and not weights.source:
+        for name, (column, binning) in columns.items():
+            if binning.scale in ORDERED and binning.edges is None and not binning.special:
+                alike.setdefault((binning, float_bits(column.dtype)), {})[name] = column
+    made: dict[str, Profile] = {}
+    for (binning, bits), some in alike.items():
+        batches = read(_within(frame, segments), [measure(column, binning.scale) for column in some.values()])
+        made.update(zip(some, [one for batch in batches for one in _together(batch, binning, bits)], strict=True))
+    return {
+        name: made.get(name) or fit(frame, segments, column, weights, binning)
+        for name, (column, binning) in columns.items()
+    }
+
+
+def _together(columns: list[Array], binning: Binning, bits: int) -> Iterator[Profile]:
+    """The columns' profiles, made as the segments of one. Sorted values need no further pass to be counted."""
+    table = np.stack(columns)
+    parallel_map(sort, list(table), rows=table.size)
+    finite = [row[row.searchsorted(-np.inf, "right") : row.searchsorted(np.inf)] for row in table]
+    groups = Groups.of_lengths(np.array([len(row) for row in finite]))
+    values = finite[0] if len(finite) == 1 else table.ravel() if groups.rows == table.size else np.concatenate(finite)
+    bins = _ranges(*quantile_cuts(groups, values, binning.bins, apart=True), len(table), np.empty(0))
+    ruler = Ruler(Profile(binning.scale, bits, bins), Column(pl.col("x"), pl.Float64(), ""))
+    found = [
+        np.diff([0, *row.searchsorted(tops, "right").tolist(), len(row)])
+        for row, tops in zip(table, ruler.tops(), strict=True)
+    ]
+    n = pl.Series(np.bincount(ruler.bins, np.concatenate(found), bins.height))
+    counts = (n.cast(dtype).alias(name) for name, dtype in BIN_COUNTS.items())
+    bins = bins.with_columns(*counts, pl.lit(0, pl.Int64).alias(SEGMENT))
+    for start, end in pairwise(Groups.of_lengths(np.bincount(ruler.segment)).offsets.tolist()):
+        yield Profile(binning.scale, bits, bins.slice(start, end - start))
+
+
 def fit(frame: pl.LazyFrame, segments: pl.DataFrame, column: Column, weights: Weights, binning: Binning) -> Profile:
     """The profile of the rows of `frame` that are in one of the `segments`."""
     bits, count = float_bits(column.dtype), segments.height
     if not count:
         return Profile(binning.scale, bits, pl.DataFrame(schema=BINS))
     lone = segments.shape == (1, 1)
-    rows = frame if lone else with_segments(frame, segments).filter(pl.col(SEGMENT).is_not_null())
-    rows = rows.select(measure(column, binning.scale).alias("x"), *([] if lone else [SEGMENT]), *weights.source)
+    rows = _within(frame, segments).select(
+        measure(column, binning.scale).alias("x"), *([] if lone else [SEGMENT]), *weights.source
+    )
     if weights.source:
         rows = rows.filter(weights.used)
     if binning.scale not in ORDERED:
@@ -110,12 +156,15 @@ def _ranges(cuts: Array, points: Array, count: int, special: Array) -> pl.DataFr
     slot = np.concatenate([np.zeros(len(cuts), int), np.ones(len(points), int), np.tile(ending, count)])
     order = np.lexsort((slot, values, slot.clip(1), segment))
     kinds = pl.Series(["range", "point", "range", *["special"] * len(special), "missing"], dtype=KIND)
-    known = {
-        SEGMENT: segment[order],
-        "kind": kinds.gather(slot[order]),
-        "value": pl.Series(values[order], nan_to_null=True),
-    }
-    return pl.DataFrame(known).with_columns(level=None, **dict.fromkeys(BIN_COUNTS, 0)).cast(pl.Schema(BINS))
+    return pl.DataFrame(
+        {
+            SEGMENT: segment[order],
+            "kind": kinds.gather(slot[order]),
+            "value": pl.Series(values[order], nan_to_null=True),
+            "level": pl.Series(dtype=pl.String).clear(len(order)),
+            **{name: pl.Series(np.zeros(len(order))).cast(dtype) for name, dtype in BIN_COUNTS.items()},
+        }
+    )
 
 
 def _levels(counts: pl.LazyFrame, count: int, binning: Binning) -> tuple[pl.DataFrame, pl.DataFrame]:

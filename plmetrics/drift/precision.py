@@ -61,7 +61,8 @@ def crowded(segment: Array, values: Array) -> Array:
 def partly_widened(values: Array) -> bool:
     """Whether some of the values passed through Float32 and others did not, going by a thousand of them."""
     some = values[:: len(values) // 1000 + 1]
-    return bool(_overlong(some).any() and (rounded(some, 32) != some).any())
+    narrow = rounded(some, 32) == some
+    return bool(narrow.any() and not narrow.all() and _overlong(some[narrow]).any())
 
 
 def without_twins(groups: Groups, values: Array) -> Array:

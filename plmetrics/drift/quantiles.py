@@ -15,11 +15,17 @@ from plmetrics.kernels.groups import Array, Groups
 _ROWS_A_BIN = 10
 
 
-def quantile_cuts(groups: Groups, values: Array, bins: int) -> tuple[Array, Array]:
-    """All cuts in order, and those of them that are points: values with a bin of their own."""
+def quantile_cuts(groups: Groups, values: Array, bins: int, *, apart: bool = False) -> tuple[Array, Array]:
+    """All cuts in order, and those of them that are points: values with a bin of their own.
+
+    Groups that are `apart` are different columns, so twins in one say nothing of another.
+    """
     cuts, points = _all_cuts(groups, values, bins)
-    if partly_widened(values) or crowded(cuts.real, cuts.imag).any():
-        return _all_cuts(groups, without_twins(groups, values), bins)
+    columns = groups if apart else Groups.one(len(values))
+    twinned = np.array([partly_widened(column) for column in np.split(values, columns.offsets[1:-1])])
+    twinned[cuts.real[crowded(cuts.real, cuts.imag)].astype(np.int64) * apart] = True
+    if twinned.any():
+        return _all_cuts(groups, np.where(columns.each(twinned), without_twins(groups, values), values), bins)
     return cuts, points
 
 

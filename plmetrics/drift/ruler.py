@@ -103,6 +103,12 @@ class Ruler:
         """The bin of each `piece`, as a row number of the profile."""
         return self._pieces[2]
 
+    def tops(self) -> list[Array]:
+        """For each segment, the upper ends of its stretches. Without special values, only missing comes after."""
+        segments, ends, _ = self._pieces
+        known = ~np.isnan(ends)
+        return np.split(ends[known], np.flatnonzero(np.diff(segments[known])) + 1)
+
     def piece(self, segment: pl.Expr) -> pl.Expr:
         """Each row's stretch of values, as a position in `bins`.
 

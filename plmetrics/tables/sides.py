@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from plmetrics.drift import segment_keys
 from plmetrics.drift.binning import Binning, BinOptions
 from plmetrics.drift.bins import Profile
 from plmetrics.drift.counting import Weights
-from plmetrics.drift.fitting import find_segments, fit, number_segments
+from plmetrics.drift.fitting import find_segments, fit_all, number_segments
 from plmetrics.drift.scales import Scale, clashes, column_scale, common_scale, has_value, untyped
 
 
@@ -102,8 +102,9 @@ class Source:
         following = slices.select(before.alias(time), following=time)
         return segments.join(following, on=time).with_columns(pl.col("following").alias(time)).drop("following")
 
-    def profile(self, name: str, segments: pl.DataFrame, binning: Binning) -> Profile:
-        return fit(self.rows, segments, self.side.columns[name], self.side.weights, binning)
+    def profiles(self, segments: pl.DataFrame, binnings: Mapping[str, Binning]) -> dict[str, Profile]:
+        columns = {name: (self.side.columns[name], binning) for name, binning in binnings.items()}
+        return fit_all(self.rows, segments, columns, self.side.weights)
 
 
 def source_of(side: Side, against: Any, weight: IntoColumn | None) -> Source:

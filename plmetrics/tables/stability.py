@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, TypeAlias, get_args
 
 import polars as pl
@@ -18,10 +19,12 @@ from plmetrics.core.terms import Adding
 from plmetrics.drift import segment_keys
 from plmetrics.drift.binning import Binning, BinOptions
 from plmetrics.drift.bins import BIN_CELLS, BIN_COUNTS, BINS, FEWER_BINS, SEGMENT, Baseline, Profile, check_epsilon
-from plmetrics.drift.counting import bin_counts
+from plmetrics.drift.counting import COLUMNS_A_PASS, bin_counts
 from plmetrics.drift.distances import ON_ROWS, check_measures
 from plmetrics.drift.fitting import with_segments
 from plmetrics.drift.reference import Reference, baseline_of
+from plmetrics.drift.scales import ORDERED
+from plmetrics.drift.tallies import Tally
 from plmetrics.inference.settings import WeightKind
 from plmetrics.tables.evaluation import Evaluation
 from plmetrics.tables.plans import Gathered, Plan, Sums
@@ -31,9 +34,6 @@ from plmetrics.tables.stability_finish import Finish
 
 Against: TypeAlias = Reference | pl.DataFrame | pl.LazyFrame | pl.Expr | Literal["first", "previous"]
 Table: TypeAlias = Callable[[Finish, pl.LazyFrame], pl.LazyFrame]
-
-# A scan holds several row groups of every column that it reads, so wide frames are read in passes.
-COLUMNS_A_PASS = 16
 
 
 def reference(data: Grouped, columns: By, weight: IntoColumn | None, given: BinOptions) -> Reference:
@@ -48,7 +48,7 @@ def reference(data: Grouped, columns: By, weight: IntoColumn | None, given: BinO
     source = Source(side, rows, data.keys, data.keys)
     segments = source.segments()
     _require_room(data.table, segments.height, binnings)
-    profiles = {name: source.profile(name, segments, binning) for name, binning in binnings.items()}
+    profiles = source.profiles(segments, binnings)
     if not all(profile.bins["squares"].is_finite().all() for profile in profiles.values()):
         raise WrongValue("reference: the weights are too large to square.", "Divide them all by a constant.")
     return Reference(Baseline(tuple(data.names.values()), segments, profiles, weight is not None))
@@ -144,13 +144,19 @@ class Comparison:
         lone = served.shape == (1, 1)
         rows = self.data.frame if lone else with_segments(self.data.frame, served)
         names = list(side.columns)
-        for start in range(0, len(names), COLUMNS_A_PASS):
-            profiles = {
-                name: self.frozen[name] if source is None else source.profile(name, segments, self.binnings[name])
-                for name in names[start : start + COLUMNS_A_PASS]
-            }
+        scales = [(self.frozen if source is None else self.binnings)[name].scale for name in names]
+        plain = self.data.eager and lone and not side.weights.source
+        tally = Tally.of(rows, self.data.keys, sum(scale in ORDERED for scale in scales)) if plain else None
+        width = COLUMNS_A_PASS if tally is None else tally.width
+        for start in range(0, len(names), width):
+            some = names[start : start + width]
+            if source is None:
+                profiles = {name: self.frozen[name] for name in some}
+            else:
+                profiles = source.profiles(segments, {name: self.binnings[name] for name in some})
             pairs = [(side.columns[name], profile) for name, profile in profiles.items()]
-            yield profiles, bin_counts(rows, self.data.keys, pairs, side.weights, lone=lone)
+            planned = partial(bin_counts, rows, self.data.keys, weights=side.weights, lone=lone)
+            yield profiles, planned(pairs) if tally is None else tally.counts(pairs, planned)
 
 
 def _require_room(table: str, segments: int, binnings: Mapping[str, Binning]) -> None:

@@ -9,8 +9,7 @@ import polars as pl
 
 from plmetrics.core.limits import has_room
 from plmetrics.core.plan import ratio
-from plmetrics.drift.bins import BIN_CELLS, BIN_COUNTS, FEWER_BINS, KIND, SEGMENT, Profile, contribution
-from plmetrics.drift.counting import numbered
+from plmetrics.drift.bins import BIN_CELLS, BIN_COUNTS, FEWER_BINS, KIND, SEGMENT, Profile, contribution, stacked
 from plmetrics.drift.distances import ON_BINS
 from plmetrics.drift.new_levels import clearly_more
 from plmetrics.drift.scales import ORDERED, written
@@ -88,7 +87,7 @@ class Finish:
 
     def _paired(self, counts: pl.LazyFrame) -> pl.LazyFrame:
         """Both sides' sums and shares in every bin that either has."""
-        frozen = pl.concat(numbered(profile, i) for i, profile in enumerate(self.profiles.values()))
+        frozen = stacked(list(self.profiles.values())).lazy()
         expected = frozen.select(SEGMENT, "column", "bin", *(pl.col(a).alias(b) for a, b in _FROZEN.items()))
         if self.keys:
             counts = counts.cache()
@@ -152,4 +151,5 @@ def labelled(profile: Profile, position: int) -> pl.LazyFrame:
         end = pl.when((kind.shift(-1) == "point") | upper.is_infinite()).then(pl.lit(")")).otherwise(pl.lit("]"))
         span = pl.when(kind == "range").then(pl.format("({}, {}{}", low, high, end))
         label = pl.coalesce(label, span, high)
-    return numbered(profile, position).select("column", "bin", label=label, lower=lower, upper=upper)
+    bins = stacked([profile]).lazy()
+    return bins.select(pl.lit(position, pl.Int64).alias("column"), "bin", label=label, lower=lower, upper=upper)

@@ -1,0 +1,123 @@
+"""Counting the bins of many columns of a frame in memory, where a plan for each would cost more than its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from plmetrics.core.columns import Column
+from plmetrics.core.plan import collect
+from plmetrics.drift.bins import BIN_COUNTS, SEGMENT, Profile, stacked
+from plmetrics.drift.counting import COLUMNS_A_PASS, FEW_BINS
+from plmetrics.drift.ruler import Ruler
+from plmetrics.drift.scales import ORDERED, float_bits, measure
+from plmetrics.kernels.groups import Array
+from plmetrics.kernels.threads import in_pieces
+
+Pairs: TypeAlias = Sequence[tuple[Column, Profile]]
+
+_VALUES_HELD = 1 << 22
+_MOST_GROUPS = 2_000
+_COMPARISONS_A_PASS = 16_000
+# For fewer columns, numbering the groups takes longer than it saves.
+_COLUMNS_FOR_GROUPS = 4
+
+
+def read(frame: pl.LazyFrame, values: Sequence[pl.Expr]) -> Iterator[list[Array]]:
+    """Float64 columns, with NaN for null, as many at a time as take little memory."""
+    start, width = 0, 1
+    while some := values[start : start + width]:
+        held = collect(frame.select(value.alias(str(i)) for i, value in enumerate(some)))
+        yield [column.to_numpy() for column in held]
+        start, width = start + width, min(max(_VALUES_HELD // (held.height + 1), 1), COLUMNS_A_PASS)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """The unweighted rows of a frame in memory, which all meet the same segment of a reference."""
+
+    frame: pl.LazyFrame
+    keys: Sequence[str]
+
+    @classmethod
+    def of(cls, frame: pl.LazyFrame, keys: Sequence[str], columns: int) -> Tally | None:
+        """None where a plan does better."""
+        if keys and columns < _COLUMNS_FOR_GROUPS:
+            return None
+        tally = cls(frame, keys)
+        return tally if 0 < tally.size <= _MOST_GROUPS else None
+
+    @cached_property
+    def _groups(self) -> tuple[pl.DataFrame, Array]:
+        """The distinct keys, and each row's position among them."""
+        found = collect(self.frame.select(self.keys).with_row_index("row").group_by(self.keys).agg("row"))
+        rows = found["row"].explode(empty_as_null=False).to_numpy()
+        group = np.empty(len(rows), np.int32)
+        group[rows] = np.repeat(np.arange(found.height, dtype=np.int32), found["row"].list.len().to_numpy())
+        return found.drop("row"), group
+
+    @property
+    def size(self) -> int:
+        return self._groups[0].height if self.keys else 1
+
+    @property
+    def width(self) -> int:
+        """How many columns to finish at once."""
+        return max(_COMPARISONS_A_PASS // self.size, COLUMNS_A_PASS)
+
+    def counts(self, columns: Pairs, planned: Callable[[Pairs], pl.LazyFrame]) -> pl.LazyFrame:
+        """What `bin_counts` gives. Levels, special values and many bins are left to it, as `planned`."""
+        alike: dict[object, list[int]] = {}
+        for i, (column, profile) in enumerate(columns):
+            few = profile.scale in ORDERED and 0 < profile.bins.height <= FEW_BINS
+            plain = few and not profile.where("special").any()
+            alike.setdefault((profile.scale, profile.bits, float_bits(column.dtype)) if plain else None, []).append(i)
+        rest = alike.pop(None, [])
+        parts = [self._alike(positions, [columns[i] for i in positions]) for positions in alike.values()]
+        for start in range(0, len(rest), COLUMNS_A_PASS):
+            some = rest[start : start + COLUMNS_A_PASS]
+            position = pl.col("column").replace_strict(dict(enumerate(some)), return_dtype=pl.Int64)
+            parts.append(collect(planned([columns[i] for i in some]).with_columns(position)))
+        return pl.concat(parts).lazy()
+
+    def _alike(self, positions: list[int], columns: Pairs) -> pl.DataFrame:
+        column, first = columns[0]
+        # With a segment for each column, one ruler serves them all.
+        bins = stacked([profile for _, profile in columns])
+        ruler = Ruler(Profile(first.scale, first.bits, bins.with_columns(pl.col("column").alias(SEGMENT))), column)
+        batches = read(self.frame, [measure(column, first.scale, first.bits) for column, _ in columns])
+        arrays = (values for batch in batches for values in batch)
+        found = np.concatenate([self._count(*pair) for pair in zip(arrays, ruler.tops(), strict=True)])
+        piece, group = np.nonzero(found)
+        row, n = ruler.bins[piece], found[piece, group]
+        counts = pl.DataFrame(
+            {
+                SEGMENT: np.zeros(len(n), np.int64),
+                "column": np.array(positions, np.int64)[ruler.segment[row]],
+                "bin": bins["bin"].to_numpy()[row],
+                "level": pl.repeat(None, len(n), dtype=pl.String, eager=True),
+                **{name: pl.Series(n).cast(dtype) for name, dtype in BIN_COUNTS.items()},
+            }
+        )
+        return self._groups[0][group].hstack(counts) if self.keys else counts
+
+    def _count(self, values: Array, tops: Array) -> Array:
+        """The rows of each stretch up to one of `tops`, and then of missing, by group."""
+        group, size, ends = self._groups[1] if self.keys else None, self.size, tops.tolist()
+
+        def count(rows: slice) -> Array:
+            some = values[rows]
+            if group is None:
+                return np.diff([0, *(np.count_nonzero(some <= end) for end in ends), len(some)])
+            piece = np.full(len(some), len(ends), np.uint8)
+            for end in ends:
+                piece -= (some <= end).view(np.uint8)
+            return np.bincount(piece.astype(np.intp) * size + group[rows], minlength=(len(ends) + 1) * size)
+
+        total: Array = sum(in_pieces(count, len(values)), np.zeros(1, np.int64))
+        return total.reshape(-1, size)
