@@ -30,11 +30,16 @@ _COLUMNS_FOR_GROUPS = 4
 
 def read(frame: pl.LazyFrame, values: Sequence[pl.Expr]) -> Iterator[list[Array]]:
     """Float64 columns, with NaN for null, as many at a time as take little memory."""
-    start, width = 0, 1
-    while some := values[start : start + width]:
-        held = collect(frame.select(value.alias(str(i)) for i, value in enumerate(some)))
-        yield [column.to_numpy() for column in held]
-        start, width = start + width, min(max(_VALUES_HELD // (held.height + 1), 1), COLUMNS_A_PASS)
+    start, room = 0, 1
+    held: list[Array] = []
+    while some := values[start : start + min(room - len(held), COLUMNS_A_PASS)]:
+        found = collect(frame.select(value.alias(str(i)) for i, value in enumerate(some)))
+        held += [column.to_numpy() for column in found]
+        start, room = start + len(some), max(_VALUES_HELD // (found.height + 1), 1)
+        del found
+        if len(held) >= room or start == len(values):
+            yield held
+            held = []
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +80,7 @@ class Tally:
         alike: dict[object, list[int]] = {}
         for i, (column, profile) in enumerate(columns):
             few = profile.scale in ORDERED and 0 < profile.bins.height <= FEW_BINS
-            plain = few and not profile.where("special").any()
+            plain = few and "special" not in profile.bins["kind"].to_list()
             alike.setdefault((profile.scale, profile.bits, float_bits(column.dtype)) if plain else None, []).append(i)
         rest = alike.pop(None, [])
         parts = [self._alike(positions, [columns[i] for i in positions]) for positions in alike.values()]

@@ -40,7 +40,7 @@ def chance(bins: pl.Expr, epsilon: float, *, frequency: bool) -> pl.Expr:
             valid = np.isfinite(_totals(group, counts + squares)).all(axis=0) & (scale > 0).all(axis=0)
             if (used := valid & (counts.sum(axis=0) > 0)).any():
                 places, group = np.unique(group[used], return_inverse=True)
-                counts, squares = counts[:, used], squares[:, used]
+                counts, squares = counts.compress(used, axis=1), squares.compress(used, axis=1)
                 kept, other = (flat[name].to_numpy()[used] for name in ("kept", "other"))
                 found[0, places] = _p_value(group, counts, squares, kept, other)
                 found[1, places] = _expected_index(group, counts, squares, epsilon)
@@ -54,7 +54,7 @@ def _sums(group: Array, values: Array, size: int = 0) -> Array:
 
 
 def _totals(group: Array, values: Array) -> Array:
-    return _sums(group, values)[:, group]
+    return _sums(group, values).take(group, axis=1)
 
 
 def _merged(group: Array, pool: Array, counts: Array, squares: Array) -> tuple[Array, Array, Array]:
@@ -107,7 +107,7 @@ def _pooled_test(group: Array, counts: Array, squares: Array, size: int) -> Arra
     group, counts, squares = _merged(group, pool, counts, squares)
     rare = _expected_rows(group, counts, squares) < _SPARSE
     rest = ~rare & (_totals(group, counts * ~rare) > 0).all(axis=0)
-    common = _chi_square(group[rest], counts[:, rest], squares[:, rest], size)
+    common = _chi_square(group[rest], counts.compress(rest, axis=1), squares.compress(rest, axis=1), size)
     found: Array = common + _exact(*(_sums(group, values, size) for values in (counts, counts * rare, squares * rare)))
     return found
 
