@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -105,10 +106,53 @@ def file_jobs(rows: int, folder: Path) -> Iterator[Job]:
     )
 
 
+def _features(columns: int, rows: int, seed: int) -> pl.DataFrame:
+    rng = np.random.default_rng(seed)
+    return pl.DataFrame({f"x{i}": rng.normal(size=rows) for i in range(columns)})
+
+
+def _decile_counts(then: np.ndarray, *sides: tuple[np.ndarray, np.ndarray | None]) -> None:
+    """Each side is its values and their groups."""
+    edges = np.quantile(then, np.arange(1, 10) / 10)
+    for values, group in sides:
+        place = np.zeros(len(values), np.uint8)
+        for edge in edges:
+            place += values > edge
+        np.bincount(place if group is None else group * 10 + place)
+
+
+def _weekly_drift(columns: int, rows: int) -> Job:
+    week = np.random.default_rng(0).integers(0, 52, rows)
+    features, early = _features(columns, rows, 1), week < 8
+    log = features.with_columns(ts=pl.Series(np.datetime64("2026-01-05") + 7 * week))
+    return Job(
+        f"Drift of {columns:,} columns by {rows:,} rows, over 52 weeks, against a NumPy loop",
+        lambda: log.eval.stability(features.columns, reference=pl.col("ts") < date(2026, 3, 2), time="ts", every="1w"),
+        lambda: [_decile_counts(x[early], (x, week)) for x in map(pl.Series.to_numpy, features)],
+        4,
+    )
+
+
+def drift_jobs(rows: int, folder: Path) -> Iterator[Job]:
+    for columns in (500, 5000):
+        yield _weekly_drift(columns, max(rows // 500, 100))
+    then = _features(200, rows // 10, 1)
+    # Views of the same columns in another order halve the memory.
+    now = pl.DataFrame(dict(zip(then.columns, then.get_columns()[::-1], strict=True)))
+    pairs = [(a.to_numpy(), b.to_numpy()) for a, b in zip(then, now, strict=True)]
+    yield Job(
+        f"Drift of 200 columns by {then.height:,} rows, against a NumPy loop",
+        lambda: now.eval.stability(now.columns, reference=then),
+        lambda: [_decile_counts(a, (a, None), (b, None)) for a, b in pairs],
+        1,
+    )
+
+
 # Each takes the usual number of rows, and an empty folder that lasts while its jobs run.
 SOURCES: list[Callable[[int, Path], Iterator[Job]]] = [
     auc_jobs,
     file_jobs,
+    drift_jobs,
 ]
 
 

@@ -1,9 +1,9 @@
-"""Counting the bins of many columns of a frame in memory, where a plan for each would cost more than its rows."""
+"""Counting the bins of many columns in NumPy, where a plan for each would cost more than its rows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -24,8 +24,8 @@ Pairs: TypeAlias = Sequence[tuple[Column, Profile]]
 _VALUES_HELD = 1 << 22
 _MOST_GROUPS = 2_000
 _COMPARISONS_A_PASS = 16_000
-# For fewer columns, numbering the groups takes longer than it saves.
-_COLUMNS_FOR_GROUPS = 4
+# For fewer columns, numbering the groups or counting the rows takes longer than it saves.
+_FEWEST_COLUMNS = 4
 
 
 def read(frame: pl.LazyFrame, values: Sequence[pl.Expr]) -> Iterator[list[Array]]:
@@ -44,17 +44,24 @@ def read(frame: pl.LazyFrame, values: Sequence[pl.Expr]) -> Iterator[list[Array]
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """The unweighted rows of a frame in memory, which all meet the same segment of a reference."""
+    """The unweighted rows of a frame, which all meet the same segment of a reference."""
 
     frame: pl.LazyFrame
     keys: Sequence[str]
+    room: int | None = None
+    """For a frame that is not in memory, how many of its columns may be."""
 
     @classmethod
-    def of(cls, frame: pl.LazyFrame, keys: Sequence[str], columns: int) -> Tally | None:
-        """None where a plan does better."""
-        if keys and columns < _COLUMNS_FOR_GROUPS:
+    def of(cls, frame: pl.LazyFrame, keys: Sequence[str], columns: int, *, in_memory: bool) -> Tally | None:
+        """None where a plan does better, or the rows have to stream."""
+        if columns < _FEWEST_COLUMNS and (keys or not in_memory):
             return None
-        tally = cls(frame, keys)
+        room = None
+        if not in_memory:
+            rows = collect(frame.head(_VALUES_HELD // COLUMNS_A_PASS + 1).select(pl.len())).item()
+            if (room := _VALUES_HELD // max(rows, 1)) < COLUMNS_A_PASS:
+                return None
+        tally = cls(frame, keys, room)
         return tally if 0 < tally.size <= _MOST_GROUPS else None
 
     @cached_property
@@ -73,7 +80,8 @@ class Tally:
     @property
     def width(self) -> int:
         """How many columns to finish at once."""
-        return max(_COMPARISONS_A_PASS // self.size, COLUMNS_A_PASS)
+        width = max(_COMPARISONS_A_PASS // self.size, COLUMNS_A_PASS)
+        return min(width, self.room or width)
 
     def counts(self, columns: Pairs, planned: Callable[[Pairs], pl.LazyFrame]) -> pl.LazyFrame:
         """What `bin_counts` gives. Levels, special values and many bins are left to it, as `planned`."""
@@ -91,6 +99,14 @@ class Tally:
         return pl.concat(parts).lazy()
 
     def _alike(self, positions: list[int], columns: Pairs) -> pl.DataFrame:
+        if self.room is not None:
+            # A lazy frame may give its rows in another order each time, so keys and values are read together.
+            values = {f"x{i}": column.expr for i, (column, _) in enumerate(columns)}
+            held = Tally(collect(self.frame.select(*self.keys, **values)).lazy(), self.keys)
+            own = [
+                (replace(column, expr=pl.col(x)), profile) for x, (column, profile) in zip(values, columns, strict=True)
+            ]
+            return held._alike(positions, own)
         column, first = columns[0]
         # With a segment for each column, one ruler serves them all.
         bins = stacked([profile for _, profile in columns])

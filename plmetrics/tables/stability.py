@@ -133,7 +133,7 @@ class Comparison:
         return Finish(data.table, data.keys, profiles, columns, self.epsilon, weighted, self.frequency, self.measures)
 
     def _passes(self) -> Iterator[tuple[dict[str, Profile], pl.LazyFrame]]:
-        """The profiles and bin counts of each few columns. Unless the reference is a saved one, this reads it."""
+        """The profiles and bin counts of each few columns. This reads rows, unless they are lazy and the bins saved."""
         side, source = self.side, self.source
         segments = self.segments if source is None else source.segments()
         if source is not None:
@@ -145,8 +145,10 @@ class Comparison:
         rows = self.data.frame if lone else with_segments(self.data.frame, served)
         names = list(side.columns)
         scales = [(self.frozen if source is None else self.binnings)[name].scale for name in names]
-        plain = self.data.eager and lone and not side.weights.source
-        tally = Tally.of(rows, self.data.keys, sum(scale in ORDERED for scale in scales)) if plain else None
+        ordered, eager = sum(scale in ORDERED for scale in scales), self.data.eager
+        # Against a saved reference, a lazy table stays one plan, which states can run on any part of the rows.
+        plain = lone and not side.weights.source and (eager or source is not None)
+        tally = Tally.of(rows, self.data.keys, ordered, in_memory=eager) if plain else None
         width = COLUMNS_A_PASS if tally is None else tally.width
         for start in range(0, len(names), width):
             some = names[start : start + width]
