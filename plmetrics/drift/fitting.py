@@ -14,15 +14,18 @@ from plmetrics.core.plan import collect
 from plmetrics.drift import new_levels
 from plmetrics.drift.binning import Binning
 from plmetrics.drift.bins import BIN_COUNTS, BINS, KIND, SEGMENT, Profile
-from plmetrics.drift.counting import Weights, bin_counts
+from plmetrics.drift.counting import FEW_BINS, Weights, bin_counts
 from plmetrics.drift.precision import rounded, twins
 from plmetrics.drift.quantiles import quantile_cuts
 from plmetrics.drift.ruler import Ruler, is_value
 from plmetrics.drift.scales import ORDERED, float_bits, measure
+from plmetrics.drift.sorted_runs import cut_in_runs, finite
 from plmetrics.drift.tallies import read
 from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.ordering import sort
 from plmetrics.kernels.threads import in_batches, parallel_map
+
+_LONG = 1 << 21
 
 
 def find_segments(frame: pl.LazyFrame, keys: list[str], weights: Weights) -> pl.DataFrame:
@@ -48,7 +51,12 @@ def _within(frame: pl.LazyFrame, segments: pl.DataFrame) -> pl.LazyFrame:
 
 
 def fit_all(
-    frame: pl.LazyFrame, segments: pl.DataFrame, columns: Mapping[str, tuple[Column, Binning]], weights: Weights
+    frame: pl.LazyFrame,
+    segments: pl.DataFrame,
+    columns: Mapping[str, tuple[Column, Binning]],
+    weights: Weights,
+    *,
+    in_memory: bool,
 ) -> dict[str, Profile]:
     """`fit` of each column. Those that need only the quantiles of one unweighted segment are made together."""
     alike: dict[tuple[Binning, int], dict[str, Column]] = {}
@@ -58,7 +66,8 @@ def fit_all(
                 alike.setdefault((binning, float_bits(column.dtype)), {})[name] = column
     made: dict[str, Profile] = {}
     for (binning, bits), some in alike.items():
-        batches = read(_within(frame, segments), [measure(column, binning.scale) for column in some.values()])
+        values = [measure(column, binning.scale) for column in some.values()]
+        batches = read(_within(frame, segments), values, in_memory=in_memory)
         made.update(zip(some, [one for batch in batches for one in _together(batch, binning, bits)], strict=True))
     return {
         name: made.get(name) or fit(frame, segments, column, weights, binning)
@@ -68,22 +77,32 @@ def fit_all(
 
 def _together(columns: list[Array], binning: Binning, bits: int) -> Iterator[Profile]:
     """The columns' profiles, made as the segments of one. Sorted values need no further pass to be counted."""
-    table = np.stack(columns)
-    parallel_map(sort, list(table), rows=table.size)
-    finite = [row[row.searchsorted(-np.inf, "right") : row.searchsorted(np.inf)] for row in table]
-    groups = Groups.of_lengths(np.array([len(row) for row in finite]))
-    values = finite[0] if len(finite) == 1 else table.ravel() if groups.rows == table.size else np.concatenate(finite)
-    bins = _ranges(*quantile_cuts(groups, values, binning.bins, apart=True), len(table), np.empty(0))
+    cuts, points, runs = _cut(columns, binning.bins, bits)
+    bins = _ranges(cuts, points, len(columns), np.empty(0))
     ruler = Ruler(Profile(binning.scale, bits, bins), Column(pl.col("x"), pl.Float64(), ""))
     found = [
-        np.diff([0, *row.searchsorted(tops, "right").tolist(), len(row)])
-        for row, tops in zip(table, ruler.tops(), strict=True)
+        np.diff([0, *np.sum([run.searchsorted(tops, "right") for run in own], axis=0).tolist(), len(columns[0])])
+        for own, tops in zip(runs, ruler.tops(), strict=True)
     ]
     n = pl.Series(np.bincount(ruler.bins, np.concatenate(found), bins.height))
     counts = (n.cast(dtype).alias(name) for name, dtype in BIN_COUNTS.items())
     bins = bins.with_columns(*counts, pl.lit(0, pl.Int64).alias(SEGMENT))
     for start, end in pairwise(Groups.of_lengths(np.bincount(ruler.segment)).offsets.tolist()):
         yield Profile(binning.scale, bits, bins.slice(start, end - start))
+
+
+def _cut(columns: list[Array], bins: int, bits: int) -> tuple[Array, Array, list[list[Array]]]:
+    """The cuts and points of all the columns, and each one's values in sorted runs."""
+    long = len(columns) == 1 and len(columns[0]) >= _LONG and bins <= FEW_BINS
+    if long and (found := cut_in_runs(columns[0], bins, bits)):
+        cuts, runs = found
+        return cuts, cuts[:0], [runs]
+    table = np.stack(columns)
+    parallel_map(sort, list(table), rows=table.size)
+    usable = [finite(row) for row in table]
+    groups = Groups.of_lengths(np.array([len(row) for row in usable]))
+    values = usable[0] if len(usable) == 1 else table.ravel() if groups.rows == table.size else np.concatenate(usable)
+    return *quantile_cuts(groups, values, bins, apart=True), [[row] for row in table]
 
 
 def fit(frame: pl.LazyFrame, segments: pl.DataFrame, column: Column, weights: Weights, binning: Binning) -> Profile:

@@ -6,9 +6,11 @@ sorts or searches the cuts of all segments.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from plmetrics.drift.precision import crowded, partly_widened, without_twins
+from plmetrics.drift.precision import crowded, partly_widened, rounded, without_twins
 from plmetrics.kernels.groups import Array, Groups
 
 # Thinner bins of distinct values would show mostly chance.
@@ -29,9 +31,25 @@ def quantile_cuts(groups: Groups, values: Array, bins: int, *, apart: bool = Fal
     return cuts, points
 
 
+def untied_cuts(rows: int, at: Callable[[Array], Array], bins: int, bits: int) -> Array | None:
+    """The `quantile_cuts` of one group, from its values `at` a few ranks. None if other values could matter.
+
+    They matter only around a point, or where a value that was read may be the twin of another.
+    """
+    read: list[Array] = []
+
+    def noted(ranks: Array) -> Array:
+        read.append(at(ranks))
+        return read[-1]
+
+    cuts, points = _cuts(Groups.one(rows), noted, np.arange(1), np.array([bins]))
+    twinned = bits == 64 and any((rounded(values, 32) == values).any() for values in read)
+    return None if twinned or len(points) else cuts
+
+
 def _all_cuts(groups: Groups, values: Array, bins: int) -> tuple[Array, Array]:
     segments = np.arange(len(groups))
-    cuts, points = _cuts(groups, values, segments, np.full(len(groups), bins))
+    cuts, points = _cuts(groups, values.take, segments, np.full(len(groups), bins))
     few = 2 * np.bincount(cuts.real.astype(np.int64), minlength=len(groups)) < bins
     tied = few & np.isin(segments, points.real)
     if not tied.any():
@@ -61,10 +79,10 @@ def _split_again(filled: Groups, distinct: Array, rows: Array, bins: int) -> tup
     # A single range would show no move within the remaining rows, however few they are.
     most = np.maximum(most, 1 + (np.bincount(segment)[segment] == 1))
     values = np.repeat(distinct.imag, rows * np.repeat(mixed, filled.lengths))
-    return _cuts(Groups.of_lengths(sizes), values, segment, np.minimum(np.maximum(share, 2), most))
+    return _cuts(Groups.of_lengths(sizes), values.take, segment, np.minimum(np.maximum(share, 2), most))
 
 
-def _cuts(groups: Groups, values: Array, segment: Array, parts: Array) -> tuple[Array, Array]:
+def _cuts(groups: Groups, at: Callable[[Array], Array], segment: Array, parts: Array) -> tuple[Array, Array]:
     """Each group's quantiles k / parts. One that repeats, or is the group's largest value, is a point."""
     each = Groups.of_lengths(np.where(groups.lengths > 0, parts - 1, 0))
     group = each.ids()
@@ -72,7 +90,7 @@ def _cuts(groups: Groups, values: Array, segment: Array, parts: Array) -> tuple[
     # Whole arithmetic, because 0.7 × 90 is not 63 in floats, and a whole bin of ties would hang on that.
     place, rest = np.divmod((groups.lengths[group] - 1) * k, parts)
     place += groups.offsets[group]
-    low, high = values[place], values[place + (rest > 0)]
+    low, high, last = np.split(at(np.concatenate([place, place + (rest > 0), groups.offsets[group + 1] - 1])), 3)
     with np.errstate(over="ignore", invalid="ignore"):
         between = low + (high - low) * rest / parts
         between = np.where(np.isfinite(between), between, low * (1 - rest / parts) + high * (rest / parts))
@@ -80,4 +98,4 @@ def _cuts(groups: Groups, values: Array, segment: Array, parts: Array) -> tuple[
     runs = each.runs(edges)
     group, edges = group[runs.starts], edges[runs.starts]
     cuts = segment[group] + 1j * edges
-    return cuts, cuts[(runs.lengths > 1) | (edges == groups.last(values)[group])]
+    return cuts, cuts[(runs.lengths > 1) | (edges == last[runs.starts])]

@@ -28,11 +28,11 @@ _COMPARISONS_A_PASS = 16_000
 _FEWEST_COLUMNS = 4
 
 
-def read(frame: pl.LazyFrame, values: Sequence[pl.Expr]) -> Iterator[list[Array]]:
+def read(frame: pl.LazyFrame, values: Sequence[pl.Expr], *, in_memory: bool) -> Iterator[list[Array]]:
     """Float64 columns, with NaN for null, as many at a time as take little memory."""
-    start, room = 0, 1
+    start, room, most = 0, 1, len(values) if in_memory else COLUMNS_A_PASS
     held: list[Array] = []
-    while some := values[start : start + min(room - len(held), COLUMNS_A_PASS)]:
+    while some := values[start : start + min(room - len(held), most)]:
         found = collect(frame.select(value.alias(str(i)) for i, value in enumerate(some)))
         held += [column.to_numpy() for column in found]
         start, room = start + len(some), max(_VALUES_HELD // (found.height + 1), 1)
@@ -111,7 +111,7 @@ class Tally:
         # With a segment for each column, one ruler serves them all.
         bins = stacked([profile for _, profile in columns])
         ruler = Ruler(Profile(first.scale, first.bits, bins.with_columns(pl.col("column").alias(SEGMENT))), column)
-        batches = read(self.frame, [measure(column, first.scale, first.bits) for column, _ in columns])
+        batches = read(self.frame, [measure(column, first.scale, first.bits) for column, _ in columns], in_memory=True)
         arrays = (values for batch in batches for values in batch)
         found = np.concatenate([self._count(*pair) for pair in zip(arrays, ruler.tops(), strict=True)])
         piece, group = np.nonzero(found)

@@ -65,6 +65,7 @@ class Source:
     own: list[str]
     keys: list[str]
     period: str | None = None
+    in_memory: bool = False
 
     def meet(self, current: Side, given: BinOptions) -> dict[str, Binning]:
         """How each column is binned, once the two sides' columns and keys are known to fit each other."""
@@ -104,10 +105,10 @@ class Source:
 
     def profiles(self, segments: pl.DataFrame, binnings: Mapping[str, Binning]) -> dict[str, Profile]:
         columns = {name: (self.side.columns[name], binning) for name, binning in binnings.items()}
-        return fit_all(self.rows, segments, columns, self.side.weights)
+        return fit_all(self.rows, segments, columns, self.side.weights, in_memory=self.in_memory)
 
 
-def source_of(side: Side, against: Any, weight: IntoColumn | None) -> Source:
+def source_of(side: Side, against: Any, weight: IntoColumn | None, *, eager: bool = False) -> Source:
     data = side.data
     if isinstance(against, str):
         if against not in ("first", "previous"):
@@ -118,7 +119,7 @@ def source_of(side: Side, against: Any, weight: IntoColumn | None) -> Source:
             )
         if data.time is None:
             raise WrongValue(f"{data.table}: {opt('reference', against)} needs {opt('time')}, the column to slice.")
-        return Source(side, data.frame, data.keys, data.segments if against == "first" else data.keys, against)
+        return Source(side, data.frame, data.keys, data.segments if against == "first" else data.keys, against, eager)
     if isinstance(against, pl.Expr):
         period = data.column("reference", against)
         if period.dtype != pl.Boolean:
@@ -126,7 +127,7 @@ def source_of(side: Side, against: Any, weight: IntoColumn | None) -> Source:
                 f"{data.table}: {period.title} must be Boolean, but is {period.dtype}.",
                 "Pass a condition that picks the reference rows, such as pl.col('ts') < launch.",
             )
-        return Source(side, data.frame.filter(period.expr), data.segments, data.segments)
+        return Source(side, data.frame.filter(period.expr), data.segments, data.segments, in_memory=eager)
     return _other_frame(side, against, weight)
 
 
@@ -158,4 +159,4 @@ def _other_frame(side: Side, against: Any, weight: IntoColumn | None) -> Source:
             "Add it, or for an unweighted reference pass reference=frame.eval.reference(columns).",
         )
     other = Side(Grouped(f"{data.table}, in the reference frame", frame, list(shared.values())), columns, weight)
-    return Source(other, other.data.frame, other.data.keys, list(shared))
+    return Source(other, other.data.frame, other.data.keys, list(shared), in_memory=isinstance(against, pl.DataFrame))

@@ -70,7 +70,7 @@ class Comparison:
         measures = more.pop("measures", None)
         self.data, given = data, BinOptions(**more)
         self.side = side = Side(data, columns, weight)
-        self.source = None if isinstance(reference, Reference) else source_of(side, reference, weight)
+        self.source = None if isinstance(reference, Reference) else source_of(side, reference, weight, eager=data.eager)
         with naming(data.table):
             self.epsilon = check_epsilon(epsilon)
             self.frequency = options.one_of("weight_kind", weight_kind, get_args(WeightKind)) == "frequency"
@@ -93,7 +93,7 @@ class Comparison:
         data, schema = self.data, self._schema(table)
         outputs = [name for name in schema if name not in data.keys]
         data.check_names(outputs)
-        frozen = list(self._passes()) if self.source is None else []
+        frozen = list(self._passes()) if self.source is None and not data.eager else []
 
         def finish(gathered: Sequence[Gathered]) -> pl.LazyFrame:
             known = [(profiles, one.frame) for (profiles, _), one in zip(frozen, gathered, strict=True)]
