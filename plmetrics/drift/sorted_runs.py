@@ -10,7 +10,7 @@ from plmetrics.drift.quantiles import untied_cuts
 from plmetrics.kernels.groups import Array
 from plmetrics.kernels.threads import in_pieces
 
-_STEP = 256
+_STEP = 128
 _SAMPLE = 2_000
 
 
@@ -48,7 +48,9 @@ def at_ranks(runs: Sequence[Array], ranks: Array) -> Array:
     ends = np.array([run.searchsorted(high) for run in runs]).T
     found = high.copy()
     for i, rank in enumerate(wanted - starts.sum(axis=1)):
-        between = np.concatenate([run[a:b] for run, a, b in zip(runs, starts[i], ends[i], strict=True)])
+        between = np.concatenate(
+            [run[a:b] for run, a, b in zip(runs, starts[i].tolist(), ends[i].tolist(), strict=True)]
+        )
         if rank < len(between):
             found[i] = low[i] if rank < 0 else np.partition(between, rank)[rank]
     return found[place]

@@ -29,7 +29,9 @@ _WINDOWS = ("period", "overall")
 class Evaluation(Grouped):
     """It takes the shared options out of `given`. Those that a table does not have are None."""
 
-    def __init__(self, table: str, rows: pl.LazyFrame, given: dict[str, Any], *, eager: bool) -> None:
+    def __init__(
+        self, table: str, rows: pl.LazyFrame, given: dict[str, Any], *, eager: bool, direct: bool = False
+    ) -> None:
         # Among named expressions, one may have the name of an option.
         named = given.get("named", {})
         given |= {n: named.pop(n) for n in _WINDOWS if n in named and not isinstance(named[n], pl.Expr)}
@@ -39,6 +41,8 @@ class Evaluation(Grouped):
         )
         self.eager = eager
         """Whether the table is wanted now, so that it may read the rows to learn its own columns."""
+        self.direct = direct
+        """Whether the rows are in memory and only the finished table is wanted. A state also wants its sums."""
         self.y_true, self.weight, self.metrics = (given.pop(name, None) for name in ("y_true", "weight", "metrics"))
         self.measured: set[str] = set()
         """The columns of the metrics that `specs` has given."""

@@ -108,7 +108,7 @@ class Source:
         return fit_all(self.rows, segments, columns, self.side.weights, in_memory=self.in_memory)
 
 
-def source_of(side: Side, against: Any, weight: IntoColumn | None, *, eager: bool = False) -> Source:
+def source_of(side: Side, against: Any, weight: IntoColumn | None, *, in_memory: bool = False) -> Source:
     data = side.data
     if isinstance(against, str):
         if against not in ("first", "previous"):
@@ -119,7 +119,8 @@ def source_of(side: Side, against: Any, weight: IntoColumn | None, *, eager: boo
             )
         if data.time is None:
             raise WrongValue(f"{data.table}: {opt('reference', against)} needs {opt('time')}, the column to slice.")
-        return Source(side, data.frame, data.keys, data.segments if against == "first" else data.keys, against, eager)
+        keys = data.segments if against == "first" else data.keys
+        return Source(side, data.frame, data.keys, keys, against, in_memory)
     if isinstance(against, pl.Expr):
         period = data.column("reference", against)
         if period.dtype != pl.Boolean:
@@ -127,7 +128,7 @@ def source_of(side: Side, against: Any, weight: IntoColumn | None, *, eager: boo
                 f"{data.table}: {period.title} must be Boolean, but is {period.dtype}.",
                 "Pass a condition that picks the reference rows, such as pl.col('ts') < launch.",
             )
-        return Source(side, data.frame.filter(period.expr), data.segments, data.segments, in_memory=eager)
+        return Source(side, data.frame.filter(period.expr), data.segments, data.segments, in_memory=in_memory)
     return _other_frame(side, against, weight)
 
 

@@ -70,7 +70,9 @@ class Comparison:
         measures = more.pop("measures", None)
         self.data, given = data, BinOptions(**more)
         self.side = side = Side(data, columns, weight)
-        self.source = None if isinstance(reference, Reference) else source_of(side, reference, weight, eager=data.eager)
+        self.source = (
+            None if isinstance(reference, Reference) else source_of(side, reference, weight, in_memory=data.direct)
+        )
         with naming(data.table):
             self.epsilon = check_epsilon(epsilon)
             self.frequency = options.one_of("weight_kind", weight_kind, get_args(WeightKind)) == "frequency"
@@ -93,7 +95,7 @@ class Comparison:
         data, schema = self.data, self._schema(table)
         outputs = [name for name in schema if name not in data.keys]
         data.check_names(outputs)
-        frozen = list(self._passes()) if self.source is None and not data.eager else []
+        frozen = list(self._passes()) if self.source is None and not data.direct else []
 
         def finish(gathered: Sequence[Gathered]) -> pl.LazyFrame:
             known = [(profiles, one.frame) for (profiles, _), one in zip(frozen, gathered, strict=True)]
@@ -133,7 +135,7 @@ class Comparison:
         return Finish(data.table, data.keys, profiles, columns, self.epsilon, weighted, self.frequency, self.measures)
 
     def _passes(self) -> Iterator[tuple[dict[str, Profile], pl.LazyFrame]]:
-        """The profiles and bin counts of each few columns. This reads rows, unless they are lazy and the bins saved."""
+        """The profiles and bin counts of each few columns. Only for a plan with saved bins does this read no rows."""
         side, source = self.side, self.source
         segments = self.segments if source is None else source.segments()
         if source is not None:
@@ -145,10 +147,10 @@ class Comparison:
         rows = self.data.frame if lone else with_segments(self.data.frame, served)
         names = list(side.columns)
         scales = [(self.frozen if source is None else self.binnings)[name].scale for name in names]
-        ordered, eager = sum(scale in ORDERED for scale in scales), self.data.eager
-        # Against a saved reference, a lazy table stays one plan, which states can run on any part of the rows.
-        plain = lone and not side.weights.source and (eager or source is not None)
-        tally = Tally.of(rows, self.data.keys, ordered, in_memory=eager) if plain else None
+        ordered, direct = sum(scale in ORDERED for scale in scales), self.data.direct
+        # States store the sums of each pass under its columns' names, so their passes cannot depend on the rows.
+        plain = lone and not side.weights.source and (direct or source is not None)
+        tally = Tally.of(rows, self.data.keys, ordered, in_memory=direct) if plain else None
         width = COLUMNS_A_PASS if tally is None else tally.width
         for start in range(0, len(names), width):
             some = names[start : start + width]

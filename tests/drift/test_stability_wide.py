@@ -5,7 +5,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from plmetrics.drift import tallies
+import plmetrics as pm
+from plmetrics.drift import fitting, sorted_runs, tallies
+from plmetrics.kernels import threads
 
 ROWS = 1500
 
@@ -55,3 +57,57 @@ def test_wide_counts_are_numpys():
     places = [np.searchsorted(own, x) for own, x in zip(edges, values, strict=True)]
     expected = [np.bincount(place[week == w], minlength=10) for w in range(5) for place in places]
     assert table["n"].to_list() == np.concatenate(expected).tolist()
+
+
+@pytest.mark.slow
+def test_wide_states_merge_whatever_groups_their_parts_have(monkeypatch):
+    monkeypatch.setattr(tallies, "_COMPARISONS_A_PASS", 100)
+    rng = np.random.default_rng(0)
+    names = [f"x{i}" for i in range(40)]
+    log = pl.DataFrame({name: rng.normal(size=ROWS) for name in names} | {"g": rng.integers(0, 5, ROWS)})
+    given = {"reference": log.head(500).eval.reference(names), "by": "g"}
+    parts = log.filter(pl.col("g") == 0), log.filter(pl.col("g") > 0)
+    merged = pm.State.merge(*(part.eval.state("stability", names, **given) for part in parts))
+    table = log.eval.stability(names, **given)
+    assert_frame_equal(merged.finish(), table, rel_tol=1e-12)
+    assert_frame_equal(log.lazy().eval.stability(names, **given).collect(), table, rel_tol=1e-12)
+
+
+@pytest.mark.parametrize("distinct", [3, 10**9])
+def test_values_at_ranks_are_those_of_a_whole_sort(distinct):
+    rng = np.random.default_rng(0)
+    sizes = [0, 1, 127, 128, 3000, 2049]
+    runs = [np.sort(rng.integers(0, distinct, size) * rng.choice([-1.0, 0.01, 1.0])) for size in sizes]
+    whole = np.sort(np.concatenate(runs))
+    ranks = rng.permutation(len(whole))
+    assert sorted_runs.at_ranks(runs, ranks).tolist() == whole[ranks].tolist()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bins", [2, 10])
+@pytest.mark.parametrize("sample", [7, ROWS])
+def test_sorted_runs_give_the_reference_of_a_whole_sort(bins, sample, monkeypatch):
+    x, coarse = pl.col("plain"), pl.col("plain").round(1) + 0.01
+    rows = awkward(0).with_columns(
+        single=x.cast(pl.Float32),
+        coarse=coarse,
+        mixed=pl.when(pl.col("code") > 5).then(coarse).otherwise(coarse.cast(pl.Float32)),
+        capped=x.clip(upper_bound=1.1),
+        rising=x.sort(),
+        tails=pl.when(x.abs() > 2).then(x * np.inf).when(x.abs() > 0.1).then(x),
+    )
+    whole = rows.eval.reference(rows.columns, bins=bins)
+    taken = []
+
+    def cut_in_runs(*arguments):
+        taken.append(sorted_runs.cut_in_runs(*arguments))
+        return taken[-1]
+
+    monkeypatch.setattr(fitting, "cut_in_runs", cut_in_runs)
+    monkeypatch.setattr(fitting, "_LONG", 1)
+    monkeypatch.setattr(tallies, "_VALUES_HELD", 1)
+    monkeypatch.setattr(threads, "PARALLEL_ROWS", 400)
+    monkeypatch.setattr(sorted_runs, "_SAMPLE", sample)
+    monkeypatch.setattr(sorted_runs, "_STEP", 8)
+    assert rows.eval.reference(rows.columns, bins=bins) == whole
+    assert {found is None for found in taken} == {False, True}

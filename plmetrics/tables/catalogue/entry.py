@@ -85,7 +85,8 @@ class Table:
 
         @functools.wraps(declared)
         def method(rows: Rows[Any], /, *inputs: Any, **options: Any) -> Any:
-            return rows._result(self.plan(rows._frame, options, *inputs, eager=rows._eager).at_once())
+            plan = self.plan(rows._frame, options, *inputs, eager=rows._eager, direct=rows._eager)
+            return rows._result(plan.at_once())
 
         return cast(Method, method)
 
@@ -116,7 +117,9 @@ class Table:
                     raise WrongType(f"there is no option {name!r}.", nearest(name, known))
             return self.signature.bind(*inputs, **options)
 
-    def plan(self, rows: pl.LazyFrame, options: Mapping[str, Any], *inputs: Any, eager: bool = False) -> Plan:
+    def plan(
+        self, rows: pl.LazyFrame, options: Mapping[str, Any], *inputs: Any, eager: bool = False, direct: bool = False
+    ) -> Plan:
         """What the table needs of these rows, and how it is finished. This reads none of them."""
         from plmetrics.tables.evaluation import Evaluation
         from plmetrics.tables.long_form import check_keys, long_form
@@ -126,7 +129,7 @@ class Table:
         bound.apply_defaults()
         module, _, function = self.planner.rpartition(".")
         planner = getattr(importlib.import_module(f"plmetrics.tables.{module}"), function)
-        data = Evaluation(self.name, rows, bound.arguments, eager=eager)
+        data = Evaluation(self.name, rows, bound.arguments, eager=eager, direct=direct)
         if data.long:
             check_keys(self.name, data.names.values())
         found = planner(data, **bound.arguments)
