@@ -86,10 +86,11 @@ def unpacked(path: Path, name: str) -> Path:
 def _blocks(path: Path) -> Iterator[bytes]:
     """The file in pieces that cut no letter in two."""
     with path.open("rb") as file:
-        while block := bytearray(file.read(limits.MB)):
-            while not block[-2:].isascii() and len(block) < limits.LINE and (more := file.read(4)):
-                block += more
-            yield bytes(block)
+        while block := file.read(limits.MB):
+            end = bytearray(block[-2:])
+            while not end[-2:].isascii() and len(end) < limits.LINE and (more := file.read(4)):
+                end += more
+            yield block + end[2:] if end[2:] else block
 
 
 def _detected(path: Path, name: str, notes: list[str]) -> str:
