@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plmetrics.kernels.groups import Array, Groups
-from plmetrics.kernels.ordering import order, ordinal
+from plmetrics.kernels.ordering import Ordinal, order, ordinal, sort
 from plmetrics.kernels.ranking import ArraySteps
 
 MAX_CELLS = 16_384
@@ -35,11 +35,13 @@ def position(score: Array) -> Array:
     inside = score.min() >= 0 and score.max() <= 1
     score = (score if inside else score.clip(-_BEYOND, _BEYOND)) + 0.0
     bits = score.view(np.int64)
-    mirrored = 2 * _HALF - np.maximum(1 - score, 2.0**-54).view(np.int64)
-    keys = np.where(score < 0.5, bits, mirrored)
+    keys = np.maximum(1 - score, 2.0**-54).view(np.int64)
+    np.subtract(2 * _HALF, keys, out=keys)
+    np.copyto(keys, bits, where=score < 0.5)
     if not inside:
         keys = np.where(score < 0, bits ^ np.iinfo(np.int64).max, np.where(score > 1, bits + (53 << 52), keys))
-    return keys.view(np.uint64) ^ np.uint64(1 << 63)
+    keys ^= np.iinfo(np.int64).min
+    return keys.view(np.uint64)
 
 
 def of_rows(groups: Groups, score: Array, signed: Array, *, exact: bool) -> Sequence[Array]:
@@ -47,14 +49,22 @@ def of_rows(groups: Groups, score: Array, signed: Array, *, exact: bool) -> Sequ
 
     A cell holds the scores whose positions agree after dropping `shift` low bits: the fewest that leave
     `MAX_CELLS`, which are then split at the `LANDMARKS`. That depends on the set of scores alone, so any
-    order of merging gives the same cells. Only if they leave `WIDE_BOUNDS` do the crowded ones drop fewer bits.
+    order of merging gives the same cells. Only if they may leave wide bounds do the crowded ones drop fewer bits.
     `score` is a cell's lowest, and `tied` says that it has no other. A negative's weight in `signed` is negative.
     """
-    rows = order(ordinal(score), groups)
-    signed = signed.take(rows)
-    positive = np.maximum(signed, 0)
-    points = np.ones(len(rows), bool), np.zeros(len(rows), np.uint8)
-    return _gridded(groups, _Cells(score.take(rows), *points, positive, positive - signed), exact)
+    if len(groups) == 1 and (np.abs(signed) == 1).all():
+        # The label travels in the low bit, so nothing needs fetching afterwards.
+        numbers = Ordinal(score)
+        sort(keys := numbers.keys(signed > 0))
+        positive = (keys & 1).view(np.int64).astype(np.float64)
+        score, negative = numbers.values(keys >> 1), 1 - positive
+    else:
+        rows = order(ordinal(score), groups)
+        score, signed = score.take(rows), signed.take(rows)
+        positive = np.maximum(signed, 0)
+        negative = positive - signed
+    points = np.ones(len(score), bool), np.zeros(len(score), np.uint8)
+    return _gridded(groups, _Cells(score, *points, positive, negative), exact)
 
 
 def of_cells(
@@ -91,8 +101,8 @@ def _gridded(groups: Groups, given: _Cells, exact: bool) -> Sequence[Array]:
         runs = groups.runs(given.score)
     else:
         keys = position(given.score)
-        if (groups.lengths > MAX_CELLS).any():
-            shift = np.maximum(shift, _bits_to_drop(groups, keys, MAX_CELLS))
+        for i in np.flatnonzero(groups.lengths > MAX_CELLS):
+            shift[i] = max(shift[i], _bits_to_drop(keys[groups.offsets[i] : groups.offsets[i + 1]], MAX_CELLS))
         runs = _split_at_landmarks(groups, given.score, np.flatnonzero(shift)).runs(keys >> groups.each(shift))
     of_group = groups.take(runs.starts)
     cells = given.joined(runs, shift.repeat(of_group.lengths))
@@ -103,7 +113,7 @@ def _gridded(groups: Groups, given: _Cells, exact: bool) -> Sequence[Array]:
         own = Groups(runs.offsets[first : last + 1] - start)
         each.append(_divided(given.take(slice(start, end)), keys[start:end], own, cells.take(slice(first, last))))
         lengths.append(len(each[-1].score))
-    return np.array(lengths), *map(np.concatenate, zip(*each, strict=True))
+    return np.array(lengths), *(map(np.concatenate, zip(*each, strict=True)) if each[1:] else each[0])
 
 
 def _divided(given: _Cells, keys: Array, runs: Groups, cells: _Cells) -> _Cells:
@@ -115,7 +125,7 @@ def _divided(given: _Cells, keys: Array, runs: Groups, cells: _Cells) -> _Cells:
         inside = keys[crowded.repeat(runs.lengths)]
         if not len(inside):
             break
-        fewest = np.maximum(least, _bits_to_drop(Groups.one(len(inside)), inside, _MORE_CELLS))
+        fewest = np.maximum(least, _bits_to_drop(inside, _MORE_CELLS))
         shift = np.where(crowded, np.minimum(fewest, cells.shift - 1), cells.shift).repeat(runs.lengths)
         runs = runs.runs(keys >> shift)
         cells = given.joined(runs, shift.take(runs.starts))
@@ -126,7 +136,8 @@ def _crowded(cells: _Cells) -> Array:
     """None if AUC's bounds are close, and would be so with any labels: later rows may bring a pile's positives."""
     weight = cells.positive + cells.negative
     share, positive, negative = (side / side.sum() * ~cells.tied for side in (weight, cells.positive, cells.negative))
-    wide = np.fmax((share * share).sum(), (positive * negative).sum()) >= WIDE_BOUNDS
+    # If one class were all in a cell, the gap would be about that cell's share.
+    wide = np.fmax(share.max(initial=0) / 2, (positive * negative).sum()) >= WIDE_BOUNDS
     crowded: Array = wide & (share > _CROWDED)
     return crowded
 
@@ -141,17 +152,13 @@ def _split_at_landmarks(groups: Groups, score: Array, coarse: Array) -> Groups:
     return Groups(np.sort(np.concatenate([groups.offsets, *cuts])))
 
 
-def _bits_to_drop(groups: Groups, keys: Array, most: int) -> Array:
-    """Two neighbours stay apart until their highest differing bit is dropped."""
-    differing = np.bitwise_xor(keys, groups.previous(keys))
-    differing[groups.starts] = 0
-    # Without the bit after the highest, the conversion to a float cannot round up to the next power of two.
-    differing &= ~(differing >> np.uint64(1))
-    length = np.frexp(differing.astype(np.float64))[1]
-    counts = np.bincount(groups.each(np.arange(len(groups)) * 65) + length, minlength=65 * len(groups)).reshape(-1, 65)
-    cells = 1 + groups.lengths[:, None] - counts.cumsum(axis=1)
-    fewest: Array = (cells > most).sum(axis=1).astype(np.uint8)
-    return fewest
+def _bits_to_drop(keys: Array, most: int) -> int:
+    """The fewest that leave `most` cells. Two neighbours stay apart until their highest differing bit is dropped."""
+    if len(keys) <= most:
+        return 0
+    differing = keys[1:] ^ keys[:-1]
+    differing.partition(-most)
+    return int(differing[-most]).bit_length()
 
 
 @dataclass

@@ -123,7 +123,8 @@ def reductions(
 
     `before` and `totals` have a row per group: the positives and negatives in earlier ranges, and in all.
     """
-    curve = steps(groups, score, signed > 0, np.abs(signed), descending=descending)
+    weight = np.abs(signed)
+    curve = steps(groups, score, signed > 0, None if (weight == 1).all() else weight, descending=descending)
     gained, lost = (curve.groups.each(side) for side in before.T)
     moved = curve.tp + gained, curve.fp + lost, curve.tp_before + gained, curve.fp_before + lost
     found = []

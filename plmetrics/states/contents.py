@@ -55,14 +55,16 @@ def needed(specification: Specification, rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def chunks(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
-    """There is always one."""
-    empty = True
+    """There is always one. A short rest joins the chunk before it, which saves a merge."""
+    held = None
     with guards_by_name():
         for chunk in rows.collect_batches(chunk_size=CHUNK_ROWS, maintain_order=False):
-            empty = False
-            yield chunk
-    if empty:
-        yield pl.DataFrame(schema=rows.collect_schema())
+            if held is not None and 2 * chunk.height <= CHUNK_ROWS:
+                chunk = pl.concat([held, chunk])
+            elif held is not None:
+                yield held
+            held = chunk
+    yield pl.DataFrame(schema=rows.collect_schema()) if held is None else held
 
 
 def of_chunk(

@@ -251,6 +251,26 @@ def test_auc_bounds_stay_close_where_scores_pile_up(shape, monkeypatch):
     assert before > 0.01
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_small_pile_is_divided_before_its_positives_come(weight):
+    rng = np.random.default_rng(3)
+    rows = pl.DataFrame({"u": rng.random(120_000), "z": rng.normal(size=120_000), "w": rng.lognormal(size=120_000)})
+    rows = rows.with_row_index().with_columns(
+        g=pl.col("index") % 2,
+        y=(pl.col("u") < 0.005) & (pl.col("index") >= 60_000),
+        s=pl.when(pl.col("u") < 0.015).then(0.9993 + 1e-12 * pl.col("z")).otherwise(expit(rows["z"] - 3)),
+    )
+    days = [
+        day.eval.state("binary", "y", "s", by="g", weight=weight, metrics="roc_auc") for day in rows.iter_slices(60_000)
+    ]
+    for g, low, high in pm.State.merge(*days).finish().select("g", "roc_auc_min", "roc_auc_max").rows():
+        own = rows.filter(g=g)
+        true = sk.roc_auc_score(own["y"], own["s"], sample_weight=weight and own[weight])
+        assert low - 1e-12 <= true <= high + 1e-12
+        assert high - low < 0.002
+
+
 def test_a_long_frame_is_read_in_chunks(monkeypatch):
     monkeypatch.setattr(contents, "CHUNK_ROWS", 30)
     rows = log().with_columns(pl.col("group").cast(pl.Categorical))
