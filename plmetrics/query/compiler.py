@@ -15,7 +15,7 @@ from plmetrics.core.table_logs import table_reached
 from plmetrics.drift.reference import Reference
 from plmetrics.query.clauses import MAX_GROUPING_SETS, count_sets, is_all, output_name, resolve_names
 from plmetrics.query.engine import Engine
-from plmetrics.query.functions import has_interval, in_aggregate, is_ours
+from plmetrics.query.functions import has_interval, in_aggregate, is_ours, refuse_equals
 from plmetrics.query.names import Scope, UnknownName, exactly, is_bare, match, resolve_star, unknown
 from plmetrics.query.stages import Stages
 from plmetrics.query.sums import widen_sums
@@ -139,6 +139,8 @@ class Compiler:
                 self._subquery(inner, tables, scope)
         if not any(map(is_ours, own_nodes(select))):
             _keep_order_aliases(select, scope, translated=bool(self.engine.rules))
+        for node in own_nodes(select):
+            refuse_equals(node)
         resolve_names(select, scope)
         widen_sums(select, select, self.engine)
         self._copy(select, before)

@@ -17,7 +17,7 @@ from plmetrics.core.options import nearest
 from plmetrics.core.registry import REGISTRY, ROW_WISE, STATISTICS, other_names
 from plmetrics.drift.reference import Reference
 from plmetrics.query.engine import require_function
-from plmetrics.query.names import unknown
+from plmetrics.query.names import is_bare, unknown
 from plmetrics.query.params import Params
 from plmetrics.query.syntax import Node, SQLError, column, own_nodes, text_of
 
@@ -129,6 +129,20 @@ def _refuse_text(name: str, inputs: Iterable[tuple[str, object]]) -> None:
             raise SQLError(f"{name}: {arg(role)} is the text {source!r}.", "For a column, leave out the single quotes.")
 
 
+def _name_it(argument: Node) -> str:
+    if isinstance(argument, exp.EQ) and is_bare(argument.left):
+        return f"Name an option with =>, as in {argument.left.name} => value."
+    return "Name any other argument, as in weight => w."
+
+
+def refuse_equals(call: Node) -> None:
+    """Python and DuckDB's table functions name an option with `=`, which here is a comparison."""
+    if definition := REGISTRY.get(metric_name(call) or ""):
+        for one in call.expressions[len(definition.arguments) :]:
+            if isinstance(one, exp.EQ) and is_bare(one.left) and one.left.name.lower() in definition.options:
+                raise SQLError(f"{call.name} takes ({', '.join(definition.arguments)}).", _name_it(one))
+
+
 def matched(name: str, arguments: list[Node], parameters: Mapping[str, inspect.Parameter]) -> dict[str, Node]:
     """Each argument under the name of its parameter."""
     inputs = [p.name for p in parameters.values() if p.kind is not p.KEYWORD_ONLY]
@@ -144,7 +158,7 @@ def matched(name: str, arguments: list[Node], parameters: Mapping[str, inspect.P
         elif position < len(inputs) and list(given) == inputs[:position]:
             option = inputs[position]
         else:
-            raise SQLError(f"{name} takes ({', '.join(inputs)}).", "Name any other argument, as in weight => w.")
+            raise SQLError(f"{name} takes ({', '.join(inputs)}).", _name_it(argument))
         if option in given:
             raise SQLError(f"{name} is given {arg(option)} twice.")
         given[option] = argument

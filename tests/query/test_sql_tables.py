@@ -139,6 +139,8 @@ def test_a_computed_split_does_not_hide_duplicates():
         ("SELECT * FROM gains(t, y, s, bin => 3)", "mean 'bins'"),
         ("SELECT * FROM gains(t, y, s, bins => id)", "constant"),
         ("SELECT * FROM binary(t, y, s, metrics => [brier(y, s2)])", "name and options"),
+        ("SELECT * FROM cutoffs(t, y, s, by = g)", "as in by => value"),
+        ("SELECT f1_score(y, p, average = 'macro') FROM t", "as in average => value"),
         ("SELECT cutoffs(y, s) FROM t", "gives a table"),
         ("SELECT mrr(y, s) FROM t", "mean 'reciprocal_rank'"),
         ("SELECT pr_auc(y, s) FROM t", "mean 'average_precision'"),
@@ -179,3 +181,7 @@ def test_the_command(tmp_path):
     command = [sys.executable, "-m", "plmetrics", "sql", query, path, "--dialect", "postgres", "--format", "csv"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.stdout.split() == ["g,roc_auc,h", "01,1.0,3", "1,0.0,3"], done.stderr
+
+
+def test_sparks_way_to_pass_a_table():
+    assert_frame_equal(run("SELECT * FROM cutoffs(TABLE(t), y, s)", dialect="spark"), E.cutoffs("y", "s"))

@@ -135,6 +135,30 @@ def _formatted(rules: Rules, given: list[Node]) -> Node | None:
     return written("strftime(:x, :form)", x=time, form=form) if plain else None
 
 
+def _formatted_by(fields: str, *dialects: str) -> Translation:
+    """`fields` are the dialects' spellings of the year, month, day, hour, minute and second."""
+    codes = dict(zip(fields.split(), "YmdHMS", strict=True))
+
+    def translate(rules: Rules, given: list[Node]) -> Node | None:
+        if rules.name not in dialects or len(given) != 2 or not given[1].is_string:
+            return None
+        # Spark reads a run of one letter as one field, so MMMM is not MM twice.
+        words = [found[0] for found in re.finditer(r"HH24|MI|(.)\1*", given[1].name, re.DOTALL)]
+        if not all(word in codes or word[0] in "-/:. " for word in words):
+            return None
+        form = "".join(f"%{codes[word]}" if word in codes else word for word in words)
+        return _formatted(rules, [given[0], exp.Literal.string(form)])
+
+    return translate
+
+
+def _months_later(rules: Rules, given: list[Node]) -> Node | None:
+    """Snowflake's keeps the end of a month at the end, so it is not read."""
+    if rules.name != "spark" or len(given) != 2 or not given[1].is_int:
+        return None
+    return _moved(written("CAST(:x AS DATE)", x=given[0]), int(given[1].sql()), "month")
+
+
 def _each(translation: Translation, *names: str) -> dict[str, Translation]:
     return dict.fromkeys(names, translation)
 
@@ -149,5 +173,8 @@ FUNCTIONS: dict[str, Translation] = {
     **_each(_date, "date", "to_date", "make_date"),
     **_each(_timestamp, "timestamp", "datetime", "to_timestamp"),
     **_each(_formatted, "strftime", "format_date", "format_datetime", "format_timestamp"),
+    "date_format": _formatted_by("yyyy MM dd HH mm ss", "spark"),
+    "to_char": _formatted_by("YYYY MM DD HH24 MI SS", "postgres", "snowflake"),
+    "add_months": _months_later,
     "trunc": _first_day,
 }

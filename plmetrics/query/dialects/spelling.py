@@ -106,6 +106,9 @@ def _call(node: exp.Anonymous, rules: Rules) -> Node | None:
     name, given = node.name.lower(), node.expressions
     if is_ours(node) or (isinstance(node.parent, exp.Table) and table_called(node)):
         return node
+    if name == "table" and len(given) == 1 and node.parent and table_called(node.parent):
+        # Spark's way to pass a table.
+        return given[0]
     if name == "week" and rules.weeks_from_sunday:
         # WEEK(MONDAY) is a unit, which the call around it reads.
         return node if isinstance(node.parent, exp.Anonymous | exp.Extract) else None
