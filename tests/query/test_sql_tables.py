@@ -183,5 +183,12 @@ def test_the_command(tmp_path):
     assert done.stdout.split() == ["g,roc_auc,h", "01,1.0,3", "1,0.0,3"], done.stderr
 
 
-def test_sparks_way_to_pass_a_table():
-    assert_frame_equal(run("SELECT * FROM cutoffs(TABLE(t), y, s)", dialect="spark"), E.cutoffs("y", "s"))
+@pytest.mark.parametrize(
+    ("dialect", "call"),
+    [
+        ("spark", "cutoffs(TABLE(t), y, s)"),
+        ("snowflake", "TABLE(cutoffs(t, y, s))"),
+    ],
+)
+def test_each_dialects_keyword_table(dialect, call):
+    assert_frame_equal(run(f"SELECT c.* FROM {call} AS c", dialect=dialect), E.cutoffs("y", "s"))

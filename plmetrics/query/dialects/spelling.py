@@ -102,12 +102,17 @@ def _from_the_start(start: Node | None, length: Node | None = None) -> bool:
     return all(isinstance(one, exp.Literal) and one.is_int and int(one.name) > 0 for one in (start, length or start))
 
 
+def _is_wrapper(node: Node) -> bool:
+    """Spark writes TABLE(...) around a table that is an argument, and Snowflake around a table function."""
+    return isinstance(node, exp.Anonymous) and node.name.lower() == "table" and len(node.expressions) == 1
+
+
 def _call(node: exp.Anonymous, rules: Rules) -> Node | None:
     name, given = node.name.lower(), node.expressions
-    if is_ours(node) or (isinstance(node.parent, exp.Table) and table_called(node)):
+    holder = node.parent.parent if node.parent and _is_wrapper(node.parent) else node.parent
+    if is_ours(node) or (isinstance(holder, exp.Table) and table_called(node)):
         return node
-    if name == "table" and len(given) == 1 and node.parent and table_called(node.parent):
-        # Spark's way to pass a table.
+    if _is_wrapper(node) and node.parent and (table_called(node.parent) or table_called(given[0])):
         return given[0]
     if name == "week" and rules.weeks_from_sunday:
         # WEEK(MONDAY) is a unit, which the call around it reads.
