@@ -227,3 +227,15 @@ def test_a_dialect_sums_floats_and_unsigned_integers_as_its_engine_does():
     query = "SELECT sum(f) AS a, avg(f + f) AS b, sum(u) - 9 AS c FROM t"
     rows = NARROW.cast({"u": pl.UInt64}).head(2)
     assert pm.sql(query, t=rows, dialect="duckdb").collect().row(0) == (2**24 + 1, 2**24 + 1, -6)
+
+
+@pytest.mark.parametrize("dialect", ["postgres", "spark", "bigquery", "snowflake"])
+@pytest.mark.parametrize("beside", ["", ", mae(k, u) OVER () AS m"])
+def test_narrow_integers_are_widened_as_the_engine_does(dialect, beside):
+    rows = pl.DataFrame([[100], [0], [2**31 - 1]], {"k": pl.Int8, "u": pl.UInt8, "i": pl.Int32})
+    values = {"k * 100": 10_000, "100 + k + k": 300, "u - 1": -1, "(k + 100) * k": 20_000, "k * 0.5": 50}
+    if dialect in ("bigquery", "snowflake"):
+        values |= {"i * 2": 2**32 - 2, "k + 1 + i": 2**31 + 100}
+    listed = ", ".join(f"{value} AS v{n}" for n, value in enumerate(values))
+    found = pm.sql(f"SELECT {listed}{beside} FROM t", t=rows, dialect=dialect).collect()
+    assert found.row(0)[: len(values)] == tuple(values.values())

@@ -1,9 +1,10 @@
-"""The part of a translation that depends on the operands' types: division, casts, rounding and date arithmetic."""
+"""The part of a translation that depends on the operands' types: widths, division, casts, rounding and dates."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
@@ -14,6 +15,7 @@ from plmetrics.query.dialects.rules import Rounding, Rules, refused, written
 from plmetrics.query.syntax import Node, text_of
 
 _INTEGERS = ("TINYINT", "SMALLINT", "INT", "BIGINT")
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul)
 _NAIVE = ("TIMESTAMP", "TIMESTAMPNTZ", "DATETIME")
 _PLAIN_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 _ROUNDED = {
@@ -70,8 +72,9 @@ class Typed:
         name = node.name.lower() if isinstance(node, exp.Anonymous) else ""
         if isinstance(node, exp.Div | exp.IntDiv):
             return self._quotient(node)
-        if isinstance(node, exp.Add | exp.Sub):
-            return self._sum(node)
+        if isinstance(node, _ARITHMETIC):
+            self._widen(node)
+            return None if isinstance(node, exp.Mul) else self._sum(node)
         if isinstance(node, exp.Cast):
             return self._cast(node)
         if isinstance(node, exp.DPipe) and not all(_has_one_text(self._dtype(one)) for one in (node.left, node.right)):
@@ -99,6 +102,21 @@ class Typed:
             raise self._refusal(node)
         below = "CAST(:b AS DOUBLE)" if self.rules.infinite_quotients else "NULLIF(CAST(:b AS DOUBLE), 0e0)"
         return written(f"CAST(:a AS DOUBLE) / {below}", a=node.left, b=node.right)
+
+    def _widen(self, node: exp.Binary) -> None:
+        """Polars would work out `flag - 1` in a narrow column's own type, and wrap around where the engine does not."""
+        operands = node.left, node.right
+        if not node.find(exp.Column) or any(one.unnest().meta.get("wide") for one in operands):
+            node.meta["wide"] = bool(node.find(exp.Column))
+            return
+        # An operand that cannot be typed alone, such as an alias in ORDER BY, is left to the query itself.
+        with suppress(pl.exceptions.PolarsError):
+            dtype, node.meta["wide"] = self._dtype(node), True
+            if dtype in (pl.Int8, pl.Int16, pl.UInt8, pl.UInt16, pl.UInt32) or (
+                dtype == pl.Int32 and self.rules.wide_numbers
+            ):
+                wider = "BIGINT" if self.rules.wide_numbers or dtype == pl.UInt32 else "INT"
+                node.set("this", written(f"CAST(:x AS {wider})", x=node.left))
 
     def _sum(self, node: exp.Binary) -> Node | None:
         time, other = node.left, node.right.unnest()
