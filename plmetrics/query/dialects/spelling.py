@@ -108,7 +108,7 @@ def _is_wrapper(node: Node) -> bool:
 
 
 def _call(node: exp.Anonymous, rules: Rules) -> Node | None:
-    name, given = node.name.lower(), node.expressions
+    name, given = node.name.lower(), list[Node](node.expressions)
     holder = node.parent.parent if node.parent and _is_wrapper(node.parent) else node.parent
     if is_ours(node) or (isinstance(holder, exp.Table) and table_called(node)):
         return node
