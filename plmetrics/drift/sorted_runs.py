@@ -46,11 +46,11 @@ def at_ranks(runs: Sequence[Array], ranks: Array) -> Array:
     low, high = (marks.take(wanted // _STEP + shift, mode="clip") for shift in (-len(runs), 1))
     starts = np.array([run.searchsorted(low, "right") for run in runs]).T
     ends = np.array([run.searchsorted(high) for run in runs]).T
-    found = high.copy()
+    found: Array = high.copy()
     for i, rank in enumerate(wanted - starts.sum(axis=1)):
         between = np.concatenate(
             [run[a:b] for run, a, b in zip(runs, starts[i].tolist(), ends[i].tolist(), strict=True)]
         )
         if rank < len(between):
             found[i] = low[i] if rank < 0 else np.partition(between, rank)[rank]
-    return found[place]
+    return found.take(place)

@@ -151,7 +151,9 @@ class Comparison:
         # States store the sums of each pass under its columns' names, so their passes cannot depend on the rows.
         plain = lone and not side.weights.source and (direct or source is not None)
         tally = Tally.of(rows, self.data.keys, ordered, in_memory=direct) if plain else None
-        width = COLUMNS_A_PASS if tally is None else tally.width
+        # Narrower passes leave room for the reference's rows.
+        streamed = COLUMNS_A_PASS if source is None or direct else COLUMNS_A_PASS // 2
+        width = streamed if tally is None else tally.width
         for start in range(0, len(names), width):
             some = names[start : start + width]
             if source is None:
