@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 import plmetrics as pm
 import plmetrics.api
 from plmetrics.core.registry import BUILT_IN, REGISTRY
+from plmetrics.core.reuse import forget
 
 pytest_plugins = ["stores"]
 
@@ -31,3 +32,9 @@ def _forget_own_metrics():
     yield
     REGISTRY.clear()
     REGISTRY.update(BUILT_IN)
+
+
+@pytest.fixture(autouse=True)
+def _forget_plans():
+    """A plan that is reused would keep a method that another test has patched."""
+    forget()

@@ -17,6 +17,7 @@ from benchmarks import (
     monitoring,
     peers,
     retrieval,
+    scaling,
     slices,
     sql,
     workflow,
@@ -27,6 +28,7 @@ from benchmarks.harness import machine
 PARTS = {
     "peers": lambda given: peers.report(given.rows, given.chart),
     "jobs": lambda given: jobs.report(given.rows),
+    "scaling": lambda given: scaling.report(given.rows),
     "memory": lambda given: memory.report(10 * given.rows),
     "top-k": lambda given: memory.report_top_k(given.rows // 10),
     "cliffs": lambda given: cliffs.report(given.rows),

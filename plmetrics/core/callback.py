@@ -24,6 +24,8 @@ def per_group(kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype:
     """
 
     def call(lists: pl.Series) -> pl.Series:
+        if len(lists) == 1:
+            return on_used_rows(kernel, Groups.one(len(lists[0])), lists[0].struct.unnest())
         groups = Groups.of_lengths(lists.list.len().to_numpy())
         return on_used_rows(kernel, groups, lists.explode(empty_as_null=False).struct.unnest())
 
@@ -58,7 +60,9 @@ def numerically(
 
 
 def as_array(values: pl.Series) -> Array:
-    """A column without nulls. Polars keeps Booleans as bits, which NumPy unpacks several times faster."""
+    """A column without nulls, or Booleans with null as False. NumPy unpacks their bits several times faster."""
+    if values.dtype == pl.Boolean and values.has_nulls():
+        values = values.fill_null(False)
     if values.dtype != pl.Boolean or len(values) < PARALLEL_ROWS:
         return values.to_numpy()
     packed = values.rechunk().to_arrow()
@@ -70,10 +74,14 @@ def weights(columns: Mapping[str, pl.Series]) -> Array | None:
     return columns["weight"].to_numpy() if "weight" in columns else None
 
 
+def is_wide(dtype: pl.DataType) -> bool:
+    """Whether NumPy has no type for these numbers."""
+    return dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128)
+
+
 def sortable(values: pl.Series) -> Array:
-    """Numbers that sort and tie as `values` do. NumPy has no type for the widest ones."""
-    wide = values.dtype.is_decimal() or values.dtype in (pl.Int128, pl.UInt128)
-    return (values.rank("dense") if wide else values).to_numpy()
+    """Numbers that sort and tie as `values` do."""
+    return (values.rank("dense") if is_wide(values.dtype) else values).to_numpy()
 
 
 def as_lists(groups: Groups, columns: Mapping[str, Array | pl.Series]) -> pl.Series:
@@ -91,6 +99,11 @@ class Computed(Term, ABC):
     """A term that a kernel computes from some columns of the rows."""
 
     threadsafe = False
+
+    @property
+    def scatters(self) -> bool:
+        """Whether its kernel only sorts flat columns of numbers, so that NumPy may group its rows too."""
+        return False
 
     @property
     @abstractmethod
@@ -148,6 +161,10 @@ class Ordered(Computed):
 
     statistic: Callable[..., Array]
     values: Sequence[pl.Expr]
+
+    @property
+    def scatters(self) -> bool:
+        return True
 
     @property
     def result(self) -> pl.DataType:

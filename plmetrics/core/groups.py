@@ -12,6 +12,7 @@ import polars as pl
 from plmetrics.core import options
 from plmetrics.core.columns import Column, IntoColumn, as_expression, one_by_one, require, title
 from plmetrics.core.errors import WrongType, WrongValue, arg, naming, opt, phrase
+from plmetrics.core.held import can_scatter, gather_held, ride_along
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import aliased, collect
 from plmetrics.core.registry import Call
@@ -203,7 +204,7 @@ class Grouped:
             cells = [key for key in passes if key not in ("streams", None)]
             if cells and all(term.keys == {} for term in plain.values()):
                 passes[cells[0]] |= passes.pop("streams")
-            elif None in passes and (not self.keys or len(plain) <= 2):
+            elif None in passes and self._joins(plain, passes[None]):
                 passes[None] |= passes.pop("streams")
         if self.keys and any(term.in_runs for term in terms.values()):
             gathered = gather_runs(windows.spread(rows) if windows else rows, self.keys, terms)
@@ -211,6 +212,11 @@ class Grouped:
             gathered = reduce(self.beside, (self._pass(rows, part, windows) for part in passes.values()))
         gathered = checked(gathered, ledger)
         return self.completed(gathered.filter(ledger.doubts) if ledger.doubts else gathered, ledger)
+
+    def _joins(self, plain: Mapping[str, Term], held: Mapping[str, Term]) -> bool:
+        if self.keys and all(map(can_scatter, held.values())):
+            return ride_along(plain.values(), held.values())
+        return not self.keys or len(plain) <= 2
 
     def completed(self, gathered: pl.LazyFrame, ledger: Ledger) -> pl.LazyFrame:
         """Gathered terms in key order, with the ledger's checks and derived columns."""
@@ -221,10 +227,13 @@ class Grouped:
         )
 
     def _pass(self, rows: pl.LazyFrame, terms: Mapping[str, Term], windows: Windows | None) -> pl.LazyFrame:
-        rows, terms = _sharing(rows, terms)
+        rows, terms = self._sharing(rows, terms)
         cell = (first := next(iter(terms.values()))).keys or {}
         if not (cell or (windows and first.streams)):
             rows = windows.spread(rows) if windows else rows
+            held = [term for term in terms.values() if not term.streams]
+            if self.keys and held and all(map(can_scatter, held)):
+                return gather_held(rows, self.keys, terms)
             return self.reduce(rows, {name: term.aggregate() for name, term in terms.items()})
         # Summing the rows that share the terms' keys first lets the scan stream.
         keys = {f"__{name}": key for name, key in cell.items()}
@@ -246,6 +255,16 @@ class Grouped:
             summed = self.reduce(summed, added, **{key: pl.col(key) for key in keys})
         columns = [pl.col(key) for key in keys]
         return self.reduce(summed, {n: term.merge([*map(pl.col, pieces[n])], columns) for n, term in terms.items()})
+
+    def _sharing(self, rows: pl.LazyFrame, terms: Mapping[str, Term]) -> tuple[pl.LazyFrame, dict[str, Term]]:
+        """Test each row once for each condition, not once for each count. Polars shares nothing between reductions."""
+        shared: dict[Hashable, tuple[str, pl.Expr]] = {}
+
+        def column(value: pl.Expr) -> pl.Expr:
+            return pl.col(shared.setdefault(identity(value), (self.private(f"__flag{len(shared)}"), value))[0])
+
+        terms = {name: term.sharing(column) for name, term in terms.items()}
+        return rows.with_columns(**dict(shared.values())) if shared else rows, terms
 
     def spread(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         """Each row once for each group that covers it."""
@@ -285,17 +304,6 @@ class Grouped:
                 )
                 raise WrongValue(f"{self.table}: two output columns would be called {name!r}.", cure)
             seen.add(name)
-
-
-def _sharing(rows: pl.LazyFrame, terms: Mapping[str, Term]) -> tuple[pl.LazyFrame, dict[str, Term]]:
-    """Compare the scores with each threshold once, not once for each count."""
-    shared: dict[Hashable, pl.Expr] = {}
-
-    def column(value: pl.Expr) -> pl.Expr:
-        return pl.col(shared.setdefault(identity(value), value.alias(f"__flag{len(shared)}")).meta.output_name())
-
-    terms = {name: term.sharing(column) for name, term in terms.items()}
-    return rows.with_columns(shared.values()) if shared else rows, terms
 
 
 def checked(terms: pl.LazyFrame, ledger: Ledger) -> pl.LazyFrame:

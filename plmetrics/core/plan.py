@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 import polars as pl
 
 from plmetrics.core.errors import Message, Problem, WrongValue, marked
+from plmetrics.core.reuse import forget, key_of, reused
 
 _MARK = "plmetrics found wrong input"
 _REMEMBERED = 10_000
@@ -24,9 +25,19 @@ class InputError(WrongValue, pl.exceptions.InvalidOperationError):
     """Wrong values in the data. It is also the Polars error that a lazy plan raises for them."""
 
 
-def with_dtypes(inputs: Sequence[pl.Expr], build: Callable[[list[tuple[pl.Expr, pl.DataType]]], pl.Expr]) -> pl.Expr:
-    """The expression that `build` makes once the plan knows the dtypes. No Python is left in the plan."""
-    return pl.pipe_with_dtype(inputs, partial(_built, build))
+def with_dtypes(
+    inputs: Sequence[pl.Expr], build: Callable[[list[tuple[pl.Expr, pl.DataType]]], pl.Expr], *, pure: bool = False
+) -> pl.Expr:
+    """The expression that `build` makes once the plan knows the dtypes. No Python is left in the plan.
+
+    A `pure` one depends on nothing else, so what it makes is reused.
+    """
+    return pl.pipe_with_dtype(inputs, partial(_reused if pure else _built, build))
+
+
+def _reused(build: Callable[..., pl.Expr], typed: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
+    key = key_of(typed)
+    return _built(build, typed) if key is None else reused((build, key), partial(_built, build, typed))
 
 
 def _built(build: Callable[..., pl.Expr], typed: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
@@ -89,14 +100,23 @@ def _levels(*texts: str) -> tuple[pl.Enum, pl.DataType]:
 def _remembered(cause: str, cure: str) -> str:
     message = _plain(f"{cause} {cure}".strip())
     _guards[message] = cause, cure
+    _guards.move_to_end(message)
     if len(_guards) > _REMEMBERED:
-        _guards.popitem(last=False)
+        for _ in range(_REMEMBERED // 10):
+            _guards.popitem(last=False)
+        # A reused plan would not enter its messages again.
+        forget()
     return message
 
 
 def undefined_as_null(value: pl.Expr) -> pl.Expr:
-    """Null in place of NaN. Unlike `fill_nan`, this evaluates `value` once."""
+    """Null in place of NaN. Unlike `fill_nan`, this evaluates `value` once, but takes 0.3 ms to start."""
     return value.replace(float("nan"), None)
+
+
+def if_defined(value: pl.Expr) -> pl.Expr:
+    """The same, for a value that is quicker to evaluate twice."""
+    return pl.when(value.is_not_nan()).then(value)
 
 
 def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
@@ -104,10 +124,22 @@ def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
     return pl.when(denominator != 0).then(numerator / denominator)
 
 
-def collect(plan: pl.LazyFrame) -> pl.DataFrame:
-    """Run a plan, and report a failed guard by its own message rather than as a failed cast."""
+def in_morsels(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """The same rows, in pieces that fit the cache. An exploded list is otherwise one piece, on one thread."""
+    return frame.map_batches(_unchanged, predicate_pushdown=True, projection_pushdown=True, slice_pushdown=True)
+
+
+def _unchanged(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame
+
+
+def collect(plan: pl.LazyFrame, *, small: bool = False) -> pl.DataFrame:
+    """Run a plan, and report a failed guard by its own message rather than as a failed cast.
+
+    On `small` data, starting the streaming engine takes longer than the work.
+    """
     with guards_by_name():
-        return plan.collect()
+        return plan.collect(engine="in-memory") if small else plan.collect()
 
 
 def collect_all(plans: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:

@@ -6,6 +6,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher, get_close_matches
 from functools import cache, cached_property, partial
@@ -30,6 +31,7 @@ from plmetrics.core.errors import WrongType, WrongValue, naming, phrase
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.options import nearest
 from plmetrics.core.plan import bind, bound, with_dtypes
+from plmetrics.core.reuse import key_of, reused
 from plmetrics.core.sample import Sample
 
 P = ParamSpec("P")
@@ -105,8 +107,8 @@ class Call:
             sample.confine(role, span)
         return self.formula(sample)
 
-    def expression(self) -> pl.Expr:
-        """The metric as an aggregate."""
+    def expression(self, *, pure: bool = False) -> pl.Expr:
+        """The metric as an aggregate. It is `pure` if nothing that its formula reads can change."""
 
         def build(columns: Mapping[str, Column]) -> pl.Expr:
             ledger = Ledger(bound)
@@ -120,7 +122,7 @@ class Call:
                 pl.when(ledger.sound(), *ledger.doubts).then(value),
             )
 
-        return self.typed(build)
+        return self.typed(build, pure=pure)
 
     def per_row(self) -> pl.Expr:
         """A formula that reads no terms, as a row-wise expression with the same guards."""
@@ -136,7 +138,7 @@ class Call:
 
         return self.typed(build)
 
-    def typed(self, build: Callable[[Mapping[str, Column]], pl.Expr]) -> pl.Expr:
+    def typed(self, build: Callable[[Mapping[str, Column]], pl.Expr], *, pure: bool = False) -> pl.Expr:
         """The expression that `build` makes of the inputs, once their dtypes are known."""
         given = self.given()
         with naming(self.name):
@@ -146,7 +148,7 @@ class Call:
             pairs = zip(given.items(), typed, strict=True)
             return build({role: Column(*pair, title(role, source)) for (role, source), pair in pairs})
 
-        return with_dtypes(inputs, resolve).alias(self.name)
+        return with_dtypes(inputs, resolve, pure=pure).alias(self.name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,6 +237,11 @@ class Definition:
     def expression(self, *arguments: object, **options: object) -> pl.Expr:
         """The metric as an aggregate, with its interval if the options ask for one."""
         asked = {name: options.pop(name) for name in _INTERVAL if name in options and name not in self.options}
+        # A user's formula may read a variable that has changed since the last call.
+        if not asked and self.version is None and (key := key_of((arguments, options))) is not None:
+            return reused(
+                (self, key), lambda: self.call(*deepcopy(arguments), **deepcopy(options)).expression(pure=True)
+            )
         call = self.call(*arguments, **options)
         if not asked:
             return call.expression()

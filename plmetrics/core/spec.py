@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from plmetrics.core.errors import WrongType, WrongValue, naming, opt
 from plmetrics.core.options import listed
@@ -19,6 +19,9 @@ class Metric:
     options: Mapping[str, Any]
     alias: str | None = None
     built_in: bool = field(default=False, repr=False)
+
+    plain: ClassVar[bool] = True
+    """Its fields say all there is to it, so they can be the key of a cache."""
 
     @property
     def definition(self) -> Definition:

@@ -247,7 +247,7 @@ class Outcome(Sum):
         return Sum(self.rows, self.value, name=name)
 
     def sharing(self, column: Callable[[pl.Expr], pl.Expr]) -> Term:
-        return replace(self, flag=column(self.flag))
+        return replace(self, rows=replace(self.rows, used=column(self.rows.used)), flag=column(self.flag))
 
     def disjoint(self, other: Sum) -> bool:
         if not isinstance(other, Outcome):
@@ -281,6 +281,9 @@ class Fault(Streamed):
 
     def aggregate(self) -> pl.Expr:
         return self.of_row().min()
+
+    def sharing(self, column: Callable[[pl.Expr], pl.Expr]) -> Term:
+        return replace(self, guards=[*map(column, self.guards)])
 
     def merge(self, pieces: Sequence[pl.Expr], keys: Sequence[pl.Expr]) -> pl.Expr:
         return pieces[0].min()

@@ -71,7 +71,7 @@ class Ordinal:
     def values(self, keys: Array) -> Array:
         """The values that keys without flags stand for."""
         wrapped = self.high % 2**64 - keys if self.descending else keys + self.low % 2**64
-        whole: Array = wrapped.astype(self.whole.dtype)
+        whole: Array = wrapped.view(self.whole.dtype) if self.whole.itemsize == 8 else wrapped.astype(self.whole.dtype)
         if self.levels is not None:
             return self.levels[whole]
         if self.unused is not None:

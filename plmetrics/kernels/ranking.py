@@ -102,7 +102,7 @@ def steps(groups: Groups, score: Array, positive: Array, weight: Array | None, *
 
 def _counted(keys: Array) -> ArraySteps:
     """From one group's sorted keys. A block of tied scores holds its negatives, then its positives."""
-    first = np.flatnonzero(np.bitwise_and(keys, 1, dtype=np.uint8, casting="unsafe").view(bool))
+    first = np.flatnonzero((keys.astype(np.uint8) & 1).view(bool))
     hit_keys, positives = keys.take(first), len(first)
     running = np.arange(positives + 1, dtype=np.float64)
     if (hit_keys[1:] == hit_keys[:-1]).any():

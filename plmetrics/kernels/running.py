@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def running_totals(
             columns = [np.insert(c, cutoffs.offsets[:-1], f) for c, f in zip(columns, firsts, strict=True)]
         return [cutoffs.lengths + start, *columns]
     # One long group: each piece adds its own running sums to those of the pieces before or after it.
-    sums = np.transpose(parallel_map(lambda p: [a.sum() for a in p.amounts], parts, rows=groups.rows))
+    sums = np.transpose(parallel_map(lambda p: [*map(_total, p.amounts)], parts, rows=groups.rows))
     dtypes = [np.dtype(np.float64), *(np.result_type(amounts[i].dtype, np.int64) for i, _ in sides)]
     across = Groups.one(len(parts))
     bases = [across.previous(across.cumsum(sums[i])) if flagged else across.sum_after(sums[i]) for i, flagged in sides]
@@ -53,11 +54,21 @@ def running_totals(
 
     def write(k: int) -> None:
         columns[0][ends[k] : ends[k + 1]] = parts[k].thresholds
-        for column, side, base in zip(columns[1:], sides, bases, strict=True):
-            np.add(_within(parts[k], *side), base[k].astype(column.dtype), out=column[ends[k] : ends[k + 1]])
+        counted = [np.cumsum(a)[parts[k].last] if a.dtype == bool else None for a in parts[k].amounts]
+        for column, (i, flagged), base in zip(columns[1:], sides, bases, strict=True):
+            out, beyond, running = column[ends[k] : ends[k + 1]], base[k].astype(column.dtype), counted[i]
+            if running is None or flagged:
+                np.add(_within(parts[k], i, flagged) if running is None else running, beyond, out=out)
+            else:
+                # Counts are exact, so one running sum serves both sides.
+                np.subtract(beyond + running[-1], running, out=out)
 
     parallel_map(write, range(len(parts)), rows=groups.rows)
     return [np.array(ends[-1:]), *columns]
+
+
+def _total(amount: Array) -> Any:
+    return np.count_nonzero(amount) if amount.dtype == bool else amount.sum()
 
 
 def _within(part: _Piece, amount: int, flagged: bool) -> Array:
@@ -82,8 +93,12 @@ def _sorted_pieces(groups: Groups, score: Array, amounts: Sequence[Array], desce
     def decoded(piece: slice) -> _Piece:
         scores = keys[piece] >> bits
         last = _ends(scores[1:] != scores[:-1])
-        flags = [(keys[piece] & (1 << bit)) != 0 for bit in reversed(range(bits))]
-        return _Piece(Groups.one(len(scores)), last, _threshold(ordinal.values(scores[last])), flags)
+        low = keys[piece].astype(np.min_scalar_type((1 << bits) - 1))
+        flags = [(low & (1 << bit)) != 0 for bit in reversed(range(bits))]
+        # The keys have been read, so their memory can take the thresholds.
+        values = ordinal.values(scores[last])
+        thresholds = _threshold(values, out=keys[piece].view(np.float64)[: len(values)])
+        return _Piece(Groups.one(len(scores)), last, thresholds, flags)
 
     return parallel_map(decoded, between_ties(keys, bits), rows=len(keys))
 
@@ -92,7 +107,7 @@ def _ends(differs_from_next: Array) -> Array | slice:
     return slice(None) if differs_from_next.all() else np.flatnonzero(np.append(differs_from_next, True))
 
 
-def _threshold(scores: Array) -> Array:
+def _threshold(scores: Array, out: Array | None = None) -> Array:
     # Adding 0.0 shows the tie of -0.0 and 0.0 as 0.0, whichever came last.
-    thresholds: Array = np.add(scores, 0.0, dtype=np.float64)
+    thresholds: Array = np.add(scores, 0.0, out=out, dtype=np.float64)
     return thresholds

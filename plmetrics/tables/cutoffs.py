@@ -12,6 +12,7 @@ from plmetrics.core import options, spec
 from plmetrics.core.columns import Column, IntoColumn
 from plmetrics.core.errors import WrongValue, naming, opt
 from plmetrics.core.ledger import Ledger
+from plmetrics.core.plan import in_morsels
 from plmetrics.core.sample import Sample
 from plmetrics.core.spec import Metric, Metrics, built_in
 from plmetrics.core.terms import Outcome, Rows
@@ -93,7 +94,8 @@ def _at_cutoffs(data: Evaluation, y_score: Models, specs: Sequence[Metric], at: 
         # On a curve, precision is undefined only at the start.
         columns = [(name, v.fill_null(1.0) if curve and name == "precision" else v) for name, v in columns]
         key = moved(data, sample, sample.score("y_score"), specs, at, curve, models)
-        return Draft.of(ledger, [("threshold", pl.col(THRESHOLD)), *columns], key)
+        draft = Draft.of(ledger, [("threshold", pl.col(THRESHOLD)), *columns], key)
+        return draft if at is not None else draft._replace(then=lambda frame, columns: (in_morsels(frame), columns))
 
     return per_model(data, table, y_score=y_score)
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from plmetrics.core import options
 from plmetrics.core.errors import WrongValue
-from plmetrics.core.plan import ratio, undefined_as_null
+from plmetrics.core.plan import if_defined, ratio
 from plmetrics.metrics.base.class_counts import Counts
 from plmetrics.metrics.base.predictions import Predictions
 
@@ -24,7 +24,7 @@ def check_average(average: Average, zero_division: float | None) -> None:
 
 
 def class_rate(rate: Rate, counts: Counts, zero_division: float | None) -> pl.Expr:
-    value = undefined_as_null(rate(counts))
+    value = if_defined(rate(counts))
     return value if zero_division is None else value.fill_null(float(zero_division))
 
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from plmetrics.core.callback import Computed, as_array, sortable, weights
 from plmetrics.core.ledger import Ledger
-from plmetrics.core.plan import bound, record, undefined_as_null
+from plmetrics.core.plan import bound, if_defined, record
 from plmetrics.core.sample import Sample
 from plmetrics.core.terms import Inputs, Reweigh, Sum
 from plmetrics.kernels import resampling
@@ -68,6 +68,10 @@ class Ranked(Ranking):
     def merges(self) -> bool:
         return not self.pooled
 
+    @property
+    def scatters(self) -> bool:
+        return not self.native
+
     def too_long(self, rows: pl.LazyFrame) -> pl.Expr | None:
         if (dtype := rows.select(self.score).collect_schema().dtypes()[0]).is_float():
             return None
@@ -89,14 +93,14 @@ class Ranked(Ranking):
             curve = steps(part, score, positive, weight, descending=self.descending)
             return [formula(curve) for formula in self.formulas]
 
-        positive = as_array(columns["positive"].fill_null(False))
+        positive = as_array(columns["positive"])
         values = in_batches(finish, groups, sortable(columns["score"]), positive, weights(columns))
-        return pl.DataFrame({str(i): value for i, value in enumerate(values)}).to_struct()
+        return pl.DataFrame([pl.Series(str(i), value) for i, value in enumerate(values)]).to_struct()
 
     def reweighed(self, inputs: Inputs) -> Reweigh:
         used, weight = as_array(inputs["used"]), weights(inputs)
         weight = weight if used.all() else used * (1.0 if weight is None else weight)
-        positive = as_array(inputs["positive"].fill_null(False))
+        positive = as_array(inputs["positive"])
         ranking = resampling.Ranking(sortable(inputs["score"]), positive, weight, descending=self.descending)
 
         def finished(times: Array) -> Array:
@@ -160,4 +164,4 @@ def read_ranked(ledger: Ledger, term: Ranked, formula: RankFormula) -> pl.Expr:
     """The formula's value, from the sort that the ledger already has for these rows, if any."""
     shared = ledger.shared(term)
     shared.formulas.append(formula)
-    return undefined_as_null(ledger.read(shared, term.name).struct.field(str(len(shared.formulas) - 1)))
+    return if_defined(ledger.read(shared, term.name).struct.field(str(len(shared.formulas) - 1)))

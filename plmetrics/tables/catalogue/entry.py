@@ -27,6 +27,7 @@ Role: TypeAlias = Literal["truth", "prediction", "number", "key", "condition"]
 ANY_TASK: tuple[Task, ...] = get_args(Task)
 TABLES: dict[str, Table] = {}
 
+_SMALL_ROWS = 5000
 _USUAL_ROLES: dict[str, Role] = {"y_true": "truth", "y_pred": "prediction"}
 _USUAL_ROLES |= dict.fromkeys(("y_score", "weight", "threshold"), "number")
 _USUAL_ROLES |= dict.fromkeys(("by", "time", "cluster", "per", "columns"), "key")
@@ -61,6 +62,8 @@ class Table:
     unless: Mapping[str, str] = field(default_factory=dict)
     """The arguments that name no column once another is given."""
     merges: bool = False
+    reusable: bool = False
+    """Whether its plan needs only ledgers, and depends only on the arguments and their columns' dtypes."""
     estimated: bool = False
     """Whether its values are estimated, so that only its reference needs labels."""
     chart: str | None = None
@@ -85,8 +88,11 @@ class Table:
 
         @functools.wraps(declared)
         def method(rows: Rows[Any], /, *inputs: Any, **options: Any) -> Any:
-            plan = self.plan(rows._frame, options, *inputs, eager=rows._eager, direct=rows._eager)
-            return rows._result(plan.at_once())
+            from plmetrics.tables.reuse import reused_plan
+
+            plan = reused_plan(self, rows._frame, options, inputs) if self.reusable else None
+            plan = plan or self.plan(rows._frame, options, *inputs, eager=rows._eager, direct=rows._eager)
+            return rows._result(plan.at_once(), small=self.reusable and rows._small)
 
         return cast(Method, method)
 
@@ -165,10 +171,11 @@ class Rows(Generic[Frame]):
 
         source = as_frame(frame)
         self._eager = isinstance(source, pl.DataFrame)
+        self._small = isinstance(source, pl.DataFrame) and source.height <= _SMALL_ROWS
         # Even for a DataFrame: the streaming engine groups several times faster.
         self._frame = source.lazy()
 
-    def _result(self, plan: pl.LazyFrame) -> Frame:
+    def _result(self, plan: pl.LazyFrame, *, small: bool = False) -> Frame:
         from plmetrics.core.plan import collect
 
-        return cast(Frame, collect(plan) if self._eager else plan)
+        return cast(Frame, collect(plan, small=small) if self._eager else plan)

@@ -24,6 +24,7 @@ class Summaries(Rows[Frame]):
         "summary.binary",
         tasks=["binary"],
         merges=True,
+        reusable=True,
         chart="overview",
         example="--by segment --time ts --every 1w --ci 0.95",
     )
@@ -84,7 +85,9 @@ class Summaries(Rows[Frame]):
         {'n': 3, 'n_missing': 1, 'n_positive': 2, 'recall': 0.5, 'roc_auc': 0.75}
         """
 
-    @Table("summary.multiclass", tasks=["multiclass"], merges=True, chart="overview", example="--by segment")
+    @Table(
+        "summary.multiclass", tasks=["multiclass"], merges=True, reusable=True, chart="overview", example="--by segment"
+    )
     def multiclass(
         self,
         y_true: IntoColumn,
@@ -137,7 +140,9 @@ class Summaries(Rows[Frame]):
         {'n': 4, 'n_missing': 0, 'accuracy': 0.75}
         """
 
-    @Table("summary.regression", tasks=["regression"], merges=True, chart="overview", example="--by segment")
+    @Table(
+        "summary.regression", tasks=["regression"], merges=True, reusable=True, chart="overview", example="--by segment"
+    )
     def regression(
         self,
         y_true: IntoColumn,
@@ -184,6 +189,7 @@ class Summaries(Rows[Frame]):
         "summary.means",
         roles={"columns": "number"},
         merges=True,
+        reusable=True,
         chart="overview",
         index=["column"],
         example="--columns age,p --ci 0.95",
