@@ -54,7 +54,7 @@ def cases(rows: int) -> Iterator[tuple[str, Case]]:
         lambda n: log.eval.binary("y", {name: 1 - pl.col(s) for name, s in models(n).items()}, by="g"),
     )
     yield "models in `eval.regression`", lambda n: log.eval.regression("t", models(n), by="g")
-    yield "models in `eval.compare`", lambda n: log.eval.compare("y", models(n), metrics="brier")
+    yield "models in `eval.compare`", lambda n: log.eval.compare("y", "s", models(n), metrics="brier")
 
 
 def measure(name: str, case: Case) -> list[object]:

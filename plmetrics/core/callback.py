@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import record
 from plmetrics.core.terms import Inputs, Piece, Reweigh, Rows, Sum, Term
 from plmetrics.kernels.groups import Array, Groups
@@ -17,23 +18,43 @@ from plmetrics.kernels.threads import PARALLEL_ROWS, in_batches
 Kernel = Callable[[Groups, Mapping[str, pl.Series]], pl.Series]
 
 
-def per_group(kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype: pl.DataType) -> pl.Expr:
+def per_group(
+    kernel: Kernel, rows: Rows, columns: Mapping[str, pl.Expr], dtype: pl.DataType, guarded: Ledger | None = None
+) -> pl.Expr:
     """An aggregate computed by `kernel` from the used rows of `columns`, and of `weight` if there is one.
 
-    Each group's rows become one list, and an elementwise callback then sees many lists at once.
+    Each group's rows become one list, and an elementwise callback then sees many lists at once. It first raises
+    the error of any guard of `guarded` that a row fails.
     """
+    guards, check = (guarded.fault.guards, guarded.raising(pl.first())) if guarded and guarded.guards else ([], None)
 
     def call(lists: pl.Series) -> pl.Series:
+        if check is not None:
+            lists, *failed = lists.struct.unnest()
+            for position, flags in enumerate(failed):
+                if flags.any():
+                    _fail(check, position)
         if len(lists) == 1:
-            return on_used_rows(kernel, Groups.one(len(lists[0])), lists[0].struct.unnest())
+            flat = lists[0].struct.unnest()
+            return on_used_rows(kernel, Groups.one(flat.height), flat)
         groups = Groups.of_lengths(lists.list.len().to_numpy())
         return on_used_rows(kernel, groups, lists.explode(empty_as_null=False).struct.unnest())
 
     weight = {} if rows.weight is None else {"weight": rows.weight}
     # `maintain_order=False` streams, but takes minutes where this takes seconds on a million groups.
     lists = record({"used": rows.used, **columns, **weight}).implode()
+    if guards:
+        lists = record({"rows": lists, **{str(i): bad.any() for i, bad in enumerate(guards)}})
     # Without `first`, Polars combines the result with other aggregates one group at a time.
     return lists.map_batches(call, dtype, is_elementwise=True).first()
+
+
+def _fail(check: pl.Expr, position: int) -> None:
+    try:
+        pl.DataFrame({"fault": [position]}).select(check)
+    except pl.exceptions.InvalidOperationError as error:
+        # Polars adds the expression that failed, and will do so again for the callback.
+        raise type(error)(str(error).partition("\n\nThis error occurred")[0]) from None
 
 
 def on_used_rows(kernel: Kernel, groups: Groups, flat: pl.DataFrame) -> pl.Series:
@@ -118,6 +139,10 @@ class Computed(Term, ABC):
 
     def aggregate(self) -> pl.Expr:
         return per_group(self.kernel, self.rows, self.columns(), self.result)
+
+    def alone(self, value: pl.Expr, ledger: Ledger) -> pl.Expr | None:
+        """The formula `value` with the ledger's guards, as one callback, if the kernel leaves nothing to finish."""
+        return None
 
     def per_row(self) -> dict[str, pl.Expr]:
         return self.inputs()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, KeysView, Mapping, Sequence, Set
 from datetime import timedelta
-from functools import reduce
+from functools import cached_property, reduce
 from typing import TypeAlias
 
 import polars as pl
@@ -96,6 +96,7 @@ class Grouped:
     def use(self, rows: pl.LazyFrame) -> None:
         """Evaluate these rows instead. They have all the frame's own columns."""
         self.source, self.schema = rows, rows.collect_schema()
+        vars(self).pop("_blank", None)
         self._extend()
 
     def _extend(self) -> None:
@@ -112,6 +113,10 @@ class Grouped:
         """`frame` without the computed inputs, for expressions that may hold selectors."""
         return self.frame.drop(list(self._inputs)) if self._inputs else self.frame
 
+    @cached_property
+    def _blank(self) -> pl.LazyFrame:
+        return pl.LazyFrame(schema=self.schema)
+
     def private(self, name: str) -> str:
         while name in self.schema:
             name += "_"
@@ -121,7 +126,7 @@ class Grouped:
         """What an expression gives. Using the user's own columns keeps private ones out of messages."""
         for name in expr.meta.root_names():
             require(role, name, self.schema)
-        return pl.LazyFrame(schema=self.schema).select(expr).collect_schema()
+        return self._blank.select(expr).collect_schema()
 
     def expand(self, role: str, columns: By) -> list[tuple[str, IntoColumn]]:
         """One or several names, expressions or selectors, as single columns with their output names."""
@@ -220,8 +225,12 @@ class Grouped:
 
     def completed(self, gathered: pl.LazyFrame, ledger: Ledger) -> pl.LazyFrame:
         """Gathered terms in key order, with the ledger's checks and derived columns."""
+        # Each step costs as much as the table has columns, so those that do not read each other share one.
+        depths: dict[str, int] = {}
         for name, value in ledger.derived.items():
-            gathered = gathered.with_columns(value.alias(name))
+            depths[name] = 1 + max((depths.get(read, 0) for read in value.meta.root_names()), default=0)
+        for depth in sorted(set(depths.values())):
+            gathered = gathered.with_columns(**{n: v for n, v in ledger.derived.items() if depths[n] == depth})
         return (
             self.ordered(gathered).filter(pl.all_horizontal(ledger.checks)) if ledger.checks else self.ordered(gathered)
         )

@@ -113,4 +113,8 @@ class Ledger:
         """True for every group, or the error of a guard that failed."""
         if not self.guards:
             return pl.lit(True)
-        return raise_one_of(self.read(self.fault), list(self.guards.values()))
+        return self.raising(self.read(self.fault))
+
+    def raising(self, position: pl.Expr) -> pl.Expr:
+        """True where `position` is null, and otherwise the error of that guard."""
+        return raise_one_of(position, list(self.guards.values()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
@@ -85,7 +85,10 @@ def raise_if(bad: pl.Expr, cause: str, cure: str) -> pl.Expr:
 
 def raise_one_of(position: pl.Expr, messages: Sequence[tuple[str, str]]) -> pl.Expr:
     """True where `position` is null, and otherwise an error with that cause and cure."""
-    texts = [f"{_MARK}: {_remembered(*one)}" + " " * messages[:i].count(one) for i, one in enumerate(messages)]
+    texts, seen = [], Counter[tuple[str, str]]()
+    for one in messages:
+        texts.append(f"{_MARK}: {_remembered(*one)}" + " " * seen[one])
+        seen[one] += 1
     levels, codes = _levels(*texts)
     return position.cast(codes).cat.to(levels).cast(pl.String).cast(pl.Int8).is_null()
 

@@ -26,6 +26,7 @@ from typing import (
 
 import polars as pl
 
+from plmetrics.core.callback import Computed
 from plmetrics.core.columns import Column, IntoColumn, as_expression, one_by_one, title
 from plmetrics.core.errors import WrongType, WrongValue, naming, phrase
 from plmetrics.core.ledger import Ledger
@@ -117,6 +118,10 @@ class Call:
                 every_row = pl.int_range(pl.len()) >= 0
                 columns = {role: replace(c, expr=pl.when(every_row).then(c.expr)) for role, c in columns.items()}
             value = self.evaluate(columns, ledger)
+            # On a few thousand rows, Polars takes longer over a guard and a formula than a kernel does over the rows.
+            match [term for term in ledger.terms.values() if term is not ledger.fault]:
+                case [Computed() as term] if not ledger.doubts and (alone := term.alone(value, ledger)) is not None:
+                    return alone
             return bind(
                 {name: term.in_any_context() for name, term in ledger.terms.items()},
                 pl.when(ledger.sound(), *ledger.doubts).then(value),

@@ -18,6 +18,8 @@ Inputs: TypeAlias = Mapping[str, pl.Series]
 Reweigh: TypeAlias = Callable[[Array], Array | pl.Series]
 """From how often each row counts, as a row for each weighting, to the term's value under each."""
 
+_CHAIN = 32
+
 
 class Piece(NamedTuple):
     """An aggregate of some rows that adds up with that of others. A term with several gives each a `name`."""
@@ -274,10 +276,11 @@ class Fault(Streamed):
 
     def of_row(self) -> pl.Expr:
         """The first guard that each row fails, so a later guard need not exclude an earlier one's rows."""
-        position = pl.lit(None, pl.UInt16)
+        # The time that Polars takes to plan a chain of `when` grows with the square of its length.
+        chains = [pl.lit(None, pl.UInt16)] * (len(self.guards) // _CHAIN + 1)
         for i, bad in reversed(list(enumerate(self.guards))):
-            position = pl.when(bad).then(pl.lit(i, pl.UInt16)).otherwise(position)
-        return position
+            chains[i // _CHAIN] = pl.when(bad).then(pl.lit(i, pl.UInt16)).otherwise(chains[i // _CHAIN])
+        return chains[0] if len(chains) == 1 else pl.min_horizontal(chains)
 
     def aggregate(self) -> pl.Expr:
         return self.of_row().min()

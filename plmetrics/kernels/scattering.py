@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from plmetrics.kernels.groups import Array, Groups
-from plmetrics.kernels.ordering import order
+from plmetrics.kernels.groups import Array
+from plmetrics.kernels.ordering import sort
 from plmetrics.kernels.threads import PARALLEL_ROWS, in_pieces
 
 FEW_GROUPS = 1 << 12
@@ -118,7 +118,7 @@ class Codes:
         """
         total = len(self.values)
         if self.count > FEW_GROUPS:
-            rows = order(self.values.astype(np.uint64), Groups.one(total))
+            rows = self._sorting_rows()
             return [_taken(column[0:total], rows) for column in columns]
         found, sizes = [np.empty(total, column.dtype) for column in columns], self._in_pieces
         # From a row's place in its sorted piece to its place in the result.
@@ -134,6 +134,18 @@ class Codes:
 
         in_pieces(deal, total)
         return found
+
+    def _sorting_rows(self) -> Array:
+        """`ordering.order` gives the same, but holds four such arrays."""
+        bits, packed = len(self.values).bit_length(), self.values.astype(np.uint64)
+
+        def pack(piece: slice) -> None:
+            packed[piece] = packed[piece] << bits | np.arange(piece.start, piece.stop, dtype=np.uint64)
+
+        in_pieces(pack, len(packed))
+        sort(packed)
+        packed &= (1 << bits) - 1
+        return packed.view(np.int64)
 
 
 def _taken(values: Array, rows: Array) -> Array:

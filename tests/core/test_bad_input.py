@@ -298,3 +298,11 @@ def test_any_column_name_serves(name):
     assert close(evaluate(data, exprs, "agg"), {"roc_auc": 0.75, "mae": 0.35, "accuracy": 0.7})
     with refused("mae: ", "has NaN"):
         evaluate(data | {name: [NAN] * 4}, pm.mae("y", name))
+
+
+@pytest.mark.parametrize("spoilt", [0, 10, 11, 24])
+def test_among_many_guards_the_error_names_the_right_column(spoilt):
+    weights = {f"w{i}": [1.0, -1.0 if i >= spoilt else 1.0] for i in range(25)}
+    metrics = [pm.metric("recall", weight=name, alias=name) for name in weights]
+    with pytest.raises(ValueError, match=f"column 'w{spoilt}' has a negative value"):
+        pl.DataFrame({"y": [1, 0], "s": [0.9, 0.1], **weights}).eval.binary("y", "s", metrics=metrics)

@@ -17,7 +17,9 @@ from plmetrics.core.registry import Call
 ROWS = pl.DataFrame({"y": [1, 0, 1, 0, 1], "s": [0.9, 0.7, 0.7, 0.2, 0.1], "g": [1, 1, 2, 2, 2]})
 FRONT_ENDS = {
     "expression": lambda rows, name, **options: rows.select(getattr(pm, name)("y", "s", **options)).item(),
-    "table": lambda rows, name, **options: rows.eval.binary("y", "s", metrics=pm.metric(name, **options))[name].item(),
+    "table": lambda rows, name, pos_label=None, **options: rows.eval.binary(
+        "y", "s", pos_label=pos_label, metrics=pm.metric(name, **options)
+    )[name].item(),
 }
 both = pytest.mark.parametrize("value", FRONT_ENDS.values(), ids=FRONT_ENDS)
 

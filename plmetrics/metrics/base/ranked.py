@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from plmetrics.core.callback import Computed, as_array, sortable, weights
+from plmetrics.core.callback import Computed, as_array, per_group, sortable, weights
 from plmetrics.core.ledger import Ledger
 from plmetrics.core.plan import bound, if_defined, record
 from plmetrics.core.sample import Sample
@@ -97,6 +97,14 @@ class Ranked(Ranking):
         values = in_batches(finish, groups, sortable(columns["score"]), positive, weights(columns))
         return pl.DataFrame([pl.Series(str(i), value) for i, value in enumerate(values)]).to_struct()
 
+    def alone(self, value: pl.Expr, ledger: Ledger) -> pl.Expr | None:
+        def kernel(groups: Groups, columns: Mapping[str, pl.Series]) -> pl.Series:
+            return pl.Series(self.kernel(groups, columns).struct.unnest().to_series().to_numpy(), nan_to_null=True)
+
+        if self.native or not value.meta.eq(_field(ledger.read(self), 0)):
+            return None
+        return per_group(kernel, self.rows, self.columns(), pl.Float64(), ledger)
+
     def reweighed(self, inputs: Inputs) -> Reweigh:
         used, weight = as_array(inputs["used"]), weights(inputs)
         weight = weight if used.all() else used * (1.0 if weight is None else weight)
@@ -164,4 +172,8 @@ def read_ranked(ledger: Ledger, term: Ranked, formula: RankFormula) -> pl.Expr:
     """The formula's value, from the sort that the ledger already has for these rows, if any."""
     shared = ledger.shared(term)
     shared.formulas.append(formula)
-    return if_defined(ledger.read(shared, term.name).struct.field(str(len(shared.formulas) - 1)))
+    return _field(ledger.read(shared, term.name), len(shared.formulas) - 1)
+
+
+def _field(results: pl.Expr, formula: int) -> pl.Expr:
+    return if_defined(results.struct.field(str(formula)))
