@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -91,14 +92,16 @@ class Dispatch:
             source = replace(source, path=str(Path(source.path).absolute()))
         return source, stamp
 
+    def size(self, source: Source) -> float:
+        """A file's bytes, with which its stamp starts. They are not known for a web address or a table."""
+        return self.stamps[source][0] if self.stamps[source] and not source.fixed else math.inf
+
     def _bundles(self, sources: Sequence[Source]) -> Iterator[Bundle]:
         """Small files share a task, as long as every thread still gets several."""
         most = min(BUNDLE_FILES, len(sources) // (_TASKS_A_THREAD * self.runner().width()))
-        bundle, total = list[Source](), 0
+        bundle, total = list[Source](), 0.0
         for source in sources:
-            known = self.stamps[source]
-            # A file's stamp starts with its size.
-            size = known[0] if known and not source.fixed else BUNDLE_BYTES + 1
+            size = self.size(source)
             if bundle and (len(bundle) >= most or total + size > BUNDLE_BYTES):
                 yield tuple(bundle)
                 bundle, total = [], 0

@@ -1,4 +1,4 @@
-"""Exact rank metrics without holding the scores: sorted runs, then one range of scores at a time."""
+"""Exact rank metrics without holding the scores: runs in order of score, then one range of scores at a time."""
 
 from __future__ import annotations
 
@@ -14,28 +14,33 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from plmetrics.batch.runner import Handle, Progress, Runner, here
+from plmetrics.batch.runner import Handle, Progress, Runner, Spill, here
+from plmetrics.core.plan import bin_index
 from plmetrics.core.windows import Windows
 from plmetrics.kernels import ranges
 from plmetrics.kernels.groups import Array, Groups
-from plmetrics.kernels.ordering import order, ordinal
-from plmetrics.kernels.threads import parallel_map
+from plmetrics.kernels.scattering import Codes
+from plmetrics.kernels.threads import in_batches, parallel_map
 from plmetrics.metrics.base.ranked import Ranking
 from plmetrics.states.contents import Contents, chunks, conformed, finish, merge_all, needed, of_chunk, overlapping
 from plmetrics.states.gathering import CannotMerge, wanted
-from plmetrics.states.parts import in_groups
+from plmetrics.states.parts import in_groups, in_order
 from plmetrics.states.specification import Specification
 
-Runs = Sequence[Sequence[bytes | str]]
+Run = bytes | str | pl.DataFrame
+Runs = Sequence[Sequence[Run]]
 
 RANGE_ROWS = 4_000_000
+_HELD_RANGES = 6
+_BYTES_A_SCORE = 10
 _SAMPLES_A_RANGE = 1024
 _ROW_GROUP = 65_536
+_GLANCE_ROWS = 16_384
 
 
 @dataclass(frozen=True, eq=False)
 class Gathered:
-    """A state whose rankings hold only their totals, with each ranking's rows as sorted Parquet runs.
+    """A state whose rankings hold only their totals, with each ranking's rows as Parquet runs.
 
     Or else a bounded state. If that is of several files, `saved` has the bytes of each one's own.
     """
@@ -49,40 +54,68 @@ class Gathered:
         return self.state.__sizeof__() + sum(map(len, chain(self.saved, *self.runs)))
 
 
-def gather(specification: Specification, rows: pl.LazyFrame, spill: str | None) -> Gathered:
+def room_for(size: float) -> int:
+    """How many scores to hold in memory for files of this many bytes. A long log would gain nothing by holding any."""
+    rows = _HELD_RANGES * RANGE_ROWS
+    return rows if size <= rows * _BYTES_A_SCORE else 0
+
+
+def gather(specification: Specification, rows: pl.LazyFrame, spill: Spill | None) -> Gathered:
     """Runs go to files in `spill`, or without one stay as bytes, which Dask moves to disk as it sees fit."""
     rows = needed(specification, rows)
     count = len(_terms(specification, rows.collect_schema()))
-    runs: list[list[bytes | str]] = [[] for _ in range(count)]
+    runs: list[list[Run]] = [[] for _ in range(count)]
     samples: list[list[Array]] = [[] for _ in range(count)]
 
     def keep(ranking: int, scored: pl.DataFrame) -> None:
-        scored = scored.rechunk()
-        run = _without_repeats(scored[order(ordinal(scored["score"].to_numpy()), Groups.one(scored.height))])
-        stride = max(RANGE_ROWS // _SAMPLES_A_RANGE, 1)
-        # Small runs would otherwise all be sampled at their lowest score.
-        start = zlib.crc32(run["score"].head(64).to_numpy().tobytes()) % stride
-        samples[ranking].append(run["score"].to_numpy()[start::stride].copy())
+        # Windows would repeat each row several times over.
+        if spill and scored.height < spill.room and not specification.options.keys() & {"period", "overall"}:
+            spill.room -= scored.height
+            # Each range has to look through all that is held, so those scores make at most two.
+            samples[ranking].append(_sample(scored, _HELD_RANGES * RANGE_ROWS // 2))
+            runs[ranking].append(scored)
+            return
+        samples[ranking].append(_sample(run := _run(scored), RANGE_ROWS))
         target = io.BytesIO() if spill is None else Path(spill, f"{os.urandom(8).hex()}.parquet")
         try:
             run.write_parquet(target, compression="uncompressed", row_group_size=_ROW_GROUP)
         except (OSError, pl.exceptions.ComputeError):
-            raise OSError(f"Sorted scores cannot be written to {spill}. Free some space, or set TMPDIR.") from None
+            raise OSError(
+                f"Sorted scores cannot be written to {spill and spill.folder}. Free some space, or set TMPDIR."
+            ) from None
         runs[ranking].append(target.getvalue() if isinstance(target, io.BytesIO) else str(target))
 
     state = merge_all(of_chunk(specification, chunk, keep) for chunk in chunks(rows))
     return Gathered(state, runs, [np.concatenate(found) for found in samples])
 
 
-def _without_repeats(run: pl.DataFrame) -> pl.DataFrame:
-    """One row for each group, class and score, since no range can be narrower than one score."""
-    score = pl.col("score")
-    repeated = run.select((score == score.shift(1)).fill_null(False) | (score == score.shift(-1)).fill_null(False))
-    if not (shared := repeated.to_series()).any():
-        return run
-    keys = [name for name in run.columns if name != "weight"]
-    summed = run.lazy().filter(shared).group_by(*keys, __side=pl.col("weight") > 0).agg(pl.sum("weight"))
-    return run.filter(~shared).merge_sorted(summed.select(run.columns).sort("score").collect(), "score")
+def _sample(run: pl.DataFrame, range_rows: int) -> Array:
+    stride = max(range_rows // _SAMPLES_A_RANGE, 1)
+    # Small runs would otherwise all be sampled at their first row.
+    start = zlib.crc32(run["score"].head(64).to_numpy().tobytes()) % stride
+    return run["score"].gather_every(stride, start).to_numpy().copy()
+
+
+def _run(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows in ascending bands of scores, so that a range reads only a few row groups.
+
+    A frequent score keeps one row for each group and class, since no range can be narrower than one score.
+    """
+    score, some = pl.col("score"), rows["score"]
+    if rows.height > _GLANCE_ROWS:
+        some = some.gather(np.random.default_rng(0).choice(rows.height, _GLANCE_ROWS, replace=False))
+    seen, times = np.unique(some.to_numpy(), return_counts=True)
+    if (times > 1).any():
+        frequent = rows["score"].is_in(pl.Series(seen[times > 1]).implode())
+        keys = [name for name in rows.columns if name != "weight"]
+        summed = rows.lazy().filter(frequent).group_by(*keys, __side=pl.col("weight") > 0).agg(pl.sum("weight"))
+        rows = pl.concat([rows.filter(~frequent), summed.select(rows.columns).collect()])
+    if rows.height <= _ROW_GROUP:
+        return rows
+    seen = seen[np.isfinite(seen)]
+    edges = pl.Series(seen[:: len(seen) // 255 + 1])
+    bands = rows.lazy().select(bin_index(score, edges, right_closed=False).cast(pl.UInt8)).collect()
+    return in_order(rows, Codes(bands.to_series().to_numpy(), len(edges) + 1))
 
 
 def joined(parts: Sequence[Runs]) -> Runs:
@@ -93,7 +126,7 @@ def joined(parts: Sequence[Runs]) -> Runs:
 def _cut(runs: Runs, ranking: int, low: float | None, high: float | None, keys: pl.Schema) -> pl.DataFrame:
     score = pl.col("score")
     inside = [*([] if low is None else [score >= low]), *([] if high is None else [score < high])]
-    scans = [pl.scan_parquet(run, glob=False) for run in runs[ranking]]
+    scans = [run.lazy() if isinstance(run, pl.DataFrame) else pl.scan_parquet(run, glob=False) for run in runs[ranking]]
     return pl.concat(scan.filter(*inside or [pl.lit(True)]).cast(keys) for scan in scans).collect()
 
 
@@ -115,12 +148,16 @@ def _assemble(known: pl.DataFrame, windows: Windows | None, slices: pl.DataFrame
     rows = pl.concat(cuts) if windows is None else windows.spread(pl.concat(cuts).lazy(), slices.lazy()).collect()
     found, groups, flat = in_groups(rows, keys)
     found = found.join(known, on=keys, how="left", nulls_equal=True, maintain_order="left") if keys else known
-    signed = flat["weight"].to_numpy() * groups.each(found["__scale"].to_numpy())
+    signed, scale = flat["weight"].to_numpy(), found["__scale"].to_numpy()
+    signed = signed if (scale == 1).all() else signed * groups.each(scale)
     return _Range(found["__id"].to_numpy(), groups, flat["score"].to_numpy(), signed)
 
 
 def _sides(part: _Range) -> tuple[Array, Array]:
-    return part.ids, np.column_stack([part.groups.sum(np.maximum(side, 0)) for side in (part.signed, -part.signed)])
+    def sums(groups: Groups, signed: Array) -> list[Array]:
+        return [groups.sum(np.maximum(signed, 0)), -groups.sum(np.minimum(signed, 0))]
+
+    return part.ids, np.column_stack(in_batches(sums, part.groups, part.signed))
 
 
 def _terms(specification: Specification, inputs: pl.Schema) -> list[Ranking]:

@@ -14,7 +14,7 @@ import polars as pl
 
 from plmetrics.batch import tasks
 from plmetrics.batch.dispatch import Dispatch
-from plmetrics.batch.exact import InRanges
+from plmetrics.batch.exact import InRanges, room_for
 from plmetrics.batch.folder import Folder, Manifest, update
 from plmetrics.batch.places import entered
 from plmetrics.batch.plugins import load, located
@@ -246,6 +246,8 @@ def _shows_changes(path: str) -> bool:
 
 def _exactly(dispatch: Dispatch) -> tuple[Contents, pl.DataFrame]:
     runner = dispatch.runner()
+    if runner.spill:
+        runner.spill.room = room_for(sum(map(dispatch.size, dispatch.stamps)))
     for plan in dispatch.plans():
         dispatch.stop_at_bad_file()
         tree, parts, samples = Tree(partial(runner.submit, merge), runner.size), [], list[Sequence[Array]]()

@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -24,10 +25,21 @@ Progress: TypeAlias = Callable[[str], None]
 MAX_WORKERS = 1024
 
 
-class Runner:
-    """Runs each task at once, so a handle is the result itself. `spill` is a folder for what need not be held."""
+@dataclass
+class Spill:
+    """A folder for scores, once the `room` for so many in memory is used up."""
 
-    def __init__(self, spill: str | None) -> None:
+    folder: str
+    room: int = 0
+
+    def __fspath__(self) -> str:
+        return self.folder
+
+
+class Runner:
+    """Runs each task at once, so a handle is the result itself. Only a runner in this process has a `spill`."""
+
+    def __init__(self, spill: Spill | None) -> None:
         self.spill = spill
         self.size: Callable[[Handle], int] | None = sys.getsizeof
 
@@ -126,7 +138,7 @@ class _Dask(Runner):
 @contextmanager
 def here() -> Iterator[Runner]:
     with temporary.held(folder := Path(tempfile.mkdtemp(prefix=temporary.PREFIX))):
-        yield Runner(str(folder))
+        yield Runner(Spill(str(folder)))
 
 
 def check_cluster(workers: int | None, client: Any) -> None:

@@ -15,6 +15,7 @@ import polars as pl
 from plmetrics.batch import exact
 from plmetrics.batch.exact import Gathered
 from plmetrics.batch.plugins import load
+from plmetrics.batch.runner import Spill
 from plmetrics.core.columns import UnknownColumnError, named
 from plmetrics.core.errors import Message, Problem, WrongValue, marked
 from plmetrics.core.plan import collect
@@ -171,7 +172,7 @@ def survey(job: Job, opened: Opened, _: str) -> list[dict[str, Evidence]]:
 
 
 def read(
-    job: Job, opened: Opened, place: str, agreed: Mapping[str, Reading], span: Span, ranked: bool, spill: str | None
+    job: Job, opened: Opened, place: str, agreed: Mapping[str, Reading], span: Span, ranked: bool, spill: Spill | None
 ) -> Gathered:
     """With `ranked`, the scores are kept as runs for exact values, and otherwise counted on the grid."""
     job.prepare()
@@ -204,7 +205,7 @@ def survey_bundle(job: Job, files: Sequence[tuple[Source, Stamp]]) -> Outcome:
 
 
 def read_bundle(
-    job: Job, files: Sequence[tuple[Source, Stamp, Mapping[str, Reading]]], ranked: bool, spill: str | None
+    job: Job, files: Sequence[tuple[Source, Stamp, Mapping[str, Reading]]], ranked: bool, spill: Spill | None
 ) -> Outcome:
     """As `read`, with one plan for all the files."""
     job.prepare()

@@ -6,14 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from plmetrics.core.callback import as_array
 from plmetrics.core.errors import WrongValue
+from plmetrics.core.held import chunks_of, codes_of, has_codes
 from plmetrics.core.terms import Adding, add_up
 from plmetrics.kernels import grid
 from plmetrics.kernels.groups import Groups
-from plmetrics.kernels.threads import in_batches
+from plmetrics.kernels.scattering import Chunks, Codes
+from plmetrics.kernels.threads import PARALLEL_ROWS, in_batches
 
 GRID = {"score": pl.Float64, "tied": pl.Boolean, "shift": pl.UInt8, "positive": pl.Float64, "negative": pl.Float64}
 
@@ -62,10 +65,28 @@ def in_groups(rows: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, Gr
     """Each group's keys, and the other columns with each group's rows together and in their order."""
     if not keys:
         return pl.DataFrame(height=1), Groups.one(rows.height), rows
+    if rows.height >= PARALLEL_ROWS and has_codes(own := rows.select(keys)):
+        codes = codes_of(own)
+        occurs = codes.sizes > 0
+        return (
+            own[codes.a_row_of_each(occurs)],
+            Groups.of_lengths(codes.sizes[occurs]),
+            in_order(rows.drop(keys), codes),
+        )
     lists = rows.group_by(keys).agg(pl.all())
     columns = lists.drop(keys)
     groups = Groups.of_lengths(columns.to_series().list.len().to_numpy())
     return lists.select(keys), groups, columns.select(pl.all().explode(empty_as_null=False))
+
+
+def in_order(rows: pl.DataFrame, codes: Codes) -> pl.DataFrame:
+    """The rows in the order of their codes. NumPy moves plain numbers faster than Polars gathers them."""
+    plain = [one for one in rows if one.dtype in (pl.Float64, pl.Int64, pl.UInt8, pl.Boolean) and not one.has_nulls()]
+    others = rows.drop(one.name for one in plain)
+    moved = codes.in_order([*map(chunks_of, plain), *([Chunks([np.arange(rows.height)])] if others.width else [])])
+    columns = others[moved.pop()].to_dict() if others.width else {}
+    columns |= {one.name: pl.Series(one.name, values) for one, values in zip(plain, moved, strict=True)}
+    return pl.DataFrame([columns[name] for name in rows.columns])
 
 
 def gridded(rows: pl.DataFrame, keys: Sequence[str], *, exact: bool) -> pl.DataFrame:

@@ -216,6 +216,7 @@ RANKED = [use for name, metric in REGISTRY.items() if metric.task == "ranking" f
 @pytest.fixture
 def small_ranges(monkeypatch):
     monkeypatch.setattr(exact, "RANGE_ROWS", 25)
+    monkeypatch.setattr(exact, "_ROW_GROUP", 10)
     monkeypatch.setattr(contents, "CHUNK_ROWS", 50)
 
 
@@ -246,6 +247,25 @@ def test_skewed_and_tied_scores_fill_no_range_and_keep_their_interval(score, sma
     assert found["roc_auc"][0] == pytest.approx(sk.roc_auc_score(rows["y"], rows["s"]), rel=1e-12)
     assert_frame_equal(found, rows.eval.binary("y", "s", metrics=["roc_auc", "gini"], ci=0.9), rel_tol=1e-9)
     assert max(sizes) <= 40
+
+
+@pytest.mark.parametrize("room", [0, 400, 10**6])
+@pytest.mark.parametrize("score", [pl.col("s").round(2), (pl.col("s") - 0.5) * np.inf, pl.col("s") - 0.5])
+@pytest.mark.slow
+def test_scores_may_be_held_or_written_or_both(room, score, small_ranges, monkeypatch):
+    monkeypatch.setattr("plmetrics.batch.run.room_for", lambda _: room)
+    monkeypatch.setattr(contents, "CHUNK_ROWS", 300)
+    monkeypatch.setattr(exact, "_GLANCE_ROWS", 40)
+    written, run = [], exact._run
+    monkeypatch.setattr(exact, "_run", lambda rows: written.append(rows.height) or run(rows))
+    frames = [day(i).with_columns(s=score) for i in range(3)]
+    for i, frame in enumerate(frames):
+        frame.write_parquet(f"logs/{i:03}.parquet")
+    found = nightly(state_dir=None, metrics="roc_auc", weight="w").table
+    for g, value in found.select("g", "roc_auc").rows():
+        own = pl.concat(frames).filter(g=g)
+        assert value == pytest.approx(sk.roc_auc_score(own["y"], own["s"].rank(), sample_weight=own["w"]), rel=1e-12)
+    assert sum(written) == {0: 900, 400: 600}.get(room, 0)
 
 
 @pytest.mark.slow

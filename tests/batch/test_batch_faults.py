@@ -169,7 +169,8 @@ def test_the_runs_of_a_killed_process_are_deleted_by_the_next(monkeypatch):
     monkeypatch.setenv("TMPDIR", str(Path("temporary").absolute()))
     monkeypatch.setattr(tempfile, "tempdir", None)
     script = (
-        "import os, plmetrics as pm; pm.evaluate_files('logs', 'binary', 'y', 's', "
+        "import os, plmetrics as pm; from plmetrics.batch import exact; exact.RANGE_ROWS = 100; "
+        "pm.evaluate_files('logs', 'binary', 'y', 's', "
         "progress=lambda line: line.startswith('Ranked') and os.kill(os.getpid(), 9))"
     )
     subprocess.run([sys.executable, "-c", script], check=False)

@@ -271,6 +271,30 @@ def test_a_small_pile_is_divided_before_its_positives_come(weight):
         assert high - low < 0.002
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "key",
+    [
+        pl.col("k"),
+        pl.when(pl.col("k") > 0).then(pl.col("k").cast(pl.String)),
+        (pl.col("k") - 1) * 0.0 / (pl.col("k") - 2),
+        pl.col("k").cast(pl.Date),
+        pl.struct("k"),
+        pl.lit(None),
+    ],
+    ids=str,
+)
+def test_many_rows_are_grouped_by_keys_of_any_type(key):
+    rng = np.random.default_rng(4)
+    y, k = rng.random(300_000) < 0.3, rng.integers(0, 4, 300_000)
+    rows = pl.DataFrame({"y": y, "k": k, "s": expit(k * y + rng.normal(size=len(y))), "h": k % 2 == 0})
+    rows = rows.with_columns(k=key)
+    options = {"by": ["k", "h"], "metrics": "roc_auc", "exact": True}
+    found = pm.State.merge(*(half.eval.state("binary", "y", "s", **options) for half in rows.iter_slices(150_000)))
+    expected = [sk.roc_auc_score(own["y"], own["s"]) for own in rows.sort("k", "h").partition_by("k", "h")]
+    assert found.finish()["roc_auc"].to_list() == pytest.approx(expected, rel=1e-12)
+
+
 def test_a_long_frame_is_read_in_chunks(monkeypatch):
     monkeypatch.setattr(contents, "CHUNK_ROWS", 30)
     rows = log().with_columns(pl.col("group").cast(pl.Categorical))
