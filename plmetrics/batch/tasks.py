@@ -226,7 +226,7 @@ def read_bundle(
         if ranked:
             return exact.gather(fitted, pl.concat(frames, rechunk=True).lazy(), spill)
         whole, each = of_frames(fitted, frames)
-        return Gathered(whole, saved=[*map(saved.to_bytes, each)])
+        return Gathered(whole, saved=saved.each_to_bytes(each))
 
     return _together(load, job, files, gather)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, get_args
@@ -45,6 +46,17 @@ def _first_columns(*inputs: tuple[str, pl.DataType]) -> pl.DataFrame:
 
 
 def to_bytes(state: Contents) -> bytes:
+    return each_to_bytes([state])[0]
+
+
+def each_to_bytes(states: Sequence[Contents]) -> list[bytes]:
+    """One query writes them all, since starting one costs as much as a small state does."""
+    files = [io.BytesIO() for _ in states]
+    pl.collect_all(list(map(_writing, states, files)))
+    return list(map(_with_checksum, files))
+
+
+def _writing(state: Contents, file: io.BytesIO) -> pl.LazyFrame:
     if not all(part.names for part in state.parts):
         # Naming a format 1 state's terms needs its metrics, and a user's own may not be defined here.
         with suppress(WrongValue):
@@ -66,8 +78,11 @@ def to_bytes(state: Contents) -> bytes:
         # Each expression would be a query, which costs more than writing a small state.
         frames.append(rows := part.rows.hstack([pl.Series("", np.full(part.rows.height, i, np.int32))]))
         rows.columns = [*(f"{i}.{name}" for name in part.rows.columns), "part"]
-    file = io.BytesIO()
-    pl.concat(frames, how="diagonal").write_parquet(file, metadata={KEY: json.dumps(header)}, compression="lz4")
+    table = pl.concat(frames, how="diagonal").lazy()
+    return table.sink_parquet(file, metadata={KEY: json.dumps(header)}, compression="lz4", lazy=True)
+
+
+def _with_checksum(file: io.BytesIO) -> bytes:
     content = bytearray(file.getbuffer())
     at = content.rindex(_marker(_BLANK))
     content[at : at + len(_marker(_BLANK))] = _marker(_checksum(memoryview(content), at))

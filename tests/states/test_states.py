@@ -15,7 +15,7 @@ from support import CHANCES, GRADES, log, uses
 import plmetrics as pm
 from plmetrics.core.registry import REGISTRY
 from plmetrics.kernels import grid
-from plmetrics.states import bundles, contents
+from plmetrics.states import bundles, contents, saved
 from plmetrics.states.specification import Specification
 
 NEED_ROWS = {"median_absolute_error", "median_squared_error", "spearman", "normalized_gini"}
@@ -135,8 +135,9 @@ def test_frames_that_share_a_plan_get_their_own_states(table, inputs, options, k
     specification, computed = Specification.of(log().lazy(), table, inputs, keys | options, exact=False)
     rows = log().with_columns(**computed).with_row_index("__frame")
     blank = rows.head(9).with_columns(pl.when(False).then(pl.col("score", "animal", "graded", "observed")).name.keep())
-    frames = [rows.head(60), rows.clear(), blank, rows.slice(60)]
+    frames = [rows.head(60), rows.clear(), blank, rows.clear(), rows.slice(60)]
     whole, each = bundles.of_frames(specification, frames)
+    each = [saved.from_bytes(content, "") for content in saved.each_to_bytes(each)]
     for found, frame in zip([whole, *each], [pl.concat(frames), *frames], strict=True):
         alone = contents.accumulate(specification, frame.lazy())
         assert (found.rows, found.missing, found.inputs) == (alone.rows, alone.missing, alone.inputs)
@@ -246,8 +247,8 @@ def test_auc_bounds_stay_close_where_scores_pile_up(shape, monkeypatch):
     # Release 0.1.0 divided no cell.
     with monkeypatch.context() as patch:
         patch.setattr(grid, "WIDE_BOUNDS", np.inf)
-        before, saved = gap(state(rows)), state(rows.head(50_000))
-    assert gap(saved, *parts[1:]) <= before + 1e-12
+        before, old = gap(state(rows)), state(rows.head(50_000))
+    assert gap(old, *parts[1:]) <= before + 1e-12
     assert before > 0.01
 
 
