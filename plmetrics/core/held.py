@@ -51,7 +51,7 @@ def gather_held(rows: pl.LazyFrame, keys: Sequence[str], terms: Mapping[str, Ter
 
 def _scattered(frame: pl.DataFrame, keys: Sequence[str], terms: Mapping[str, Term]) -> pl.DataFrame | None:
     """None for the rare input that is left to Polars: a key that is no plain value, or a row that fails a guard."""
-    if any(dtype.is_nested() or dtype in (pl.Null, pl.Object) for dtype in frame.select(keys).dtypes):
+    if not has_codes(frame.select(keys)):
         return None
     faults = {name: term for name, term in terms.items() if isinstance(term, Fault)}
     counts = {name: term.amount() for name, term in terms.items() if isinstance(term, Sum)}
@@ -59,7 +59,7 @@ def _scattered(frame: pl.DataFrame, keys: Sequence[str], terms: Mapping[str, Ter
     marks = frame.with_columns(**counts, **failed)
     if any(marks[name].any() for name in faults):
         return None
-    codes = _codes(frame.select(keys))
+    codes = codes_of(frame.select(keys))
     columns = [_computed(term, frame, codes).alias(name) for name, term in terms.items() if isinstance(term, Computed)]
     occurs = codes.sizes > 0
     found = frame.select(keys)[codes.a_row_of_each(occurs)]
@@ -85,18 +85,22 @@ def _computed(term: Computed, frame: pl.DataFrame, every: Codes) -> pl.Series:
         # While the codes still fit a byte, it is cheaper to group by a label than to move it.
         fine = codes.by_flag(as_array(columns.pop(flags[0])))
         found[flags[0]] = pl.Series(np.tile(np.arange(2, dtype=np.uint8), codes.count).repeat(fine.sizes)) == 1
-    found |= zip(columns, map(pl.Series, fine.in_order([*map(_chunks, columns.values())])), strict=True)
+    found |= zip(columns, map(pl.Series, fine.in_order([*map(chunks_of, columns.values())])), strict=True)
     return term.kernel(Groups.of_lengths(codes.sizes[every.sizes > 0]), found)
 
 
-def _chunks(column: pl.Series) -> Chunks:
+def chunks_of(column: pl.Series) -> Chunks:
     if column.dtype == pl.Boolean:
         return Chunks([as_array(column)])
     long = len(column) >= column.n_chunks() * PARALLEL_ROWS // 8 and not is_wide(column.dtype)
     return Chunks([sortable(chunk) for chunk in (column.get_chunks() if long else [column])])
 
 
-def _codes(keys: Iterable[pl.Series]) -> Codes:
+def has_codes(keys: pl.DataFrame) -> bool:
+    return not any(dtype.is_nested() or dtype in (pl.Null, pl.Object) for dtype in keys.dtypes)
+
+
+def codes_of(keys: Iterable[pl.Series]) -> Codes:
     codes, *others = map(_of_key, keys)
     for more in others:
         codes = codes.split(more)
@@ -111,8 +115,8 @@ def _of_key(key: pl.Series) -> Codes:
     key = key.cast(pl.UInt8) if key.dtype == pl.Boolean else key.to_physical()
     if key.dtype.is_integer() and not is_wide(key.dtype) and key.null_count() < len(key):
         if key.has_nulls():
-            return _codes([key.fill_null(strategy="min"), key.is_null()])
-        if codes := Codes.of_integers(_chunks(key)):
+            return codes_of([key.fill_null(strategy="min"), key.is_null()])
+        if codes := Codes.of_integers(chunks_of(key)):
             return codes
     rows = key.to_frame("key")
     levels = rows.unique().with_row_index()
