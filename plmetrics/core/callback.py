@@ -43,9 +43,9 @@ def per_group(
     weight = {} if rows.weight is None else {"weight": rows.weight}
     # `maintain_order=False` streams, but takes minutes where this takes seconds on a million groups.
     lists = record({"used": rows.used, **columns, **weight}).implode()
+    # Without each `first`, Polars combines a list or a result with other aggregates one group at a time.
     if guards:
-        lists = record({"rows": lists, **{str(i): bad.any() for i, bad in enumerate(guards)}})
-    # Without `first`, Polars combines the result with other aggregates one group at a time.
+        lists = record({"rows": lists.first(), **{str(i): bad.any() for i, bad in enumerate(guards)}})
     return lists.map_batches(call, dtype, is_elementwise=True).first()
 
 

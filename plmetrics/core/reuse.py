@@ -38,7 +38,7 @@ def key_of(value: object) -> Hashable | None:
 
 def _frozen(value: Any) -> Hashable:
     # Types are exact, since a subclass may behave differently, and are part of the key, since 1 == True == 1.0.
-    kind = type(value)
+    kind: Any = type(value)
     if kind is str:
         return cast(str, value)
     if value is None or kind in (bool, int, timedelta):

@@ -90,14 +90,28 @@ def steps(groups: Groups, score: Array, positive: Array, weight: Array | None, *
         keys = ordinal.keys(positive)
         sort(keys)
         return _joined(parallel_map(lambda piece: _counted(keys[piece]), between_ties(keys, 1), rows=len(keys)))
+    if weight is None:
+        return _joined(in_order(ordinal.keys(), groups, lambda part, rows, fresh: _placed(part, positive[rows], fresh)))
     # One fetch serves both label and weight, since a negative row's weight has a minus sign.
-    signed = np.empty(len(score), dtype=np.int64 if weight is None else np.float64)
-
-    def sign(piece: slice) -> None:
-        np.multiply(2 * positive[piece].view(np.int8) - 1, 1 if weight is None else weight[piece], out=signed[piece])
-
-    in_pieces(sign, len(score))
+    signed = np.empty(len(score))
+    in_pieces(lambda piece: np.multiply(_signs(positive[piece]), weight[piece], out=signed[piece]), len(score))
     return _joined(in_order(ordinal.keys(), groups, lambda part, rows, fresh: _summed(part, signed.take(rows), fresh)))
+
+
+def _signs(positive: Array) -> Array:
+    return 2 * positive.view(np.int8) - 1
+
+
+def _placed(groups: Groups, positive: Array, fresh: Array) -> ArraySteps:
+    """From labels in score order. Without ties, a positive's place tells how many negatives are ahead of it."""
+    if not fresh.all():
+        return _summed(groups, _signs(positive).astype(np.int64), fresh)
+    hits = np.flatnonzero(positive)
+    found = groups.take(hits)
+    tp_before = np.arange(len(hits), dtype=np.float64) - found.each(found.offsets[:-1])
+    fp = hits - found.each(groups.offsets[:-1]) - tp_before
+    positives = found.lengths.astype(np.float64)
+    return ArraySteps(found, tp_before + 1, fp, tp_before, fp, positives, groups.lengths - positives)
 
 
 def _counted(keys: Array) -> ArraySteps:
@@ -121,7 +135,8 @@ def _summed(groups: Groups, signed: Array, fresh: Array) -> ArraySteps:
     hits = np.flatnonzero(signed > 0)
     hit_groups = step_groups = groups.take(hits)
     tp = gained = hit_groups.cumsum(signed.take(hits))
-    lost = groups.cumsum(np.maximum(-signed, 0))
+    lost = np.negative(signed)
+    lost = groups.cumsum(np.maximum(lost, 0, out=lost))
     if fresh.all():
         fp_before = fp = lost.take(hits)
     else:
@@ -145,14 +160,16 @@ def _joined(parts: Sequence[ArraySteps]) -> ArraySteps:
         return parts[0]
     gained, lost = np.cumsum([(0, 0), *((part.positives[0], part.negatives[0]) for part in parts)], axis=0).T
     ends = np.cumsum([0, *(len(part.tp) for part in parts)]).tolist()
-    columns = np.empty((4, ends[-1]))
+    # Fresh memory is slow, so a step's `tp_before` is the last one's `tp`, and without ties `fp_before` is `fp`.
+    tp, fp = np.zeros(ends[-1] + 1), np.empty(ends[-1])
+    fp_before = fp if all(part.fp_before is part.fp for part in parts) else np.empty(ends[-1])
 
     def write(k: int) -> None:
-        part, (tp, fp, tp_before, fp_before) = parts[k], columns[:, ends[k] : ends[k + 1]]
-        np.add(part.tp, gained[k], out=tp)
-        np.add(part.fp, lost[k], out=fp)
-        np.add(part.tp_before, gained[k], out=tp_before)
-        np.add(part.fp_before, lost[k], out=fp_before)
+        part, place = parts[k], slice(ends[k], ends[k + 1])
+        np.add(part.tp, gained[k], out=tp[1:][place])
+        np.add(part.fp, lost[k], out=fp[place])
+        if fp_before is not fp:
+            np.add(part.fp_before, lost[k], out=fp_before[place])
 
     parallel_map(write, range(len(parts)), rows=ends[-1])
-    return ArraySteps(Groups.one(ends[-1]), columns[0], columns[1], columns[2], columns[3], gained[-1:], lost[-1:])
+    return ArraySteps(Groups.one(ends[-1]), tp[1:], fp, tp[:-1], fp_before, gained[-1:], lost[-1:])
