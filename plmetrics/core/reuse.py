@@ -8,7 +8,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from datetime import timedelta
 from typing import Any, TypeVar, cast
 
@@ -55,7 +55,7 @@ def _frozen(value: Any) -> Hashable:
         value.is_numeric() or value.is_temporal() or kind in (pl.Boolean, pl.String, pl.Categorical)
     ):
         return kind, value
-    if is_dataclass(kind) and getattr(kind, "plain", False):
+    if getattr(kind, "plain", None) is True:
         return kind, *(_frozen(getattr(value, one.name)) for one in fields(kind))
     raise _NotPlainError
 
