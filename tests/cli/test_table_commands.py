@@ -143,6 +143,7 @@ def test_a_table_that_merges_takes_the_batch_flags(line):
     assert_frame_equal(written(line, "--state-dir", "states", source="logs"), written(line))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*(t.command for t in TABLES.values()), "across-folds", "confusion", "reference"])
 def test_the_example_in_the_help_runs(name):
     LOG.eval.reference(["p", "age"]).save("launch.json")

@@ -205,6 +205,7 @@ def test_overflow_never_gives_nan(name):
     assert value is None or not math.isnan(value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, metric in REGISTRY.items() if metric.task != "drift"])
 def test_a_column_of_nothing_but_nulls_is_an_empty_group(name):
     use = uses(name)[-1]

@@ -126,6 +126,7 @@ def test_a_later_filter_on_a_key_reaches_the_scan(path):
     assert_scans(pl.scan_parquet(path).eval.binary("y", "s", by="g").filter(pl.col("g") > 1), 3, 'col("g") > 1')
 
 
+@pytest.mark.slow
 @every_table
 @pytest.mark.parametrize("engine", ["streaming", "in-memory"])
 def test_later_steps_see_the_finished_table(log, path, table, engine):

@@ -103,6 +103,7 @@ def test_dates_meet_datetimes_of_any_unit(dtype):
     assert index(days.cast(dtype), days) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"edges": [0.1, 0.3]}, {"special": [0.1]}])
 @pytest.mark.parametrize("dtype", [pl.Float32, pl.Decimal(10, 2), pl.Decimal(38, 25)], ids=str)
 def test_a_change_of_precision_is_not_drift(dtype, options):

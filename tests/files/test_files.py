@@ -29,6 +29,7 @@ def read(request, tmp_path):
     return read
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_any_dialect_gives_the_same_table(read, seed):
     pick = random.Random(seed).choice

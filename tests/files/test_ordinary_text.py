@@ -130,6 +130,7 @@ def test_what_cannot_be_read_is_named(lines, message):
         pm.scan(write("a.txt", *lines)).collect()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mark", ["NA", "?", "\\N", "NULL", "1:?", "nan"])
 @pytest.mark.parametrize("row", ["{},oak", "oak,{}"])
 def test_a_mark_among_labels_is_named_and_kept(mark, row):

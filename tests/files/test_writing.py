@@ -49,6 +49,7 @@ def test_floats_read_back_exactly(values):
     assert [float(cell) for (cell,) in dumped({"x": values}, "csv")[1:]] == values
 
 
+@pytest.mark.slow
 @given(st.text(), st.text())
 def test_json_keeps_any_text(name, text):
     assert dumped({name: [text]}, "json") == [{name: text}]

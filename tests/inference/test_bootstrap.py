@@ -175,6 +175,7 @@ def test_clusters_of_copies_give_about_the_interval_of_the_single_rows(family, m
     assert (np.abs(bounds(copies).to_numpy() - single) / widths).max() < 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "bootstrap"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_clusters_ignore_row_order_and_take_frequency_weights(family, method):

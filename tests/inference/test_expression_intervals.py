@@ -35,6 +35,7 @@ def in_sql(option, value):
     return f"{option} => {text}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS, ids=["plain", "frequency", "clustered"])
 @pytest.mark.parametrize(("table", "name", "own"), CALLS)
 def test_expression_and_sql_equal_the_table(table, name, own, design):

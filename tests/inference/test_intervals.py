@@ -159,6 +159,7 @@ def test_r2_has_the_interval_of_its_influence_function(offset):
 ROUTES = [{}, {"weight": "w"}, {"weight": "k", "weight_kind": "frequency"}, {"cluster": "c"}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("right", [True, False])
 def test_a_model_that_is_always_right_or_wrong_never_has_zero_width(route, right):

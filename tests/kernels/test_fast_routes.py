@@ -68,6 +68,7 @@ def dense_ranks(values, descending=False):
     return [levels.index(value) for value in values]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("descending", [False, True])
 @pytest.mark.parametrize("dtype", [*FLOATS, *INTEGERS, "bool"])
 def test_keys_sort_and_tie_as_the_values_do_and_give_them_back(dtype, descending):
@@ -152,6 +153,7 @@ def assert_rows(table, wanted):
             assert repr(got[name]) == repr(None if row[name] is None else float(row[name]) + 0.0)
 
 
+@pytest.mark.slow
 @every_log
 def test_rank_metrics(pool, shape, weight):
     def exact(name, rows, sign):
@@ -179,6 +181,7 @@ def share(part, rest):
     return part / (part + rest) if part + rest else None
 
 
+@pytest.mark.slow
 @every_log
 def test_tables_of_thresholds(pool, shape, weight):
     # The direction alternates, so each shape and weight meets both over the pools.

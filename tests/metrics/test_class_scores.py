@@ -18,6 +18,7 @@ PETS["owl"] = [0.2, 0.1, 0.8, 0.1]
 NAMES = ["cat", "dog", "owl"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCORED)
 @pytest.mark.parametrize("form", PACKED)
 def test_a_nested_column_equals_the_columns_and_a_null_inside_it_is_missing(name, form):

@@ -56,6 +56,7 @@ def test_is_exported(name):
     assert getattr(pm, name).__name__ == name
 
 
+@pytest.mark.slow
 @every_metric
 @pytest.mark.parametrize("weight", [None, "repeats"])
 def test_equals_its_definition(name, weight):
@@ -121,6 +122,7 @@ def test_a_null_in_any_input_equals_removal(name):
     assert_same(results, exact(name))
 
 
+@pytest.mark.slow
 @every_metric
 def test_eager_and_lazy_select_equal_the_group(name):
     rows, exprs = groups()["ordinary 2"], expressions(name, weight="weight")
@@ -131,6 +133,7 @@ def test_eager_and_lazy_select_equal_the_group(name):
     assert_same(lazy.collect(engine="streaming").row(0, named=True), wanted)
 
 
+@pytest.mark.slow
 @every_metric
 def test_over_gives_each_row_its_group(name):
     exprs = [expr.over("group") for expr in expressions(name)]
@@ -140,6 +143,7 @@ def test_over_gives_each_row_its_group(name):
     assert_same(entries(table), exact(name))
 
 
+@pytest.mark.slow
 @every_metric
 def test_overlapping_windows_equal_filtering(name):
     frame, span = log().filter(pl.col("day") >= pl.col("day").min() + timedelta(2)), timedelta(2)
@@ -157,6 +161,7 @@ def test_overlapping_windows_equal_filtering(name):
     assert_same(entries(rolling, "day"), wanted)
 
 
+@pytest.mark.slow
 @every_metric
 @pytest.mark.parametrize("engine", ENGINES)
 def test_an_empty_group_is_null_or_counts_nothing(name, engine):
@@ -173,6 +178,7 @@ def test_an_empty_group_is_null_or_counts_nothing(name, engine):
     assert all(map(nothing, log().clear().lazy().select(exprs).collect(engine=engine).row(0)))
 
 
+@pytest.mark.slow
 @every_metric
 def test_the_scale_of_the_weights_does_not_overflow(name):
     scale = pl.when(pl.col("group") == "ordinary 1").then(2.0**600).otherwise(2.0**-600)

@@ -204,7 +204,7 @@ def test_every_front_end_points_there(folder):
     with pytest.raises(AttributeError, match=r"eval\.pr_curve"):
         _ = pm.precision_recall_curve
     with pytest.raises(ValueError, match="'rmse'"):
-        pm.sql("SELECT root_mean_squared_error(y, p) FROM t", t=LOG)
+        pm.sql("SELECT neg_root_mean_squared_error(y, p) FROM t", t=LOG)
     assert "'rmse'" in refusal(
         *["regression", "log.csv", "--truth", "y", "--pred", "p", "--metrics", "root_mean_squared_error"]
     )

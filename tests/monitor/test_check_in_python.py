@@ -24,6 +24,7 @@ def assert_same(found, wanted):
     assert_frame_equal(found.findings, wanted.findings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("log", "data"),
     [

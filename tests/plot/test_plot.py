@@ -120,11 +120,13 @@ def test_an_empty_table_says_so(name):
     assert "Nothing to draw" in shown(draw(name, TABLES[name](LOG.eval, "g").clear()))
 
 
+@pytest.mark.slow
 @every_chart
 def test_a_single_row_of_data_draws(name):
     assert "One" in shown(draw(name, TABLES[name](LOG.head(1).eval, "g"), title="One"))
 
 
+@pytest.mark.slow
 @every_chart
 def test_too_many_groups_are_cut_and_counted(name):
     chart = draw(name, TABLES[name](log(6_000, range(50)).eval, "g"))

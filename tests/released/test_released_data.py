@@ -38,6 +38,7 @@ def test_a_state_finishes_also_once_saved_again(case, tmp_path):
         assert_table(pm.State.load(tmp_path / "again.parquet").finish(), then)
 
 
+@pytest.mark.slow
 @each(cases.STATES)
 def test_a_state_merges_with_a_new_one(case):
     if case.name == "binary_expression" and pl.__version__ != expected("states")["polars"]:
