@@ -47,4 +47,6 @@ def as_click(parameter: Parameter) -> click.Parameter:
     if flag.positional:
         return click.Argument([parameter.name], nargs=-1 if many else 1, **settings)
     names = flag.names or ["--" + parameter.name.replace("_", "-")]
-    return click.Option([*names, parameter.name], help=flag.help, multiple=many, is_flag=kind is bool, **settings)
+    # To Click, False would mean that the value may be left out.
+    is_flag = kind is bool or None
+    return click.Option([*names, parameter.name], help=flag.help, multiple=many, is_flag=is_flag, **settings)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+import click
 import numpy as np
 import polars as pl
 import pytest
@@ -268,3 +269,18 @@ def test_a_whole_number_may_end_in_point_zero():
     refused = call(*line, "2.5")
     assert refused.returncode == 2
     assert "'--bins': '2.5' is not a whole number" in refused.stderr
+
+
+def test_a_value_may_be_negative():
+    Path("log.csv").write_text("y,logit\n1,2\n0,-3\n1,-0.5\n1,-2\n")
+    found = table("binary", "log.csv", "--truth", "y", "--score", "logit", "--threshold", "-1")
+    assert found["recall"].item() == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("name", sorted(parsers().commands))
+def test_no_flag_can_do_without_its_value(name):
+    parser = parsers().commands[name]
+    for option in parser.params:
+        if isinstance(option, click.Option) and not option.is_flag:
+            with pytest.raises(click.BadOptionUsage, match="requires an argument"):
+                parser.make_context(name, [option.opts[0]])
