@@ -38,7 +38,7 @@ PARTS = {
     "sql": lambda given: sql.report(given.rows),
     "command": lambda given: command.report(given.rows),
     "batch": lambda given: batch.report(given.rows),
-    "cluster": lambda given: cluster.report(given.rows),
+    "cluster": lambda given: cluster.report(given.rows // 5),
     "many-files": lambda given: cluster.report_files(given.rows),
     "alarms": lambda given: monitoring.simulation(given.rows),
     "check": lambda given: monitoring.cost(given.rows),

@@ -12,6 +12,7 @@ import polars as pl
 
 import plmetrics as pm
 from benchmarks.harness import make_log, print_table, warm_time
+from plmetrics.core.reuse import forget
 
 RATES = ["precision", "recall", "f1", "accuracy"]
 
@@ -55,6 +56,7 @@ def others(rows: int) -> Iterator[list[object]]:
     }
     yield from ([name, warm_time(job, repeats=2)] for name, job in jobs.items())
     yield ["`eval.binary` on 1,000 rows", warm_time(lambda: small.eval.binary("y", "s"), repeats=20)]
+    yield ["the same, when its plan is not cached", warm_time(lambda: (forget(), small.eval.binary("y", "s")), 20)]
     for name, code in (
         ("`import plmetrics`, after Polars and NumPy", "pass"),
         ("and its first use", "plmetrics.roc_auc"),

@@ -50,7 +50,7 @@ const measure = (name, width) => new Promise(done => {
 Promise.all(['check.html', 'evaluation.html'].flatMap(name => [1280, 390].map(width => measure(name, width))))
   .then(found => fetch('found', {method: 'POST', body: JSON.stringify(found)}));
 </script>"""
-CHARTS = {"check.html": 5, "evaluation.html": 10}
+CHARTS = {"check.html": 7, "evaluation.html": 10}
 
 pytestmark = pytest.mark.slow
 
