@@ -27,5 +27,5 @@ def slices(table: Table, *, title: str | None = None, width: int | None = None, 
         layer("circle", points, color=COLOURS[0], size=60, opacity=1),
     ]
     heading = "Where the model fell most" if fell else "Where the model is worst"
-    note = "Surest first. Lines are confidence intervals."
+    note = "Most significant first. Lines are confidence intervals."
     return figure.listed(groups, layers, y, heading, note, look)

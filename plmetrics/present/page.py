@@ -235,7 +235,8 @@ td.number{white-space:nowrap}
 .charts{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(350px,100%),1fr));gap:14px;margin:14px 0}
 figure{margin:0;padding:12px;min-width:0;border:1px solid #dde1e8;border-radius:6px;break-inside:avoid}
 figure svg{display:block;max-width:100%;height:auto;overflow:visible}
-svg text{font-family:Arial,"Liberation Sans",Helvetica,sans-serif}
+/* Charts are laid out for the width of Arial. */
+svg text{font-family:Arial,"Liberation Sans",Helvetica,sans-serif;font-size-adjust:ch-width .556}
 @media print,(min-width:800px){.broad{grid-column:span 2}}
 figcaption{margin-top:6px;line-height:1.35}
 @media screen and (max-width:640px){
