@@ -1,5 +1,7 @@
 """Settings shared by the tests and the docstring examples."""
 
+import gc
+
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
@@ -38,3 +40,13 @@ def _forget_own_metrics():
 def _forget_plans():
     """A plan that is reused would keep a method that another test has patched."""
     forget()
+
+
+def pytest_sessionstart():
+    """Searching the libraries and thousands of collected tests for garbage, again and again, costs much of the run."""
+    gc.disable()
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.enable()

@@ -99,6 +99,7 @@ def test_a_changed_specification_or_label_file_leaves_nothing_stale():
         is_right(found, rows.with_columns(y=pl.when(pl.col("id") < known).then("y")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state_dir", ["states", None])
 def test_files_that_differ_are_read_as_they_would_be_together(state_dir):
     day(3).with_columns(s=pl.lit(0.7, pl.Float32), y=pl.col("y") == 1).write_parquet("logs/003.parquet")
@@ -126,6 +127,7 @@ def test_files_that_differ_are_read_as_they_would_be_together(state_dir):
         is_right(nightly(threshold=0.7).table, threshold=0.7)
 
 
+@pytest.mark.slow
 def test_a_corrupt_file_is_named_and_the_finished_states_are_kept():
     Path("logs/002.parquet").write_bytes(Path("logs/002.parquet").read_bytes()[:-100])
     with pytest.raises(ValueError, match=r"002\.parquet"):
@@ -139,6 +141,7 @@ def test_a_corrupt_file_is_named_and_the_finished_states_are_kept():
         pm.evaluate_files("logs/*.csv", "binary", "y", "s", state_dir="states")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["file-*", "merged-*", "_manifest.json"])
 def test_damage_in_the_folder_is_mended(pattern):
     nightly()
@@ -171,6 +174,7 @@ def test_states_inside_the_log_folder_are_not_data():
     is_right(found.table, pl.concat(map(day, range(3))))
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(monkeypatch):
     nightly()
     write(3, 4)

@@ -32,6 +32,7 @@ def test_a_condition_on_other_rows_is_refused(where):
         nightly(where=where)
 
 
+@pytest.mark.slow
 @either_way
 def test_a_file_without_labels_joins_those_with_text(state_dir):
     frames = [day(0).with_columns(y=None), worded(1, "yes", "no"), worded(2, "yes", "no")]
@@ -48,6 +49,7 @@ def test_stored_numbers_are_not_taken_for_text_labels(state_dir):
         nightly(pos_label="1", state_dir=state_dir)
 
 
+@pytest.mark.slow
 def test_a_column_is_text_only_while_a_file_calls_for_it():
     for i in range(3):
         day(i).with_columns(g=9 + i).write_parquet(f"logs/{i:03}.parquet")
@@ -58,6 +60,7 @@ def test_a_column_is_text_only_while_a_file_calls_for_it():
     assert nightly().table["g"].to_list() == [9, 10, 11]
 
 
+@pytest.mark.slow
 @either_way
 def test_a_file_of_text_need_not_show_every_label(state_dir):
     shutil.rmtree("logs")
@@ -109,6 +112,7 @@ def test_dates_merge_with_times():
     is_right(nightly(time="t", every="1d").table, time="t", every="1d")
 
 
+@pytest.mark.slow
 @either_way
 @pytest.mark.parametrize("event", [os.remove, lambda path: day(9, 50).write_parquet(path)])
 def test_a_file_that_vanishes_or_changes_during_a_run_is_a_bad_file(state_dir, event):
@@ -139,6 +143,7 @@ def test_a_repeated_task_does_not_read_a_file_that_has_changed():
             nightly(state_dir=None, client=client, progress=disturb)
 
 
+@pytest.mark.slow
 def test_a_corrected_reader_reads_the_files_again(monkeypatch):
     nightly()
     monkeypatch.setattr(folder, "READER", "99")
@@ -151,6 +156,7 @@ def test_python_and_the_command_share_their_states():
     assert "Read 0 " in run("binary", "logs", *FLAGS, "--metrics", "roc_auc", "--state-dir", "states").stderr
 
 
+@pytest.mark.slow
 def test_wide_bounds_and_absent_labels_get_a_note():
     assert nightly().notes == []
     rows = day(3, 100_000)

@@ -61,6 +61,7 @@ def test_a_bad_file_leaves_the_rest_of_its_bundle(state_dir, moment, event):
     is_right(found.table, pl.concat(map(day, (0, 2, 3, 4, 5))))
 
 
+@pytest.mark.slow
 @either_way
 def test_a_wrong_value_is_traced_to_its_file(state_dir):
     day(4).with_columns(w=-1.0).write_parquet("logs/004.parquet")

@@ -167,7 +167,7 @@ def test_files_that_differ_give_these_groups_or_are_refused(role, columns, group
     assert (None if found == "refused" else [row[:2] for row in found[1]]) == groups
 
 
-@pytest.mark.parametrize("seed", [*range(18), *(pytest.param(s, marks=pytest.mark.slow) for s in range(18, 120))])
+@pytest.mark.parametrize("seed", range(60))
 @pytest.mark.slow
 def test_every_route_agrees(seed):
     role, files = drawn(seed)

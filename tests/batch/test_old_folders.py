@@ -92,6 +92,7 @@ def test_states_of_text_files_are_made_again(cells, then, text, read, keys):
     assert (found.read, found.table["g"].to_list()) == ([f"{at}.csv" for at in read], keys)
 
 
+@pytest.mark.slow
 def test_a_repeated_header_leaves_the_states_and_parquet_beside_it_is_reused():
     rows = pl.DataFrame({"y": ["oak", "y", "elm"], "g": ["oak", "g", "elm"]})
     rows.write_csv("a.csv")

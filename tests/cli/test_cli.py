@@ -79,6 +79,7 @@ def test_multiclass_regression_and_stdin():
     assert found["mae"].to_list() == pytest.approx([sk.mean_absolute_error(LOG["w"], LOG[c]) for c in "pq"])
 
 
+@pytest.mark.slow
 def test_confusion_cutoffs_and_compare():
     expected = sk.confusion_matrix(LOG["kind"], LOG["guess"])
     classes = ("confusion", "log.csv", "--truth", "kind", "--pred", "guess")
@@ -134,6 +135,7 @@ def test_late_labels_count_unlabelled_rows_as_missing():
     assert "duplicate ids" in refusal("binary", "log.parquet", *SCORED, "--labels", "late.parquet", "--on", "id")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("label", "more"), [(1, ()), ("yes", ()), ("fraud", ("--pos-label", "fraud")), (None, ())])
 def test_a_feed_of_one_class_must_say_what_the_other_rows_are(label, more):
     LOG.drop("y").write_csv("log.csv")

@@ -18,6 +18,7 @@ def test_the_log_depends_only_on_the_seed():
     assert not demo.make_log(1000, 3).equals(demo.make_log(1000, 4))
 
 
+@pytest.mark.slow
 def test_only_the_decaying_segment_is_flagged(tmp_path):
     demo.make_log(120_000, 0).write_parquet(path := tmp_path / "log.parquet")
     weekly = demo.weekly(path)
@@ -64,6 +65,7 @@ def test_rules_of_the_user_are_kept(tmp_path):
     assert not (tmp_path / "log.parquet").exists()
 
 
+@pytest.mark.slow
 def test_a_folder_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "taken").write_text("a file")
     done = command("demo", "--folder", "taken", cwd=tmp_path)

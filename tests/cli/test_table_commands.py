@@ -119,6 +119,7 @@ def first_word(line):
     return line.split()[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", CASES, ids=first_word)
 def test_a_command_gives_its_table(line):
     assert_frame_equal(written(line), CASES[line](LOG.eval), check_dtypes=False)
@@ -135,6 +136,7 @@ def test_with_late_labels_and_a_condition(line):
     assert_frame_equal(found, CASES[line](known.eval), check_dtypes=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", [line for line in CASES if first_word(line) in ("per-class", "confusion-matrix")])
 def test_a_table_that_merges_takes_the_batch_flags(line):
     Path("logs").mkdir()
@@ -240,6 +242,7 @@ def test_an_unknown_option_becomes_a_flag_from_its_annotation_default_and_docstr
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reference", ["--reference before.csv", "--reference-where \"part = 'train'\""])
 def test_explain_change(reference, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -44,6 +44,7 @@ def test_version_2_is_read_and_written():
     assert reference.to_json() == SECOND.read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_equality():
     assert made() == made(LOG.reverse().lazy())
     assert len({made(), made()}) == 1

@@ -39,6 +39,7 @@ def index(current, old, **options):
     return value
 
 
+@pytest.mark.slow
 @needs_data
 def test_reported_cases():
     document = json.loads((DATA / "cases.json").read_text())
@@ -67,6 +68,7 @@ NUMBERS = [pl.Int8, pl.UInt64, pl.Int128, pl.Float16, pl.Float32, pl.Float64, pl
 TEXT = [pl.String, pl.Categorical, pl.Enum(["b", "unused", "a"])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)
 def test_numbers_meet_by_value(dtype):
     current, old = frame([1, 3, 4, 9]), frame([1, 2, 3, 4])
@@ -80,6 +82,7 @@ def test_text_meets_by_value(old, new):
     assert index(frame(list("abbb"), new), frame(list("ab"), old)) == pytest.approx(QUARTER)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "label"),
     [

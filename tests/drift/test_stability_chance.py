@@ -64,6 +64,7 @@ def test_healthy_data_is_rarely_flagged(kind, n, n_reference):
     assert (p < 0.05).sum() <= stats.binom.ppf(0.995, GROUPS, 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "n"), [("normal", 50), ("normal", 500), ("weighted", 500), ("tied", 500)])
 def test_the_expected_index_is_the_mean_of_healthy_data(kind, n):
     table = healthy(kind, n, 1000)
@@ -97,6 +98,7 @@ def test_a_surge_in_one_of_many_even_levels_is_found():
     assert new.eval.stability("x", reference=old)["p_value"].item() < 1e-6
 
 
+@pytest.mark.slow
 def test_what_weights_mean():
     new, old = (pl.DataFrame({"x": list("abcde"), "w": w}) for w in ([30, 12, 1, 2, 9], [50, 70, 3, 0, 20]))
     found = new.eval.stability("x", reference=old, weight="w", weight_kind="frequency")
@@ -111,6 +113,7 @@ def test_what_weights_mean():
         new.lazy().eval.stability("x", reference=old, weight_kind="count")
 
 
+@pytest.mark.slow
 def test_rows_on_both_sides_do_not_look_like_drift():
     log = sample(np.random.default_rng(0), "normal", 200).with_columns(t=pl.int_range(pl.len()) % 4)
     first = log.eval.stability("x", reference="first", by="g", time="t").filter(t=0)

@@ -25,6 +25,7 @@ def test_replaced_levels_are_drift(rows, replaced, weight):
     assert index(*(side.with_columns(w=random.uniform(1, 3, rows)) for side in sides), weight) > 1
 
 
+@pytest.mark.slow
 def test_the_index_of_new_levels():
     before = np.repeat(np.arange(1500), 4)
     current = levels(np.where(np.arange(6000) % 4, before, before + 1500))
@@ -63,6 +64,7 @@ def test_each_segment_remembers_its_own_levels():
         assert (table["p_value"] < 1e-9).to_list() == [True, True, False]
 
 
+@pytest.mark.slow
 def test_what_is_remembered_is_bounded():
     codes = np.repeat(np.arange(100_000), 2)
     reference = levels(codes).eval.reference("x")

@@ -64,6 +64,7 @@ def test_positives_with_a_few_reversals_are_refused(labels, flags):
     assert "--unlabelled negative" in refusal(*COMMAND, *flags)
 
 
+@pytest.mark.slow
 def test_every_front_end_refuses_them_and_so_do_saved_states():
     label(*[1] * 97, 0, 0, 0)
     for run in (by_files, lambda: by_files(state_dir="states"), lambda: by_files(state_dir="states"), by_rules):
@@ -86,6 +87,7 @@ def test_unlabelled_settles_it(unlabelled, n):
     assert by_rules(unlabelled=unlabelled).findings["n"].item() == n
 
 
+@pytest.mark.slow
 def test_a_partly_labelled_log_of_a_rare_outcome_is_told():
     label(*[0] * 97, 1, 1, 1)
     done = call(*COMMAND)

@@ -182,6 +182,7 @@ def test_late_labels_find_their_ids():
     assert table.select("n", "n_positive").row(0) == (2, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["jsonl", "csv"])
 def test_a_list_holds_class_probabilities(form):
     rows = [{"y": y, "probs": [round(1 - p, 1), p]} for y, p in ROWS]
@@ -215,6 +216,7 @@ def test_zero_bytes_in_plain_text_are_damage(rows):
         pm.scan("a.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("condition", "n"), [("v = '1.10'", 1), ("v IN ('1.1', '2')", 5), ("v <> '1.1'", 4), ("v = 1.1", 3)]
 )

@@ -145,6 +145,7 @@ def auc(y, score, axis):
     return (ranks - positives * (positives + 1) / 2) / (positives * (y.shape[axis] - positives))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "name", "statistic"),
     [
@@ -211,6 +212,7 @@ print(table.select(pl.selectors.ends_with("_low", "_high")).row(0))
     assert one.count("0.") == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "name"), [("binary", "roc_auc"), ("regression", "r2")])
 def test_memory_does_not_grow_with_the_resamples(monkeypatch, family, name):
     monkeypatch.setenv("POLARS_MAX_THREADS", "1")

@@ -125,6 +125,7 @@ def test_bad_input_is_named(options, words):
         LOG.eval.metrics(pm.roc_auc("y", "s", **options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["recall", "roc_auc", "average_precision"])
 def test_several_columns_are_one_cluster(metric):
     key = pl.format("{} {}", "shop", "till")

@@ -51,6 +51,7 @@ def test_average_precision_has_the_standard_error_of_a_jackknife(design, digits)
     assert (row["high"] - row["low"]) / (2 * 1.96) == pytest.approx(paired, rel=0.08)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("digits", [9, 0])
 def test_every_route_gives_average_precision_the_same_interval(digits, tmp_path, monkeypatch):
     df, options = scored(digits=digits), {"metrics": ["average_precision", "roc_auc"], "by": "g", "ci": 0.9}
@@ -67,6 +68,7 @@ def test_every_route_gives_average_precision_the_same_interval(digits, tmp_path,
         assert_frame_equal(other.select(table.columns), table, rel_tol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cluster", [None, "customer"])
 def test_uneven_weights_give_one_interval_whole_merged_and_at_any_scale(cluster):
     df = scored().with_columns(w=np.random.default_rng(0).lognormal(0, 2, 480), p=1 / (1 + (-pl.col("a")).exp()))

@@ -177,6 +177,7 @@ def test_a_model_that_is_always_right_or_wrong_never_has_zero_width(route, right
         assert widths and min(widths.values()) > (0.01 if right else 1e-9), widths
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "bootstrap"])
 def test_models_slices_and_baselines_each_equal_their_own_call(method):
     rows, options = log().head(101), {"ci": 0.9, "ci_method": method, "resamples": 20}

@@ -120,6 +120,7 @@ def test_spearman_ranks_every_finite_number_exactly(pool):
 ROWS = st.tuples(st.integers(0, 2), st.integers(0, 1), st.floats(allow_nan=False), st.floats(1e-3, 1e3))
 
 
+@pytest.mark.slow
 @given(st.lists(ROWS, min_size=1, max_size=30), st.sampled_from([None, "w"]), st.sampled_from(RANKING))
 def test_any_floats(rows, weight, name):
     frame = pl.DataFrame(rows, schema=["g", "y", "s", "w"], orient="row")

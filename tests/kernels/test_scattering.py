@@ -104,6 +104,7 @@ def test_two_keys(key):
     check(log(KEYS[key]), by=("g", "h"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chunk", [3, 37, 100])
 @pytest.mark.parametrize("weight", [None, "w"])
 @pytest.mark.parametrize("engine", ["streaming", "in-memory"])

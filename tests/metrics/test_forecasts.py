@@ -147,6 +147,7 @@ def test_intervals_and_quantiles_of_two_models_are_compared():
         assert quantiles[column] == pytest.approx(score[column] * 0.1, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_files_commands_and_rules_read_the_further_columns(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     FUTURE.write_csv("log.csv")

@@ -72,6 +72,7 @@ def test_agrees_with_scikit_learn_or_scipy(name, weight):
     assert_same({use: computed(name, weight)["ordinary 1", use] for use in theirs}, theirs)
 
 
+@pytest.mark.slow
 @every_metric
 def test_values_are_in_range_and_never_nan(name):
     low, high = REGISTRY[name].bounds

@@ -156,6 +156,7 @@ def test_auc_of_labels_and_scores_names_roc_auc(call_):
         pm.sql(f"SELECT {call_} FROM t", t=LOG).lazy().collect()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", [0, 1])
 def test_auc_still_takes_the_curves_of_one_positive_or_one_negative(label):
     for row in range(8):

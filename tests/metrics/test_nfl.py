@@ -53,6 +53,7 @@ def test_all_decided_games(games):
     assert (row["roc_auc"], row["brier"]) == pytest.approx((0.7092858041, 0.2117049602), abs=5e-11, rel=0)
 
 
+@pytest.mark.slow
 def test_by_playoff_and_decade(games):
     decided, metrics = games.filter(DECIDED), ["roc_auc", "brier", "precision", "recall"]
     plan = decided.eval.binary("result1", "elo_prob1", by="playoff", time="date", every="10y", metrics=metrics)

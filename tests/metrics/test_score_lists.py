@@ -26,6 +26,7 @@ def test_top_k_equals_scikit_learns_across_slices(column, dtype, monkeypatch):
     assert found == pytest.approx([sk.top_k_accuracy_score(Y, P, k=k) for k in (1, 2, 3)])
 
 
+@pytest.mark.slow
 @packed
 def test_the_summary_equals_that_of_the_columns(column):
     holed = pl.concat(
@@ -35,6 +36,7 @@ def test_the_summary_equals_that_of_the_columns(column):
         assert_frame_equal(*(holed.eval.multiclass("y", scores, **options) for scores in (column, COLUMNS)))
 
 
+@pytest.mark.slow
 @packed
 def test_compare_estimate_and_rules_take_lists(column):
     rows = LOG.with_columns(other=pl.Series(P[::-1].tolist()), early=pl.int_range(90) < 60)
@@ -62,6 +64,7 @@ def test_class_tables_take_the_largest(name, column):
     assert_frame_equal(make("y", column, by="g"), make("y", "best", by="g"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["multiclass", "per_class", "confusion_matrix"])
 def test_commands_and_states_take_lists(name, tmp_path):
     for i, part in enumerate(LOG.iter_slices(50)):

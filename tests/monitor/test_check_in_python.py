@@ -46,6 +46,7 @@ def test_a_frame_is_read_as_its_file_is(tmp_path, monkeypatch, log, data):
     assert_same(pm.check(tomllib.loads(path.read_text()), data=log), wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", [LOG.lazy(), LOG.to_arrow(), "log.parquet", [Path("log.parquet")]])
 def test_data_replaces_the_path_of_a_file_in_another_folder(tmp_path, monkeypatch, given):
     monkeypatch.chdir(tmp_path)
@@ -60,6 +61,7 @@ def test_a_reference_in_other_files_is_not_the_frame(tmp_path):
     assert_same(pm.check(rules, data=LOG.filter(pl.col("week") >= 4)), pm.check(RULES, data=LOG))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("until", [date(2026, 2, 2), np.datetime64("2026-02-02"), np.datetime64("2026-02-02", "ns")])
 def test_a_mapping_takes_pythons_values_and_is_left_as_it_was(tmp_path, until):
     wanted = pm.check(write(tmp_path, LOG, AUC_RULE.replace("0.0", "0.01")))

@@ -26,6 +26,7 @@ def check(log, metric="roc_auc", columns=("s", "x", "kind"), data=(), rule=(), *
     return pm.check(rules | top, data=log)
 
 
+@pytest.mark.slow
 def test_a_broken_slice_is_named_and_no_mix_is_blamed():
     verdict = check(BROKEN)
     why, where = verdict.diagnosis
@@ -36,6 +37,7 @@ def test_a_broken_slice_is_named_and_no_mix_is_blamed():
     assert json.loads(verdict.to_json())["diagnosis"] == verdict.diagnosis
 
 
+@pytest.mark.slow
 def test_a_change_of_mix_is_named():
     hard = pl.int_range(pl.len()) % 10 < pl.when(LAST).then(6).otherwise(1)
     log = make_log(size=1500).with_columns(kind=hard, s=pl.when(hard).then(1 - col("s")).otherwise("s"))
@@ -57,6 +59,7 @@ ODD = BROKEN.with_columns(
 CLASSES = {"task": "multiclass", "truth": "word", "classes": ["no", "yes"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "data",
     [
@@ -73,6 +76,7 @@ def test_any_model_is_diagnosed(data):
     assert ("one of each cluster" in where) == ("cluster" in data)
 
 
+@pytest.mark.slow
 def test_odd_columns_are_not_blamed_and_spoil_nothing():
     log = ODD.with_columns(nan=float("nan"), gone=pl.when(~LAST).then("x"))
     why, apart, where = check(log, columns=["both", "clock", "nan", "row", "gone", "kind"]).diagnosis
@@ -86,6 +90,7 @@ def test_a_metric_with_no_direction_is_still_explained():
     assert "in prevalence" in why
 
 
+@pytest.mark.slow
 def test_a_fault_in_one_half_leaves_the_other_and_the_verdict(monkeypatch):
     monkeypatch.setattr("plmetrics.tables.explain_change.Change.run", lambda _: 1 / 0)
     verdict = check(BROKEN)

@@ -29,6 +29,7 @@ def rules(measure, data=(), **rule):
     return {"false_alarms_per": "1y", "data": data, "reference": {"until": UNTIL}, "rule": listed}
 
 
+@pytest.mark.slow
 @every_measure
 def test_a_move_fails_with_the_value_of_the_table(measure):
     log = moved(1, [11]).with_columns(w=1 + (col("x") > 0), x=pl.when(col("s") > 0.1).then("x"))
@@ -70,6 +71,7 @@ def test_the_page_draws_each_distance(tmp_path):
         assert f"{words} of x in g = a (failed)" in page
 
 
+@pytest.mark.slow
 def test_what_cannot_be_measured_never_passes(tmp_path):
     for value in (None, float("inf")):
         log = HEALTHY.with_columns(x=pl.when(col("week") < 11).then("x").otherwise(value))

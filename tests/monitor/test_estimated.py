@@ -36,6 +36,7 @@ def test_the_estimate_warns_of_a_slice_that_labels_have_not_reached(tmp_path):
     assert rows["value"][0] == pytest.approx(wanted["roc_auc"].item())
 
 
+@pytest.mark.slow
 def test_floors_and_ceilings_judge_the_estimate(tmp_path):
     rules = 'metric = "accuracy"\nmin = 0.7\nestimated = true', 'metric = "log_loss"\nmax = 0.6\nestimated = true'
     failed = verdict(tmp_path, LOG, *rules, data=DELAY).findings.filter(status="fail")

@@ -55,6 +55,7 @@ def test_a_decay_too_small_for_one_slice_adds_up(rule):
     assert pm.check(rules(rule), data=SLOW, as_of=monday(12) - timedelta(1)).exit_code == 0
 
 
+@pytest.mark.slow
 def test_the_budget_is_split_over_slices_windows_and_checks():
     def spent(*listed, **options):
         return 1 - json.loads(pm.check(rules(*listed, **options), data=SLOW, as_of=monday(10)).to_json())["level"]
@@ -66,6 +67,7 @@ def test_the_budget_is_split_over_slices_windows_and_checks():
     assert spent(AUC) <= 0.05 / 53 / 5 / 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [AUC, DRIFT])
 def test_a_fixed_incident_clears_at_once_and_pages_once(rule):
     table = pm.backtest(rules(rule), data=decayed(22, 0.3, [11, 12, 13], size=300))
@@ -74,6 +76,7 @@ def test_a_fixed_incident_clears_at_once_and_pages_once(rule):
     assert table["new"].sum() <= 2 < table["failed"].sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("span", ["1y", None])
 def test_a_finding_says_since_when(span):
     log = decayed(16, 0.3, [9, 12, 13, 14, 15], size=300).filter((col("week") != 13) | (col("g") != "a"))
@@ -105,7 +108,7 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", ["weeks", *(pytest.param(name, marks=pytest.mark.slow) for name in list(FORMS)[1:])])
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.slow
 def test_a_backtest_equals_the_check_at_the_end_of_each_slice(form):
     log, options = FORMS[form]

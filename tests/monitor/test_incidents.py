@@ -81,6 +81,7 @@ def test_credit_points_are_turned_round_and_still_watched(tmp_path):
     assert_named(check(tmp_path), "roc_auc")
 
 
+@pytest.mark.slow
 def test_labels_that_have_stopped_are_no_pass_and_no_delay_is_guessed(tmp_path):
     log = in_last_week(lending(weeks=5, size=600).select("ts", "label", "score"), some("label", None, U < 1))
     assert "--label-delay" in init(tmp_path, log)

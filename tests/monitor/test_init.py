@@ -27,6 +27,7 @@ def metrics(folder):
     return {rule["metric"] for rule in written(folder)["rule"]}
 
 
+@pytest.mark.slow
 def test_it_says_which_columns_it_watches_and_why_not_the_others(tmp_path):
     rng, n = np.random.default_rng(0), LOG.height
     waiting = monday(5) < TS
@@ -60,6 +61,7 @@ def test_it_says_which_columns_it_watches_and_why_not_the_others(tmp_path):
             assert all(repr(name) in sentence for name in columns), (reason, text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("weeks", "until"), [(2, 9 / 7), (3, 2), (8, 5), (14, 13), (30, 13)])
 def test_the_reference_has_up_to_13_slices_and_leaves_some_to_judge(weeks, until, tmp_path):
     init(tmp_path, lending(weeks=weeks, size=400).select(BARE.columns))
@@ -69,6 +71,7 @@ def test_the_reference_has_up_to_13_slices_and_leaves_some_to_judge(weeks, until
     assert not {"label_delay", "max_age"} & rules["data"].keys()
 
 
+@pytest.mark.slow
 def test_slices_are_long_enough_to_be_judged_and_stray_rows_are_no_reference(tmp_path):
     log = lending(weeks=40, size=80).select(BARE.columns)
     init(tmp_path, pl.concat([log.head(1).with_columns(ts=datetime(1970, 1, 1)), log]))
@@ -113,6 +116,7 @@ def test_a_direction_that_the_reference_belies_is_refused(tmp_path):
     assert not (tmp_path / "monitor.toml").exists()
 
 
+@pytest.mark.slow
 def test_labels_in_a_file_of_their_own(tmp_path):
     save(tmp_path, LOG.filter(label=1).select("loan"), "bad.csv")
     init(tmp_path, LOG.select("loan", "ts", "score"), "--labels", "bad.csv", "--on", "loan", "--unlabelled", "negative")

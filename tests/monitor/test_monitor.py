@@ -99,6 +99,7 @@ def test_a_week_without_labels_cannot_pass_but_drift_still_counts(tmp_path):
     assert verdict(tmp_path, log.drop("y"), STABLE).exit_code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_of", [None, "2026-02-17"])
 def test_a_label_delay_judges_the_latest_mature_slice(as_of, tmp_path):
     log = make_log(drop=0.2, week=4).with_columns(y=pl.when(~LAST).then("y"))
@@ -111,6 +112,7 @@ def test_a_label_delay_judges_the_latest_mature_slice(as_of, tmp_path):
     assert verdict(tmp_path, log, data='label_delay = "3w"', as_of=as_of).exit_code == 3
 
 
+@pytest.mark.slow
 def test_a_log_that_has_stopped_cannot_pass(tmp_path):
     codes = [
         verdict(tmp_path, make_log(), data='max_age = "3d"', as_of=day).exit_code
@@ -122,6 +124,7 @@ def test_a_log_that_has_stopped_cannot_pass(tmp_path):
     assert verdict(tmp_path, make_log(weeks=4)).exit_code == 3
 
 
+@pytest.mark.slow
 def test_small_new_and_vanished_segments_and_a_partial_slice_are_reported(tmp_path):
     g = pl.when(LAST & (pl.col("g") == "c")).then(pl.lit("new")).otherwise("g")
     log = (
@@ -147,6 +150,7 @@ def test_a_challenger_needs_proof(noise, margin, code, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_missing_values_and_predicted_classes(tmp_path):
     log = make_log().with_columns(
         x=pl.when(IN_A & (pl.col("x") > 1)).then(float("nan")).otherwise("x"),
@@ -187,6 +191,7 @@ def test_a_reference_may_be_another_file_or_saved_bins(tmp_path):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("time", "every", "until"),
     [
@@ -218,6 +223,7 @@ def test_multiclass_by_labels_or_scores(tmp_path):
         assert found.findings["value"][0] == pytest.approx(sk.f1_score(now["y"], now["s"], average="macro"))
 
 
+@pytest.mark.slow
 def test_a_rule_file_of_version_1(tmp_path):
     make_log().write_parquet(tmp_path / "log.parquet")
     path = shutil.copy(Path(__file__).parents[1] / "fixtures" / "monitor_v1.toml", tmp_path)

@@ -22,6 +22,7 @@ def drop(metric):
     return f'metric = "{metric}"\nmax_drop = 0'
 
 
+@pytest.mark.slow
 def test_a_slice_is_never_its_own_reference(tmp_path):
     for reference in ('path = "log.parquet"', 'path = "log*.parquet"\nuntil = 2026-02-12'):
         found = verdict(tmp_path, LOG, reference=reference)
@@ -33,6 +34,7 @@ def test_a_slice_is_never_its_own_reference(tmp_path):
     assert verdict(tmp_path, LOG.filter(WEEK >= 4), base=both, reference='path = "log_first.parquet"').exit_code == 0
 
 
+@pytest.mark.slow
 def test_rows_in_the_future_do_not_keep_a_log_fresh(tmp_path):
     log = pl.concat([LOG, LOG.head(900).with_columns(ts=datetime(2999, 1, 1))])
     found = verdict(tmp_path, log, data='max_age = "3d"')
@@ -41,6 +43,7 @@ def test_rows_in_the_future_do_not_keep_a_log_fresh(tmp_path):
     assert verdict(tmp_path, log, data='max_age = "3d"', as_of="2026-02-16").exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_feature_that_is_always_missing_is_not_stable(tmp_path):
     assert verdict(tmp_path, LOG.with_columns(x=pl.lit(None, pl.Float64)), STABLE).exit_code == 3
     assert verdict(tmp_path, LOG.with_columns(x=1.0), STABLE).exit_code == 0
@@ -69,6 +72,7 @@ def test_what_limits_a_verdict_is_noted(log, sections, words, tmp_path):
     assert words in " ".join(verdict(tmp_path, log, **sections).notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("every", ["", 'every = "1d"'])
 def test_a_date_is_a_whole_day(every, tmp_path):
     log, base = LOG.with_columns(pl.col("ts").dt.date()), DATA.replace('every = "1w"', every)
@@ -135,6 +139,7 @@ def start(folder, log):
     return pm.check(folder / "monitor.toml")
 
 
+@pytest.mark.slow
 def test_a_starter_file_copes_with_nan_an_empty_column_and_a_short_first_week(tmp_path):
     log = LOG.with_columns(s=pl.when(pl.col("x") > 2).then(float("nan")).otherwise("s"), z=pl.lit(None, pl.Float64))
     assert start(tmp_path, log.filter(pl.col("ts") > datetime(2026, 1, 11, 23), WEEK < 3)).exit_code == 0

@@ -90,6 +90,7 @@ def test_rare_counts_are_a_guess_that_only_init_makes(tmp_path):
         by_report(tmp_path, score="s")
 
 
+@pytest.mark.slow
 def test_a_report_names_its_own_arguments(tmp_path):
     LOG.write_parquet(tmp_path / "log.parquet")
     with pytest.raises(ValueError, match=r"^score= names one"):
@@ -99,6 +100,7 @@ def test_a_report_names_its_own_arguments(tmp_path):
     assert "None" not in refusal(*line, "--task", "other", cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_predicted_words_are_no_score(tmp_path):
     words = {0: "ok", 1: "bad"}
     LOG.with_columns(y=Y.replace_strict(words), s=(S > 0.5).cast(int).replace_strict(words)).write_parquet(
@@ -112,6 +114,7 @@ def shares(found):
     return {one["bin"]: one["share"] for one in found.findings["bins"][0]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "options", "flagged"),
     [

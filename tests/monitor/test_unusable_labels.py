@@ -56,6 +56,7 @@ def test_a_reference_that_ranks_backwards_is_refused(rule, tmp_path):
         verdict(tmp_path, LOG, rule, data="lower_is_positive = true")
 
 
+@pytest.mark.slow
 def test_with_its_direction_noise_is_a_drop_and_a_reference_at_chance_is_no_error(tmp_path):
     points = LOG.with_columns(s=pl.when(LAST).then("x").otherwise(700 - 300 * col("s")))
     assert verdict(tmp_path, points, data="lower_is_positive = true").exit_code == 1

@@ -115,6 +115,7 @@ def test_names_stay_text(name):
     assert [line for line in code if "script" in line.lower() or "<b>" in line] == []
 
 
+@pytest.mark.slow
 @every_chart
 def test_an_empty_table_says_so(name):
     assert "Nothing to draw" in shown(draw(name, TABLES[name](LOG.eval, "g").clear()))
@@ -205,6 +206,7 @@ def test_profit_has_its_own_panel_and_an_infinite_threshold_is_counted():
         pm.plot.cutoffs(table, "profi")
 
 
+@pytest.mark.slow
 def test_a_hundred_lines_fit_in_one_chart():
     table = log(20_000, range(10)).eval.cutoffs(
         "y", "s", by="g", metrics=["f1", "mcc", "npv", "fnr", "tnr", "accuracy", "youden_j"]
@@ -317,6 +319,7 @@ def test_many_classes_keep_the_most_confused():
     assert "20 of 100 classes" in subtitle(chart)
 
 
+@pytest.mark.slow
 def test_residuals_name_what_was_binned():
     assert "Predicted value" in shown(pm.plot.residuals(LOG.eval.residuals("v", "s")))
     assert "Feature, at the middle of each bin" in shown(pm.plot.residuals(LOG.eval.residuals("v", "s", feature="day")))
@@ -374,6 +377,7 @@ def test_without_the_extra(module, monkeypatch):
         pm.plot.segments(SUMMARY, "f1")
 
 
+@pytest.mark.slow
 def test_altair_loads_only_to_draw():
     script = "import sys, plmetrics as pm, plmetrics.plot; pm.plot.saving.require(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()

@@ -76,6 +76,7 @@ def test_the_picture_is_checked_before_the_log_and_survives_a_failure(flags, mes
     assert Path("out.svg").read_text() == "old"
 
 
+@pytest.mark.slow
 def test_without_the_extra_nothing_is_read():
     script = "import sys; sys.modules['altair'] = None; from plmetrics.cli import main; main()"
     flags = ["binary", "absent.csv", "--truth", "y", "--score", "s", "--plot", "out.png"]

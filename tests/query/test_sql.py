@@ -125,6 +125,7 @@ def agrees():
         yield check
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "value",
     [
@@ -275,6 +276,7 @@ def test_a_parameter_may_be_an_ordinary_aggregates_setting():
     assert pm.sql(query, t=rows, params=[0.5]).collect().row(0) == (0.4, 1.0)
 
 
+@pytest.mark.slow
 def test_many_computed_columns_do_not_make_a_step_each():
     rows = pl.DataFrame({"y": [1.0, 3.0], "s": [0.0, 0.0]})
     calls = ", ".join(f"abs(mae(y + {i}, s)) AS m{i}" for i in range(40))

@@ -60,6 +60,7 @@ def database():
         yield connection
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_generated_queries_give_what_duckdb_gives(database, seed):
     pick = random.Random(seed).choice

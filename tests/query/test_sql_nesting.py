@@ -18,6 +18,7 @@ def values(query):
     return pm.sql(query, t=T).collect()["v"].to_list()
 
 
+@pytest.mark.slow
 def test_a_chain_of_nullif_has_its_value_at_any_depth():
     for levels in (2, 9, 16, 30):
         expected = [None if x is None or x < levels else x for x in T["x"]]
@@ -36,6 +37,7 @@ def test_forms_that_repeat_nothing_may_be_nested(form):
     assert values(f"SELECT {nested(form)} AS v FROM t") == T["x"].to_list()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "seed"),
     [

@@ -52,6 +52,7 @@ def test_every_task_has_a_history(tmp_path, drawn, task, rule, columns):
     assert line["slice"].to_list() == list(range(6))
 
 
+@pytest.mark.slow
 def test_long_logs_get_bands_only_from_closed_forms(tmp_path, drawn, monkeypatch):
     monkeypatch.setattr(charts, "BOOTSTRAP_ROWS", 10)
     monkeypatch.setattr(charts, "HISTORY_SLICES", 4)
@@ -129,6 +130,7 @@ def test_charts_share_no_ids_and_carry_only_shapes():
     assert "a.png" not in content
 
 
+@pytest.mark.slow
 def test_a_binary_evaluation_matches_scikit_learn(tmp_path, drawn):
     log = make_log(size=200)
     text = reported(tmp_path, log, score="s", by="g", time="ts", every="1w")
@@ -141,6 +143,7 @@ def test_a_binary_evaluation_matches_scikit_learn(tmp_path, drawn):
     assert {"Calibration", "Gains", "Lift", "roc_auc by g", "roc_auc over time"} <= drawn.keys()
 
 
+@pytest.mark.slow
 def test_scores_that_are_not_probabilities_get_no_made_up_threshold(tmp_path, drawn):
     log = make_log(size=100).with_columns(
         y=pl.col("y").replace_strict({0: "good", 1: "bad"}), s=800 - 500 * pl.col("s")
@@ -161,6 +164,7 @@ def test_a_regression_is_read_from_a_file(tmp_path, drawn):
     assert drawn.keys() == {"Predicted against observed", "Residuals"}
 
 
+@pytest.mark.slow
 def test_class_scores_give_a_confusion_matrix(tmp_path, drawn):
     rng = np.random.default_rng(0)
     scores, truth = rng.dirichlet([1, 1, 1], 200), rng.choice(list("abc"), 200)
@@ -225,6 +229,7 @@ def test_a_report_that_cannot_be_written_is_an_error_not_a_verdict(tmp_path):
     assert "too long" in refusal("check", rules, "--report", "r" * 300 + ".html", cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_new_table_with_a_chart_reaches_the_reports_of_its_task(tmp_path, drawn, monkeypatch):
     @Table("diagnostics.score_distribution", tasks=["binary"], chart="score_distribution")
     def toy_spread(self, y_true, y_score, *, bins=3, strategy="uniform", pos_label=None, weight=None):

@@ -8,6 +8,7 @@ import plmetrics as pm
 from plmetrics.files.model import task_of
 
 
+@pytest.mark.slow
 def test_two_classes_occur_and_three_are_predicted(tmp_path):
     (tmp_path / "a.csv").write_text("y,g\n0,0\n1,1\n1,2\n0,0\n1,1\n0,2\n")
     done = call("report", "a.csv", "--truth", "y", "--pred", "g", "--output", "a.html", cwd=tmp_path)
@@ -44,6 +45,7 @@ def test_an_error_after_a_guess_names_the_option(truth, pred, tmp_path):
     assert "--task" in refusal("report", "a.csv", "--truth", "y", "--pred", "g", "--output", "a.html", cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_classes_that_were_read_as_scores_name_the_option(tmp_path):
     (tmp_path / "a.csv").write_text("y,g\noak,oak\nelm,elm\noak,ash\n")
     command = "report", "a.csv", "--truth", "y", "--output", "a.html", "--score"

@@ -147,6 +147,7 @@ def test_frames_that_share_a_plan_get_their_own_states(table, inputs, options, k
         same(pm.State(found), contents.finish(alone), rel_tol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [None, "w"])
 def test_values_near_a_billion_keep_their_variance(weight):
     rng = np.random.default_rng(0)
@@ -305,6 +306,7 @@ def test_a_long_frame_is_read_in_chunks(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_rolling_up_equals_evaluating_the_larger_groups():
     hours = pl.datetime_range(datetime(2018, 10, 20), datetime(2018, 12, 5), "7h", time_zone="UTC", eager=True)
     rows = log().with_columns(ts=hours.head(log().height).dt.convert_time_zone("America/Sao_Paulo"))
@@ -465,6 +467,7 @@ def stored_tables():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", stored_tables())
 def test_states_of_format_1_finish_and_merge_with_new_ones(name):
     stored = pm.State.load(FIXTURES / f"state_v1_{name.replace(' ', '_')}.parquet")
@@ -476,6 +479,7 @@ def test_states_of_format_1_finish_and_merge_with_new_ones(name):
     assert_frame_equal(found.select(whole.columns), whole, rel_tol=1e-7)
 
 
+@pytest.mark.slow
 def test_expressions_with_the_same_text_stay_apart():
     def among(*more):
         return pl.col("grade").is_in([*range(100, 150), *more, *range(200, 250)])
@@ -492,6 +496,7 @@ def test_expressions_with_the_same_text_stay_apart():
         log().eval.state("binary", "label", pl.col("score").map_batches(lambda score: score, pl.Float64))
 
 
+@pytest.mark.slow
 def test_a_selector_names_the_scores_of_the_classes():
     state = split_state(log(), "multiclass", "grade", y_score=pl.col(*CHANCES), labels=GRADES, exact=True)
     same(state, log().eval.multiclass("grade", y_score=list(CHANCES), labels=GRADES))

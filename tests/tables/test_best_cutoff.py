@@ -121,6 +121,7 @@ def test_equals_a_brute_force_search(rows, goal, at_least, at_most, weighted, lo
             assert found[name] == (None if value is None else pytest.approx(float(value), abs=1e-12))
 
 
+@pytest.mark.slow
 def test_many_groups_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
     y = rng.integers(0, 2, 600_000)

@@ -215,6 +215,7 @@ def test_thresholds_and_text_labels(df):
         assert [row["baseline"], row["value"]] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_each_group_and_slice_equals_its_own_table(df, engine):
     options = {"metrics": ["roc_auc", "brier", "ks"], "weight": "weight", "cluster": "amount", "resamples": 20}
@@ -226,6 +227,7 @@ def test_each_group_and_slice_equals_its_own_table(df, engine):
         assert_frame_equal(part.drop("flagged", "day", "p_adjusted"), alone.drop("p_adjusted"))
 
 
+@pytest.mark.slow
 def test_what_a_weight_means(df):
     def run(rows, **options):
         found = rows.eval.compare("label", "score", "score_2", metrics=["roc_auc", "f1", "brier"], **options)
@@ -244,6 +246,7 @@ def test_a_lazy_frame_is_not_read(df):
     assert plan.collect_schema() == df.eval.compare("label", "score", "score_2").schema
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "bootstrap"])
 def test_tiny_and_empty_groups(method):
     def run(rows, **options):

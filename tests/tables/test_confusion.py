@@ -37,6 +37,7 @@ def test_per_class_agrees_with_scikit_learn(log, weight):
         np.testing.assert_allclose(table, sk.precision_recall_fscore_support(y, p, sample_weight=w), rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [None, "w"])
 def test_any_count_metric_per_class_is_that_class_against_the_rest(log, weight):
     needed = {"beta": 0.5, "fp": -2.0, "fn": -3.0}

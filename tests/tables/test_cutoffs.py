@@ -44,6 +44,7 @@ SCORES = st.sampled_from([-inf, -1.0, -0.0, 0.0, 0.5, 2.0, inf])
 ROWS = st.tuples(st.integers(0, 1), st.none() | st.booleans(), st.none() | SCORES, st.none() | st.integers(0, 3))
 
 
+@pytest.mark.slow
 @given(st.lists(ROWS, max_size=15), st.none() | st.lists(SCORES, min_size=1, max_size=4), st.booleans())
 def test_counts_equal_counting_by_hand(rows, thresholds, lower):
     df = pl.DataFrame(rows, schema={"g": pl.Int8, "y": pl.Boolean, "s": pl.Float64, "w": pl.Int8}, orient="row")
@@ -58,6 +59,7 @@ def test_counts_equal_counting_by_hand(rows, thresholds, lower):
     assert got.select("g", *COUNTS).rows() == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("thresholds", [None, [0.3, 0.55, 0.7]])
 @pytest.mark.parametrize(("weight", "lower"), [(None, False), ("w", True)])
 def test_any_count_metric_equals_its_expression_at_the_threshold(log, thresholds, weight, lower):

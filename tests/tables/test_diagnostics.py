@@ -70,6 +70,7 @@ def frame_of(rows):
     return pl.DataFrame(rows, schema, orient="row").with_columns(s=pl.Series([row[2] / 20 for row in rows]))
 
 
+@pytest.mark.slow
 @every_strategy
 @given(rows=ROWS, bins=st.integers(1, 12), scale=st.sampled_from([1, 0.1, 1 / 3, 1e-200, 7e150]))
 def test_calibration_and_its_error_equal_exact_arithmetic(strategy, rows, bins, scale):
@@ -85,6 +86,7 @@ def test_calibration_and_its_error_equal_exact_arithmetic(strategy, rows, bins, 
         assert error == (pytest.approx(gaps / sum(w for m in own for *_, w in m)) if own else None)
 
 
+@pytest.mark.slow
 @every_strategy
 @given(rows=ROWS, bins=st.integers(1, 12))
 def test_residuals_equal_exact_arithmetic(strategy, rows, bins):
@@ -98,6 +100,7 @@ def test_residuals_equal_exact_arithmetic(strategy, rows, bins):
     assert got == {key: pytest.approx(wanted(m)) for key, m in exact_bins(rows, bins, strategy).items()}
 
 
+@pytest.mark.slow
 @every_strategy
 @given(rows=ROWS, bins=st.integers(1, 12))
 def test_score_distribution_equals_exact_arithmetic(strategy, rows, bins):

@@ -110,6 +110,7 @@ def test_a_reference_that_cannot_serve_is_refused(reference, message):
         NEW.eval.estimate("y", "s", reference=reference)
 
 
+@pytest.mark.slow
 def test_the_census_is_estimated_closely():
     rows, asked = pl.read_parquet(public_data("census_employment.parquet")), ["roc_auc", "accuracy"]
     later, model = rows.filter(pl.col("chunk") <= 40), ("employed", "predicted_probability")

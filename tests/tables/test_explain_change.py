@@ -171,6 +171,7 @@ def test_every_kind_of_reference_agrees_lazily_by_group():
         assert_frame_equal(table.filter(t=1).drop("h", "t").collect(), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"per_level": True, "ci": 0.9, "resamples": 10}])
 def test_a_side_without_labelled_rows_gives_nulls(options):
     unlabelled = NEW.with_columns(y=pl.lit(None, pl.Boolean))
@@ -187,6 +188,7 @@ def test_a_side_without_labelled_rows_gives_nulls(options):
     assert explain(old=OLD.filter(h="u"), by="h")["mix"].is_null().to_list() == [False, True]
 
 
+@pytest.mark.slow
 def test_intervals_match_the_binomial_error_and_ignore_row_order():
     table = explain(ci=0.95, resamples=400)
     row = table.row(0, named=True)
@@ -198,6 +200,7 @@ def test_intervals_match_the_binomial_error_and_ignore_row_order():
     assert_frame_equal(explain(NEW.reverse(), OLD.reverse(), ci=0.95, resamples=400), table)
 
 
+@pytest.mark.slow
 def test_copies_of_a_row_narrow_an_interval_unless_they_are_a_cluster():
     def width(new, old, **options):
         return explain(new, old, ci=0.95, **options).select(pl.col("within_high") - pl.col("within_low")).item()

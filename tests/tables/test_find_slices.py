@@ -53,6 +53,7 @@ def test_a_planted_slice_of_four_percent_among_twelve_columns_is_the_only_one(me
     assert find(make_log(80_000, 6), metric, ORACLES[metric][0])["slice"].to_list() == [PLANTED]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inverted", [False, True])
 def test_a_broken_slice_comes_before_the_rows_that_are_only_harder(inverted):
     log, rng = make_log(20_000), np.random.default_rng(1)
@@ -122,6 +123,7 @@ def test_a_metric_of_ones_own(monkeypatch):
     assert find(log, "threat").select("slice", "value").rows() == [(PLANTED, pytest.approx(wanted))]
 
 
+@pytest.mark.slow
 def test_depth_and_ranges():
     log = make_log(weak="x0 > 0.4 AND x0 <= 0.6")
     assert find(log)["slice"].to_list() == ["x0 > 0.4 AND x0 <= 0.6"]
@@ -235,6 +237,7 @@ def test_wrong_input(options, message):
         find(make_log(200).with_columns(nested=pl.concat_list("x0")), **options)
 
 
+@pytest.mark.slow
 def test_a_search_that_cannot_finish_is_refused(monkeypatch):
     wide = make_log(200).with_columns(**{f"z{i}": "x0" for i in range(3000)})
     with pytest.raises(ValueError, match="fewer columns"):

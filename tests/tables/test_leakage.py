@@ -35,11 +35,13 @@ def report(rows):
     return pl.DataFrame(rows, schema=SCHEMA, orient="row").eval.leakage("part", id="id", time="t").rows()
 
 
+@pytest.mark.slow
 @given(rows_of([*PARTS, None]))
 def test_parts(rows):
     assert report(rows) == list(search(rows, PARTS[1:], lambda part: PARTS[: PARTS.index(part)], lambda _: ["train"]))
 
 
+@pytest.mark.slow
 @given(st.sampled_from([[0, 1, 2], ["a", "b", "c"]]).flatmap(rows_of))
 def test_folds(rows):
     folds = {row[0] for row in rows}

@@ -75,6 +75,7 @@ def test_sql_and_compare_take_lists():
     assert found["delta"].item() == pytest.approx(1 - wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log", [LOG, CODED], ids=["text", "integers"])
 def test_the_command_reads_json_lists_and_merges_files(log, tmp_path):
     text = log.with_columns(pl.Series(name, map(json.dumps, log[name].to_list())) for name in ("y", "p"))

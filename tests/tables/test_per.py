@@ -66,6 +66,7 @@ def test_compare_is_the_paired_t_test_of_units_or_their_clusters(cluster):
     assert (row["n"], row["n_units"], row["n_undefined"]) == (N, 24, 0)
 
 
+@pytest.mark.slow
 def test_states_merge_units_that_span_their_parts():
     options = {"metrics": ["roc_auc", "f1"], "per": "unit", "by": "g", "ci": 0.9, "overall": True}
     parts = [part.eval.state("binary", "label", {"m": "s"}, **options) for part in LOG.iter_slices(250)]

@@ -36,6 +36,7 @@ def each(rows, name="ndcg", score="new", k=3):
     return np.array([np.nan if value is None else float(value) for value in values])
 
 
+@pytest.mark.slow
 def test_several_k_models_and_segments():
     found = LOG.eval.retrieval("rel", {"a": "old", "b": "new"}, query="q", k=[3, 1, None], by="market")
     assert found.columns == ["market", "model", "k", "n", "n_missing", "n_queries", "n_no_relevant", *found.columns[7:]]

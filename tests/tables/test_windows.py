@@ -146,6 +146,7 @@ def test_an_expression_may_still_be_called_overall():
     }
 
 
+@pytest.mark.slow
 def test_the_command_takes_both_and_several_clusters(tmp_path):
     LOG.write_csv(path := tmp_path / "log.csv")
     flags = [

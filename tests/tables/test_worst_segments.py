@@ -28,6 +28,7 @@ def check_rest(rows, found, keys, expr, within=()):
         assert close(row["rest"], part.filter(~own).select(expr).item()), row
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "inputs", "options"),
     [
@@ -108,6 +109,7 @@ def test_bias_is_worse_on_either_side_of_zero():
     assert set(rows.eval.worst_segments("y", "p", by="g", metric="bias").filter("worse")["g"]) == {0, 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["roc_auc", "brier"])
 def test_what_a_weight_means(metric):
     def run(rows, **options):
