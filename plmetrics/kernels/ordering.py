@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
@@ -12,6 +13,10 @@ from plmetrics.kernels.groups import Array, Groups
 from plmetrics.kernels.threads import PARALLEL_ROWS, in_pieces, parallel_map, pieces, thread_count
 
 R = TypeVar("R")
+
+_INFINITY = int(np.float64(np.inf).view(np.uint64))
+_PACKED_BITS = _INFINITY.bit_length() - 1
+"""Keys of this many bits can be sorted as floats."""
 
 
 class Ordinal:
@@ -95,7 +100,15 @@ def sort(keys: Array) -> None:
     while len(parts[0]) >= 2 * PARALLEL_ROWS and 2 * len(parts) <= thread_count():
         parallel_map(lambda part: part.partition(len(part) // 2), parts, rows=len(keys))
         parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
-    parallel_map(lambda part: part.sort(), parts, rows=len(keys))
+    parallel_map(lambda part: _quickest(part).sort(), parts, rows=len(keys))
+
+
+def _quickest(keys: Array) -> Array:
+    """Integers below infinity's bits sort alike as floats, for which processors have a vector minimum and maximum."""
+    # The smallest are subnormal, and a library built with fast-math makes its thread read those as 0.
+    if keys.dtype == np.uint64 and keys.max(initial=0) < _INFINITY and math.ulp(0.0) > 0:
+        return keys.view(np.float64)
+    return keys
 
 
 def between_ties(ordered: Array, low_bits: int) -> Sequence[slice]:
@@ -118,7 +131,7 @@ def in_order(keys: Array, groups: Groups, visit: Callable[[Groups, Array, Array]
     """
     row_bits = max(len(keys) - 1, 0).bit_length()
     group_bits = max(len(groups) - 1, 0).bit_length()
-    room = 64 - row_bits - group_bits
+    room = _PACKED_BITS - row_bits - group_bits
     if room < 8 or not len(keys):
         rows = np.lexsort((keys, groups.ids()))
         fresh = np.zeros(len(keys), dtype=bool)
@@ -144,7 +157,7 @@ def in_order(keys: Array, groups: Groups, visit: Callable[[Groups, Array, Array]
 
     in_pieces(pack, len(keys))
     if group_bits:
-        packed |= groups.each(np.arange(len(groups), dtype=np.uint64) << (64 - group_bits))
+        packed |= groups.each(np.arange(len(groups), dtype=np.uint64) << (room + row_bits))
     sort(packed)
     return parallel_map(unpack, [slice(None)] if group_bits else between_ties(packed, row_bits), rows=len(keys))
 

@@ -54,7 +54,7 @@ def running_totals(
 
     def write(k: int) -> None:
         columns[0][ends[k] : ends[k + 1]] = parts[k].thresholds
-        counted = [np.cumsum(a)[parts[k].last] if a.dtype == bool else None for a in parts[k].amounts]
+        counted = [_within(parts[k], i, True) if a.dtype == bool else None for i, a in enumerate(amounts)]
         for column, (i, flagged), base in zip(columns[1:], sides, bases, strict=True):
             out, beyond, running = column[ends[k] : ends[k + 1]], base[k].astype(column.dtype), counted[i]
             if running is None or flagged:

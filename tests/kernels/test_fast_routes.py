@@ -50,6 +50,17 @@ def test_the_limits_take_effect():
     assert threads.thread_count() == 4
 
 
+@pytest.mark.parametrize("top", [2**20, 2**53, 0x7FF0 << 48, (0x7FF0 << 48) + 9, 2**63 + 9, 2**64])
+@pytest.mark.parametrize("size", [0, 9, 5000])
+def test_keys_keep_every_bit_where_floats_would_be_subnormal_nan_or_negative(top, size):
+    rng = np.random.default_rng(size)
+    keys = rng.integers(0, top, size, dtype=np.uint64)
+    keys[::2] = top - 1 - rng.integers(0, 12, len(keys[::2]), dtype=np.uint64)
+    expected = sorted(keys.tolist())
+    ordering.sort(keys)
+    assert keys.tolist() == expected
+
+
 def awkward(dtype, rng):
     """The edges of the type, and random bit patterns beside their neighbours."""
     if dtype == "bool":
