@@ -43,7 +43,8 @@ def report(rows: int) -> None:
         if powers:
             scales = {name: pm.naive_scale("y", season=SEASON, order_by="ds", power=k) for name, k in powers.items()}
             frame = frame.join(past.lazy().group_by("unique_id").agg(**scales), on="unique_id")
-        return frame.eval.regression("y", "p", metrics=metrics, by="unique_id").collect()[:, -len(metrics) :]
+        table = frame.eval.regression("y", "p", metrics=metrics, by="unique_id").collect()
+        return table.select(pl.selectors.float())
 
     def seasonal(loss: Callable[..., pl.DataFrame]) -> Callable[..., pl.DataFrame]:
         return partial(loss, seasonality=SEASON)
