@@ -44,7 +44,7 @@ def report(rows: int) -> None:
             scales = {name: pm.naive_scale("y", season=SEASON, order_by="ds", power=k) for name, k in powers.items()}
             frame = frame.join(past.lazy().group_by("unique_id").agg(**scales), on="unique_id")
         table = frame.eval.regression("y", "p", metrics=metrics, by="unique_id").collect()
-        return table.select(pl.selectors.float())
+        return table.select(pl.selectors.float())[:, -len(metrics) :]
 
     def seasonal(loss: Callable[..., pl.DataFrame]) -> Callable[..., pl.DataFrame]:
         return partial(loss, seasonality=SEASON)
