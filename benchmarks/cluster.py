@@ -13,6 +13,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -84,13 +85,11 @@ def report(rows: int) -> None:
         with server.process:
             os.environ.update(server.environment)
             server.client.create_bucket(Bucket="lake")
-            for workers in (1, 2):
+            for (groups, flags), workers in product(((1, BOUNDED[2:]), (100, BOUNDED)), (1, 2)):
                 with cluster(workers) as client:
-                    states = ("--state-dir", f"s3://lake/states{workers}")
-                    found.append(
-                        [workers, f"{FILES * rows:,}", *measure(client, logs, FILES * rows, *BOUNDED, *states)]
-                    )
-    print_table(["workers", "rows", "seconds", "client's peak MB", "most tasks"], found)
+                    states = ("--state-dir", f"s3://lake/states{len(found)}")
+                    found.append([groups, workers, *measure(client, logs, FILES * rows, *flags, *states)])
+    print_table([f"groups in {FILES * rows:,} rows", "workers", "seconds", "client's peak MB", "most tasks"], found)
 
 
 def report_files(rows: int) -> None:
