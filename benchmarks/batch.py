@@ -13,7 +13,8 @@ from benchmarks.command import COMMAND, process
 from benchmarks.harness import make_log, print_table
 
 FILES = 10
-BOUNDED = ("--by", "g", "--metrics", "precision,recall,mcc,roc_auc")
+UNGROUPED = ("--metrics", "precision,recall,mcc,roc_auc")
+BOUNDED = ("--by", "g", *UNGROUPED)
 RANKS = ("--metrics", "roc_auc,average_precision,ks")
 
 

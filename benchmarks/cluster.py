@@ -20,7 +20,7 @@ from unittest.mock import patch
 
 import polars as pl
 
-from benchmarks.batch import BOUNDED, RANKS
+from benchmarks.batch import BOUNDED, RANKS, UNGROUPED
 from benchmarks.command import COMMAND, process
 from benchmarks.harness import make_log, print_table
 
@@ -85,7 +85,7 @@ def report(rows: int) -> None:
         with server.process:
             os.environ.update(server.environment)
             server.client.create_bucket(Bucket="lake")
-            for (groups, flags), workers in product(((1, BOUNDED[2:]), (100, BOUNDED)), (1, 2)):
+            for (groups, flags), workers in product(((1, UNGROUPED), (100, BOUNDED)), (1, 2)):
                 with cluster(workers) as client:
                     states = ("--state-dir", f"s3://lake/states{len(found)}")
                     found.append([groups, workers, *measure(client, logs, FILES * rows, *flags, *states)])
@@ -96,7 +96,7 @@ def report_files(rows: int) -> None:
     files, found = max(rows // SMALL_ROWS, 1), []
     with tempfile.TemporaryDirectory() as folder, cluster(2) as client:
         logs = write(Path(folder, "logs"), files, SMALL_ROWS)
-        for title, flags in (("states", (*BOUNDED[2:], "--state-dir", Path(folder, "states"))), ("exact", RANKS)):
+        for title, flags in (("states", (*UNGROUPED, "--state-dir", Path(folder, "states"))), ("exact", RANKS)):
             seconds, *rest = measure(client, logs, files * SMALL_ROWS, *flags)
             found.append([title, f"{files:,}", 1000 * seconds / files, *rest])
     print_table(["job", "files", "ms a file", "client's peak MB", "most tasks"], found)
